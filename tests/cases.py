@@ -40,6 +40,11 @@ def npzd_problem(model, free=NAMES, **options):
     return pt.Problem(model, NPZD / "observations.csv", NPZD / "forcing.csv", free, errors, **options)
 
 
+def finite_ranges(model):
+    ranges = {name: parameter.bounds for name, parameter in model.card.parameters.items()}
+    return {name: bounds for name, bounds in ranges.items() if bounds and np.isfinite(bounds).all()}
+
+
 def central_differences(function, x, step=1e-5):
     """Fourth order; one row for each entry of x."""
     rows = []

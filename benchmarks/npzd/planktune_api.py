@@ -7,11 +7,16 @@ import numpy as np
 import planktune as pt
 
 WALKERS, STEPS = 64, 200
+# The peers' bounds, which are wider than the card's.
+FREE = {
+    name: pt.Parameter(bounds=(lower, upper))
+    for name, lower, upper in zip(pb.REFERENCE["names"], pb.LOWER, pb.UPPER, strict=True)
+}
 npzd = pt.Problem(
     pt.load_model("npzd"),
     observations=pb.HERE / "observations.csv",
     forcing=pb.HERE / "forcing.csv",
-    free=pb.REFERENCE["names"],
+    free=FREE,
     errors=pt.errors.LogNormal(sigma=pb.SIGMA),
 )
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import planktune as pt
-from cases import central_differences, example
+from cases import central_differences, example, finite_ranges
 from planktune.models.compiled._engine import instruction_sets
 
 seasons = example("lag_fit", "twin").seasons
@@ -79,7 +79,7 @@ def test_a_closed_column_conserves_nitrogen(seed, levels):
     random = np.random.default_rng(seed)
     thickness = random.uniform(1, 30, levels)
     model = pt.load_model("column", levels=np.cumsum(thickness), step=1 / 64)
-    values = {name: random.uniform(*p.bounds, size=3) for name, p in model.card.parameters.items() if p.bounds}
+    values = {name: random.uniform(*bounds, size=3) for name, bounds in finite_ranges(model).items()}
     closed = {"r_bottom": 0, "w_D": 0, "m_Z2": 0, "k_N": 2}
     run = model.simulate([5], STILL | {"temperature": 0}, values | closed)
     assert_allclose(run[STATES].to_array().sum("variable").values @ thickness, 8.3 * thickness.sum(), rtol=1e-10)

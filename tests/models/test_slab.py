@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.integrate import dblquad
 
 import planktune as pt
-from cases import ROOT, central_differences, example, public_data
+from cases import ROOT, central_differences, example, finite_ranges, public_data
 
 station = example("lag_fit", "twin")
 STATES = ["N", "P", "Z", "D"]
@@ -85,7 +85,7 @@ def test_the_deepening_is_the_slope_of_the_mixed_layer(slab, period):
 @given(st.integers(0, 2**32))
 def test_a_closed_layer_conserves_nitrogen_and_stays_positive(slab, seed):
     random = np.random.default_rng(seed)
-    values = {name: random.uniform(*p.bounds, size=9) for name, p in slab.card.parameters.items() if p.bounds}
+    values = {name: random.uniform(*bounds, size=9) for name, bounds in finite_ranges(slab).items()}
     run = slab.simulate(range(30), STILL, values | {"w_mix": 0, "w_D": 0, "m_Z2": 0})
     assert_allclose(run.N + run.P + run.Z + run.D, 8.3, rtol=1e-13)
     assert (run.to_array() > 0).all()

@@ -71,7 +71,7 @@ def starter(
     """For a file in `folder`. Unless it is a `draft`, tables that cannot be read are refused at once."""
     model = pt.load_model(name)
     settings = model.card.settings
-    bounded = [key for key, each in settings.items() if each.bounds is not None]
+    bounded = [key for key, each in settings.items() if each.bounds and np.isfinite(each.bounds).all()]
     chosen = list(free or bounded[:MOST_FREE])
     if not draft:
         try:
