@@ -44,6 +44,9 @@ def main():
     parser.add_argument("folder", type=Path, help="holds the folders BATS and HOT; see this example's README")
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the figures")
     options = parser.parse_args()
+    profiles_path = options.output / "bats_hot_profiles.png"
+    fit_path = options.output / "bats_hot_fit.png"
+    pt.check_outputs(profiles_path, fit_path)
 
     folder = options.folder
     problem = pt.Problem(tables.model(folder), tables.observations(folder), tables.forcing(folder), FREE)
@@ -55,10 +58,10 @@ def main():
     }
     print(problem, best, "Nash-Sutcliffe efficiency:", pd.DataFrame(scores).T.round(2), sep="\n\n")
 
-    options.output.mkdir(parents=True, exist_ok=True)
-    with mpl.rc_context({"font.size": 9}):
-        draw(residuals).savefig(options.output / "bats_hot_profiles.png", dpi=200)
-    best.plot(options.output / "bats_hot_fit.png")
+    with mpl.rc_context({"font.size": 9}), pt.writing(profiles_path) as draft:
+        draw(residuals).savefig(draft, dpi=200)
+    with pt.writing(fit_path) as draft:
+        best.plot(draft)
     print(f"\nWrote bats_hot_profiles.png and bats_hot_fit.png in {options.output.resolve()}")
 
 

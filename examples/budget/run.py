@@ -12,7 +12,8 @@ import planktune as pt
 def main():
     parser = argparse.ArgumentParser(prog="planktune example budget", description=__doc__)
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the report")
-    output = parser.parse_args().output
+    page = parser.parse_args().output / "report.html"
+    pt.check_outputs(page)
     problem = station.problem()
     dynamic = pt.calibrate(problem, coarse=station.coarse())
     adaptive = pt.calibrate(problem)
@@ -22,8 +23,8 @@ def main():
     table["two-stage"] = pt.fit(two_stage.problem, start=dynamic.values).parameters
     table.loc["J"] = problem.cost(table.T.to_numpy())
     print("The data are SYNTHETIC.", dynamic, adaptive.heading(), two_stage, table, sep="\n\n")
-    pt.report([dynamic, adaptive, two_stage], output / "report.html", title="A synthetic station on a budget of runs")
-    print(f"\nWrote {output / 'report.html'}")
+    pt.report([dynamic, adaptive, two_stage], page, title="A synthetic station on a budget of runs")
+    print(f"\nWrote {page}")
 
 
 if __name__ == "__main__":

@@ -24,15 +24,17 @@ def main():
     parser.add_argument("--days", type=float, nargs=2, default=(330, 360), metavar=("FIRST", "LAST"))
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the figure")
     options = parser.parse_args()
+    path = options.output / "chemostat_fit.png"
+    pt.check_outputs(path)
 
     seen, first = tables.observations(options.table, *options.days), options.days[0]
     problem = pt.Problem(pt.load_model("chemostat"), seen, free=FREE, errors=pt.errors.LogNormal(), start=first)
     best = pt.fit(problem, starts=48)
     periods = (period(problem, x, first) for x in (problem.free.start, best.x))
     print(problem, best, "The period is {} untuned, and {} fitted.".format(*periods), sep="\n\n")
-    options.output.mkdir(parents=True, exist_ok=True)
-    best.plot(options.output / "chemostat_fit.png")
-    print(f"\nWrote chemostat_fit.png in {options.output.resolve()}")
+    with pt.writing(path) as draft:
+        best.plot(draft)
+    print(f"\nWrote {path.resolve()}")
 
 
 if __name__ == "__main__":

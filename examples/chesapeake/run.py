@@ -63,11 +63,13 @@ def main():
     parser = argparse.ArgumentParser(prog="planktune example chesapeake", description=__doc__)
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the runs and the report")
     output = parser.parse_args().output
+    pt.check_outputs(output / "report.html", output / "runs.csv")
     result = propagated(table := dozen())
     print("The station and the scenarios are SYNTHETIC.", result, sep="\n\n")
     print("\nMoments, and total shares of the variance:", compared(result, 512).round(4), sep="\n")
     pt.report([result], output / "report.html", title="A synthetic station under warming and mixing scenarios")
-    table.to_csv(output / "runs.csv", index=False)
+    with pt.writing(output / "runs.csv") as draft:
+        table.to_csv(draft, index=False)
     print(f"\nWrote runs.csv and report.html in {output.resolve()}")
 
 

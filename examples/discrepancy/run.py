@@ -88,6 +88,8 @@ def main():
     parser = argparse.ArgumentParser(prog="planktune example discrepancy", description=__doc__)
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the figure")
     options = parser.parse_args()
+    path = options.output / "discrepancy.png"
+    pt.check_outputs(path)
 
     model = pt.load_model("npzd")
     sets = {cause: [synthetic_data(model, cause, seed) for seed in range(100)] for cause in ("eddies", "storms")}
@@ -108,10 +110,9 @@ def main():
         print(f"\nDiscrepancy {name}. {own[first]}")
     print("\nOf 100 intervals at 95%, so many hold the truth:\n", pd.DataFrame(coverage).T, sep="\n")
 
-    options.output.mkdir(parents=True, exist_ok=True)
-    with mpl.rc_context({"font.size": 9}):
-        draw(*sets["eddies"][0], fits["eddies"]).savefig(options.output / "discrepancy.png", dpi=200)
-    print(f"\nWrote discrepancy.png in {options.output.resolve()}")
+    with mpl.rc_context({"font.size": 9}), pt.writing(path) as draft:
+        draw(*sets["eddies"][0], fits["eddies"]).savefig(draft, dpi=200)
+    print(f"\nWrote {path.resolve()}")
 
 
 if __name__ == "__main__":

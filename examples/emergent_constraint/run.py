@@ -15,6 +15,8 @@ def main():
     parser.add_argument("--tower", type=Path, help="soro.csv, to take T_opt from a fit of the land model too")
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the figure")
     options = parser.parse_args()
+    path = options.output / "emergent_constraint.png"
+    pt.check_outputs(path)
 
     constraint = pt.emergent_constraint("x", "y", ADJULES, ensemble=options.ensemble, names=NAMES)
     beside = f"Here: {constraint.mean:.1f} ± {constraint.sd:.1f} ppmv. Published: 497 ± 91 ppmv (Raoult et al. 2023)."
@@ -24,9 +26,9 @@ def main():
         optimum = pt.project(problem, pt.adjules(problem), [0], variables=[], derived={"T_opt": "final(T_opt)"})
         own = pt.emergent_constraint("x", "y", optimum, ensemble=options.ensemble, names=NAMES)
         print("\nWith T_opt from the land model at DK-Sor:", own, sep="\n\n")
-    options.output.mkdir(parents=True, exist_ok=True)
-    constraint.plot(options.output / "emergent_constraint.png")
-    print(f"\nWrote emergent_constraint.png in {options.output.resolve()}")
+    with pt.writing(path) as draft:
+        constraint.plot(draft)
+    print(f"\nWrote {path.resolve()}")
 
 
 if __name__ == "__main__":

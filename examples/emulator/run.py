@@ -32,11 +32,12 @@ def analyse(seed=1):
 def main():
     parser = argparse.ArgumentParser(prog="planktune example emulator", description=__doc__)
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the report")
-    output = parser.parse_args().output
+    page = parser.parse_args().output / "report.html"
+    pt.check_outputs(page)
     best, match, emulated, table = analyse()
     print("The data are SYNTHETIC.", best, match, match.waves, table, sep="\n\n")
-    pt.report([best, match, emulated], output / "report.html", title="The synthetic mesocosm through an emulator")
-    print(f"\nWrote {output / 'report.html'}")
+    pt.report([best, match, emulated], page, title="The synthetic mesocosm through an emulator")
+    print(f"\nWrote {page}")
 
 
 if __name__ == "__main__":

@@ -11,11 +11,12 @@ HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent))
 from synthetic_year import FORCING, PARAMETERS, calibrate  # noqa: E402
 
-subprocess.run(["gfortran", "-O2", HERE / "main.f90", "-o", "npzd_program"], check=True)
 with TemporaryDirectory(dir=".") as folder:
+    program = Path(folder, "npzd_program").resolve()
+    subprocess.run(["gfortran", "-O2", HERE / "main.f90", "-o", program], check=True)
     FORCING.to_csv(table := Path(folder, "forcing.csv"), index=False)
     model = pt.ExternalModel(
-        ["./npzd_program"],
+        [str(program)],
         PARAMETERS,
         inputs=HERE / "npzd.nml",
         outputs={"weekly.dat": ["N", "P", "Z", "D"]},

@@ -52,13 +52,15 @@ def main():
     parser = argparse.ArgumentParser(prog="planktune example global_ocean", description=__doc__)
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the files")
     folder = parser.parse_args().output
-    folder.mkdir(parents=True, exist_ok=True)
+    files = "synthetic_phosphate.nc", "global_ocean.png", "sections.png", "maps.png"
+    pt.check_outputs(*(folder / name for name in files))
     print("The circulation and the data are SYNTHETIC: these fits say nothing about the real ocean.", end="\n\n")
 
     circulation = pt.ocean.synthetic_circulation(ny=12, nx=5, ne=2, nd=6)
     model = pt.ocean.Ocean("phosphate", circulation)
     truth = pt.ocean.equilibrium(model, parameters=TRUTH)
-    write_climatology(truth, folder / "synthetic_phosphate.nc")
+    with pt.writing(folder / "synthetic_phosphate.nc") as draft:
+        write_climatology(truth, draft)
     observed = pt.ocean.observations(model, folder / "synthetic_phosphate.nc", SIGMA, {"P": "phosphate"})
     problem = pt.Problem(model, observed, free=list(TRUTH))
     best = pt.fit(problem, start=START)
@@ -74,12 +76,13 @@ def main():
     ).T
     print(f"Fits after a plain spin-up; the truth is {TRUTH}.\n\n{estimates.to_string(float_format='{:.3g}'.format)}")
 
-    with mpl.rc_context({"font.size": 9}):
+    with mpl.rc_context({"font.size": 9}), pt.writing(folder / "global_ocean.png") as draft:
         short = pt.ocean.equilibrium(model, parameters=TRUTH, years=100)
-        draw(truth, short, estimates).savefig(folder / "global_ocean.png", dpi=150)
+        draw(truth, short, estimates).savefig(draft, dpi=150)
     fitted = pt.ocean.equilibrium(model, parameters=best.values)
     for kind in ("sections", "maps"):
-        fitted.plot(folder / f"{kind}.png", kind)
+        with pt.writing(folder / f"{kind}.png") as draft:
+            fitted.plot(draft, kind)
     print(f"\nWrote global_ocean.png, sections.png and maps.png in {folder.resolve()}")
 
 

@@ -12,6 +12,8 @@ def main():
     parser.add_argument("folder", type=Path, help="holds the published workbooks; see the planktotrons example")
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the report")
     options = parser.parse_args()
+    path = options.output / "held_out_temperature.html"
+    pt.check_outputs(path)
 
     tanks = runpy.run_path(str(Path(__file__).parents[1] / "planktotrons" / "run.py"))
     # That example weights each variable by its spread in all tanks, which would tell a fold about those it leaves out.
@@ -23,7 +25,6 @@ def main():
     skill = pt.skill.assess(held_out, by="fold")
     print(held_out, skill.scores["nse"].unstack().round(2), held_out.parameters.round(3), sep="\n\n")
 
-    path = options.output / "held_out_temperature.html"
     pt.report([held_out, skill], path, title="Does a fit at two temperatures predict the third?")
     print(f"\nWrote {path.resolve()}")
 

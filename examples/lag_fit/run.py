@@ -55,6 +55,8 @@ def main():
     parser = argparse.ArgumentParser(prog="planktune example lag_fit", description=__doc__)
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the figure")
     options = parser.parse_args()
+    path = options.output / "lag_fit.png"
+    pt.check_outputs(path)
 
     model = pt.load_model("slab")
     sets = [twin.synthetic_data(model, seed) for seed in range(1, 21)]
@@ -72,11 +74,10 @@ def main():
         pd.DataFrame({"truth": TRUTH} | summary).loc[list(TRUTH)].fillna("-").to_string(),
         sep="\n\n",
     )
-    options.output.mkdir(parents=True, exist_ok=True)
-    with mpl.rc_context({"font.size": 9}):
+    with mpl.rc_context({"font.size": 9}), pt.writing(path) as draft:
         figure = draw(*sets[0], {name: own[0] for name, own in fits.items()}, estimates)
-        figure.savefig(options.output / "lag_fit.png", dpi=200)
-    print(f"\nWrote lag_fit.png in {options.output.resolve()}")
+        figure.savefig(draft, dpi=200)
+    print(f"\nWrote {path.resolve()}")
 
 
 if __name__ == "__main__":

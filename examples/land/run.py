@@ -19,15 +19,19 @@ def main():
     parser.add_argument("folder", type=Path, help="holds soro.csv and allsites.csv; see this example's README")
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the figures")
     options = parser.parse_args()
+    paths = {name: options.output / f"land_{name}.png" for name in FITS}
+    parameters_path = options.output / "land_DK-Sor_parameters.png"
+    pt.check_outputs(*paths.values(), parameters_path)
 
     for name, (table, latitude, vegetation) in FITS.items():
         problem = pt.tower_problem(options.folder / table, latitude, vegetation=vegetation, columns=LATENT_HEAT)
         best = pt.adjules(problem, calibration=2004, validation=2005)
         print(f"== {name} ==", best, "", sep="\n")
-        options.output.mkdir(parents=True, exist_ok=True)
-        best.plot(options.output / f"land_{name}.png")
+        with pt.writing(paths[name]) as draft:
+            best.plot(draft)
         if name == "DK-Sor":
-            best.plot(options.output / f"land_{name}_parameters.png", kind="parameters")
+            with pt.writing(parameters_path) as draft:
+                best.plot(draft, kind="parameters")
     print(f"Wrote the figures land_*.png in {options.output.resolve()}")
 
 

@@ -83,6 +83,7 @@ def main():
     parser.add_argument("file", help="LeafCatch.txt; README.md says where to get it")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
+    pt.check_outputs("leaf_river_mapping.png", "leaf_river_predictions.png", "leaf_river.html")
     problem = river(options.file)
     found = learn(problem, options.seed)
     print(found, found.scores.loc["flow"].round(3), sep="\n\n")
@@ -91,8 +92,10 @@ def main():
     low = pd.Series({name: pt.skill.metrics(logs["value"], logs[name])["nse"] for name in logs.columns[1:]})
     print(f"\nEfficiency for ln(flow) in validation, which weighs the low flows:\n{low.round(3).to_string()}\n")
     print(found.mapping("k_slow", {"1 + slow store": [6, 11, 21]}).round(3))
-    found.plot("leaf_river_mapping.png")
-    found.plot("leaf_river_predictions.png", "predictions")
+    with pt.writing("leaf_river_mapping.png") as draft:
+        found.plot(draft)
+    with pt.writing("leaf_river_predictions.png") as draft:
+        found.plot(draft, "predictions")
     pt.report(found, "leaf_river.html", title="HyMod, corrected by the Leaf River's flows")
 
 

@@ -13,9 +13,10 @@ from synthetic_year import FORCING, PARAMETERS, WEEKS, calibrate  # noqa: E402
 
 from planktune.models.external.linking import fflags, libs  # noqa: E402
 
-# gfortran -O2 $(planktune config --fflags) host.f90 $(planktune config --libs) -o npzd_host
-subprocess.run(["gfortran", "-O2", *fflags(), HERE / "host.f90", *libs(), "-o", "npzd_host"], check=True)
 with TemporaryDirectory(dir=".") as folder:
+    # gfortran -O2 $(planktune config --fflags) host.f90 $(planktune config --libs) -o npzd_host
+    host = Path(folder, "npzd_host").resolve()
+    subprocess.run(["gfortran", "-O2", *fflags(), HERE / "host.f90", *libs(), "-o", host], check=True)
     FORCING.to_csv(table := Path(folder, "forcing.csv"), index=False)
-    model = pt.ExternalModel.linked("./npzd_host", PARAMETERS, ["N", "P", "Z", "D"], WEEKS, files=table, adjoint=True)
+    model = pt.ExternalModel.linked(str(host), PARAMETERS, ["N", "P", "Z", "D"], WEEKS, files=table, adjoint=True)
     calibrate(model, method="bfgs")

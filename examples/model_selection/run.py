@@ -35,6 +35,9 @@ def main():
     parser = argparse.ArgumentParser(prog="planktune example model_selection", description=__doc__)
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for figures")
     options = parser.parse_args()
+    analyses = "portability", "domains", "reduction", "cross_validation", "comparison"
+    paths = {name: options.output / f"selection_{name}.png" for name in analyses}
+    pt.check_outputs(*paths.values())
 
     problem, search = build_problem(), {"starts": 2}
     results = {"portability": pt.portability(problem, **search)}
@@ -51,10 +54,10 @@ def main():
     results["comparison"] = pt.compare({name: [pt.fit(problems[name], **search), crossed[name]] for name in problems})
 
     print(f"SYNTHETIC data, made with alpha = {ALPHA}, and with g = 1 at A and B, but 2 at C and D")
-    options.output.mkdir(parents=True, exist_ok=True)
     for name, result in results.items():
         print(f"\n{result}")
-        result.plot(options.output / f"selection_{name}.png")
+        with pt.writing(paths[name]) as draft:
+            result.plot(draft)
     print(f"\nWrote {len(results)} figures, selection_*.png, in {options.output.resolve()}")
 
 

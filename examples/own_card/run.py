@@ -22,7 +22,8 @@ def main():
     problem = pt.Problem(model, observations, free=list(TRUTH), errors=pt.errors.LogNormal(sigma=NOISE))
     best = pt.fit(problem, seed=1)
     print(f"{best}\n\nThe observations are synthetic, made with {TRUTH}.")
-    best.plot().savefig("fit.png")
+    with pt.writing("fit.png") as draft:  # never over a file of yours
+        best.plot(draft)
     print("The figure is in fit.png.")
 
 

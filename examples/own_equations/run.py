@@ -47,4 +47,5 @@ problem = pt.Problem(model, samples.reset_index(), free=list(truth), errors=pt.e
 best = pt.fit(problem)
 print(best)
 print("\nThe synthetic data came from", ", ".join(f"{name} = {value}" for name, value in truth.items()))
-best.plot().savefig("own_equations.png")
+with pt.writing("own_equations.png") as draft:
+    best.plot(draft)

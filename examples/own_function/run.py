@@ -28,4 +28,5 @@ figure = best.plot()
 for axes in figure.axes:
     if axes.get_xlabel():
         axes.set_xlabel(f"irradiance ({model.card.time_unit})")
-figure.savefig("own_function.png")
+with pt.writing("own_function.png") as draft:
+    figure.savefig(draft)

@@ -41,6 +41,8 @@ def main():
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the figure")
     parser.add_argument("--starts", type=int, default=4, help="local fits in each search")
     options = parser.parse_args()
+    path = options.output / "stations.png"
+    pt.check_outputs(path)
 
     seen = tables.observations(options.folder)
     problem = pt.Problem(pt.load_model("slab", spin_up=True), seen, tables.forcing(options.folder), FREE, ERRORS)
@@ -61,10 +63,9 @@ def main():
         pd.DataFrame({name: fit.parameters for name, fit in fits.items()}).round(3),
         sep="\n\n",
     )
-    options.output.mkdir(parents=True, exist_ok=True)
-    with mpl.rc_context({"font.size": 9}):
-        draw(seen, runs).savefig(options.output / "stations.png", dpi=200)
-    print(f"\nWrote stations.png in {options.output.resolve()}")
+    with mpl.rc_context({"font.size": 9}), pt.writing(path) as draft:
+        draw(seen, runs).savefig(draft, dpi=200)
+    print(f"\nWrote {path.resolve()}")
 
 
 if __name__ == "__main__":

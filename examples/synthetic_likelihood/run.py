@@ -46,6 +46,7 @@ def skeleton(times, log_r, effort):
 
 
 def main():
+    pt.check_outputs("ricker_posterior.png")
     counts = ricker(np.random.default_rng(1), 1, **TRUTH)[0]
     print(f"Synthetic counts over {YEARS} years, from {TRUTH}\n\n== Matching the trajectory ==\n")
     model = pt.FunctionModel(skeleton, {name: FREE[name] for name in ("log_r", "effort")})
@@ -58,7 +59,8 @@ def main():
     problem = pt.synthetic_problem(ricker, FREE, counts, statistics, replicates=100)
     posterior = pt.sample(problem, start={}, walkers=16, seed=1)
     print(posterior, pt.predictive_check(problem, posterior), sep="\n\n")
-    posterior.plot("ricker_posterior.png")
+    with pt.writing("ricker_posterior.png") as draft:
+        posterior.plot(draft)
 
 
 if __name__ == "__main__":

@@ -42,11 +42,14 @@ def learn(problem, seed=1):
 
 
 def main():
+    pt.check_outputs("grazing_mapping.png", "grazing_predictions.png", "grazing_redrawn.png")
     print(f"Synthetic samples of N, P and Z every {EVERY} days for {YEARS} years, with errors of 10%.\n")
     found = learn(twin())
     print(found)
-    found.plot("grazing_mapping.png")
-    found.plot("grazing_predictions.png", "predictions")
+    with pt.writing("grazing_mapping.png") as draft:
+        found.plot(draft)
+    with pt.writing("grazing_predictions.png") as draft:
+        found.plot(draft, "predictions")
 
     table, figure = found.mapping("epsilon"), Figure((5, 3.4), layout="constrained")
     prey, panel = table.index.to_numpy(), figure.subplots()
@@ -57,7 +60,8 @@ def main():
     panel.plot(prey, grazing(CAPTURE * prey), "k--", label="synthetic truth")
     panel.set(xlabel="phytoplankton (mmol m-3)", ylabel="grazing by a unit of zooplankton (d-1)")
     panel.legend(frameon=False)
-    figure.savefig("grazing_redrawn.png", dpi=200)
+    with pt.writing("grazing_redrawn.png") as draft:
+        figure.savefig(draft, dpi=200)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ _HOMES = {
     "assimilation.variational": ("WeakFit", "weak_4dvar"),
     "core.exceptions": ("BuildError", "InputError", "ModelFailure", "PlanktuneError"),
     "core.executor": ("set_threads", "using"),
+    "core.outputs": ("check_outputs", "writing"),
     "core.parameter": ("Parameter",),
     "data.events": ("Addition", "Dilution"),
     "data.forcing": ("TimeSeries", "read_forcing"),
@@ -101,6 +102,8 @@ if TYPE_CHECKING:
     from planktune.core.exceptions import PlanktuneError as PlanktuneError
     from planktune.core.executor import set_threads as set_threads
     from planktune.core.executor import using as using
+    from planktune.core.outputs import check_outputs as check_outputs
+    from planktune.core.outputs import writing as writing
     from planktune.core.parameter import Parameter as Parameter
     from planktune.data.events import Addition as Addition
     from planktune.data.events import Dilution as Dilution

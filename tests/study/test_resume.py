@@ -106,7 +106,7 @@ def test_a_run_goes_on_after_a_kill(desk, blow, code, processes):
     desk.run("-o", "unbroken")
     desk.same("unbroken", "results")
     assert pt.load("results/results.nc", "fit").failed_runs > 0
-    assert sorted(os.listdir("results")) == [".lock", "results.nc", "steps"]
+    assert sorted(os.listdir("results")) == [".lock", ".planktune.sha256", "results.nc", "steps"]
     assert not any(map(is_running, set(desk.runs())))
 
 

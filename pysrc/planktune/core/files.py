@@ -1,5 +1,6 @@
 """Files that are read up to a limit, and written whole or not at all."""
 
+import hashlib
 import os
 import tempfile
 from pathlib import Path
@@ -23,6 +24,12 @@ def read_limited(path: Path, most: int) -> bytes:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     raise InputError(f"{path}: such a file may have at most {most:,} bytes")
+
+
+def digest(path: str | os.PathLike[str]) -> str:
+    """The SHA-256 of a file's content."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_whole(path: Path, content: bytes | memoryview) -> None:

@@ -22,10 +22,13 @@ from planktune.core.files import DRAFTS
 from planktune.core.result import Result
 from planktune.models.compiled._engine import instruction_sets
 from planktune.output import store
+from planktune.output.reporting.folder import check_report
 from planktune.study.file import Study
 from planktune.study.steps import Step, reunite
 
 LIBRARIES = ("planktune", "numpy", "scipy", "pandas", "xarray", "emcee")
+RESULTS = "results.nc"
+REPORT = "report.html"
 
 
 @dataclass
@@ -35,6 +38,14 @@ class Outcome:
     result: Result | None = None
     error: str = ""
     seconds: float = 0.0
+
+
+def check_folder(study: Study, folder: Path, report: bool) -> None:
+    """Refuse, before any work, to write over a file of the user's or one that the study reads."""
+    inputs = {path for step in study.steps.values() for path in step.inputs}
+    pt.check_outputs(folder / RESULTS, inputs=inputs)
+    if report:
+        check_report(folder / REPORT, inputs)
 
 
 @contextmanager
@@ -98,8 +109,9 @@ def _obtain(study: Study, step: Step, run: Callable[[], Result], folder: Path) -
 def save_results(study: Study, results: dict[str, Result], folder: Path) -> Path:
     steps = {name: (result, _of_step(study.steps[name])) for name, result in results.items()}
     inputs = {name: digest for step in study.steps.values() for name, digest in step.inputs.items()}
-    store.save_study(steps, path := folder / "results.nc", _of_study(study) | {"inputs": json.dumps(inputs)})
-    return path
+    with pt.writing(folder / RESULTS) as draft:
+        store.save_study(steps, draft, _of_study(study) | {"inputs": json.dumps(inputs)})
+    return folder / RESULTS
 
 
 def _of_study(study: Study) -> dict[str, Any]:

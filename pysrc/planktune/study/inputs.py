@@ -13,17 +13,13 @@ from types import ModuleType
 from typing import Any
 
 from planktune.core.exceptions import InputError, unknown
+from planktune.core.files import digest
 from planktune.models.compiled.source import read_source
 from planktune.models.model import Model
 from planktune.study.watch import Code
 
 CODE = re.compile(r"(.+\.py):(\w+)")
 PATTERN = re.compile(r"[*?[]")
-
-
-def digest(path: str) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Inputs:

@@ -11,7 +11,7 @@ import planktune
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.result import Result
 
-NOT_CALLED = ("report", "set_threads", "using")  # `planktune run` does these
+NOT_CALLED = ("check_outputs", "report", "set_threads", "using", "writing")  # `planktune run` does these
 # The modules in which a short name is looked for first, by the argument that it is given for.
 NEAR = {"errors": ("errors", "lag"), "correlation": ("errors",), "prior": ("priors",), "priors": ("priors",)}
 NEAR["vary"] = NEAR["free"] = ("vary",)

@@ -14,12 +14,13 @@ from typing import Any
 import planktune as pt
 from planktune.core.exceptions import InputError, PlanktuneError, unknown, whole_number
 from planktune.core.executor import abandon, rehearse
+from planktune.core.files import digest
 from planktune.core.result import Result
 from planktune.identifiability.refit import chosen_names
 from planktune.output.value import Value
 from planktune.problem.penalty import POSTERIOR
 from planktune.problem.problem import Failures
-from planktune.study.inputs import CODE, digest
+from planktune.study.inputs import CODE
 from planktune.study.signatures import Argument, alternatives, contents, kinds, public, signature
 from planktune.study.values import BY_NAME, USE, WRONG_KIND, ProblemNamed, Reader, StepNamed, key_path, require
 

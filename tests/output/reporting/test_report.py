@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 
 import planktune as pt
 from cases import npzd_problem, straight_line
+from planktune.core.outputs import RECORD
 from planktune.core.result import Procedure, Record
 from planktune.output.figures import draws
 from planktune.output.reporting import pictures
@@ -64,7 +65,8 @@ def words(markup):
 
 
 def contents(folder):
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    files = [path for path in folder.rglob("*") if path.is_file() and path.name != RECORD]
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 @pytest.fixture(scope="module")
@@ -201,7 +203,7 @@ def test_a_full_disk_leaves_the_earlier_report_whole(tmp_path, monkeypatch):
         ("fit.nc", "report.html", "pt.load"),
         ({"table": pd.DataFrame()}, "report.html", "not a DataFrame"),
         ([Census()], "report.pdf", "must end in .html"),
-        ([Census()], "thesis.html", "not a report that planktune wrote"),
+        ([Census()], "thesis.html", "no record of writing"),
         ([Census()], "thesis.html/report.html", "cannot write"),
     ],
 )

@@ -2,14 +2,16 @@
 
 import hashlib
 import itertools
+import os
 import re
 import tempfile
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
-from planktune.core.exceptions import InputError
+from planktune.core.files import digest
+from planktune.core.outputs import check_not_inputs, check_outputs, writing
 
-SIGNATURE = b'<meta name="generator" content="planktune'
 LISTED = re.compile(rb'<meta name="planktune-file" content="([0-9a-f]{64}) ((?:figures|tables)/[\w.-]+)">')
 
 
@@ -22,21 +24,32 @@ def _checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def _holds(path: Path, checksum: str) -> bool:
+    return path.is_file() and digest(path) == checksum
+
+
+def check_report(page: Path, inputs: Iterable[str | os.PathLike[str]]) -> None:
+    """Refuse a report that would replace a file of the user's, or one of the `inputs` that it is made from."""
+    inputs = list(inputs)
+    check_outputs(page, inputs=inputs)
+    check_not_inputs(_files_beside(page), inputs)
+
+
+def _files_beside(page: Path) -> set[Path]:
+    """The figures and tables that a new report at `page` would replace or remove."""
+    earlier = page.read_bytes() if page.is_file() else b""
+    listed = {page.parent / name.decode(): checksum.decode() for checksum, name in LISTED.findall(earlier)}
+    return {path for path, checksum in listed.items() if _holds(path, checksum)}
+
+
 class Folder:
     """Collects the figures and tables that go beside `page`. Nothing is written before `write`."""
 
     def __init__(self, page: Path) -> None:
         self.page, self.files = page, dict[str, bytes]()
         self._prefix = "" if page.name == "report.html" else page.stem  # reports may share a folder
-        earlier = page.read_bytes() if page.exists() else b""
-        if earlier and SIGNATURE not in earlier:
-            raise InputError(f"{page} is not a report that planktune wrote, so it is kept; choose another path")
-        listed = {name.decode(): checksum.decode() for checksum, name in LISTED.findall(earlier)}
-        self._earlier = {name for name, checksum in listed.items() if self._holds(name, checksum)}
-
-    def _holds(self, name: str, checksum: str) -> bool:
-        path = self.page.parent / name
-        return path.is_file() and _checksum(path.read_bytes()) == checksum
+        check_outputs(page)
+        self._earlier = _files_beside(page)
 
     def add(self, folder: str, words: str, suffix: str, content: bytes) -> str:
         """Returns the path from the page. It is numbered if the plain name is taken by a file that is not ours."""
@@ -47,8 +60,8 @@ class Folder:
         return name
 
     def _may_write(self, name: str, content: bytes) -> bool:
-        taken = (self.page.parent / name).exists()
-        return not taken or name in self._earlier or self._holds(name, _checksum(content))
+        path = self.page.parent / name
+        return not path.exists() or path in self._earlier or _holds(path, _checksum(content))
 
     def checksums(self) -> dict[str, str]:
         return {name: _checksum(content) for name, content in self.files.items()}
@@ -56,8 +69,8 @@ class Folder:
     def write(self, html: str) -> None:
         """All is written in full before anything is renamed into place, the page last."""
         contents = {self.page.parent / name: content for name, content in self.files.items()}
-        contents[self.page] = html.encode()
-        with ExitStack() as stack:
+        with writing(self.page) as page, ExitStack() as stack:
+            page.write_bytes(html.encode())
             drafts = {}
             for folder in {path.parent for path in contents}:
                 folder.mkdir(parents=True, exist_ok=True)
@@ -66,5 +79,5 @@ class Folder:
                 (drafts[path.parent] / path.name).write_bytes(content)
             for path in contents:
                 (drafts[path.parent] / path.name).replace(path)
-        for name in self._earlier - self.files.keys():
-            (self.page.parent / name).unlink(missing_ok=True)
+        for path in self._earlier - contents.keys():
+            path.unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """`planktune init`."""
 
 import argparse
+import os
 import shlex
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ def add_to(commands: Any) -> None:
 def run(options: argparse.Namespace) -> None:
     from planktune.study.starter import starter
 
-    if options.output.exists():
+    if os.path.lexists(options.output):
         raise InputError(f"{options.output} exists already; name another file with --output")
     written = starter(
         options.model,

@@ -42,6 +42,10 @@ def _distribution(written: str) -> Any:
 
 
 def run(options: argparse.Namespace) -> None:
+    from planktune.output.reporting.folder import check_report
+
+    if options.report:
+        check_report(options.report, [options.runs])
     inputs, outputs = ([each.partition("=")[::2] for each in given] for given in (options.input, options.output))
     try:
         reference = {name: float(value) for name, value in outputs if value}

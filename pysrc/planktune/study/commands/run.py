@@ -69,9 +69,10 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _run(study: "Study", folder: Path, scheduler: Any, report: bool, say: Any) -> tuple[list["Outcome"], list[Path]]:
-    from planktune.study.folder import locked, run_steps, save_results
+    from planktune.study.folder import REPORT, check_folder, locked, run_steps, save_results
 
     outcomes, files = [], []
+    check_folder(study, folder, report)
     with locked(folder):
         with _workers(study, scheduler) as executor, pt.using(executor):
             for outcome in run_steps(study, folder):
@@ -86,7 +87,7 @@ def _run(study: "Study", folder: Path, scheduler: Any, report: bool, say: Any) -
 
             lacking = [f"The step {each.step.name} is missing: {each.error}." for each in outcomes if each.error]
             about = " ".join([study.about, *lacking]).strip()
-            page, main = folder / "report.html", study.problems[MAIN]
+            page, main = folder / REPORT, study.problems[MAIN]
             others = {
                 step.name: step.with_models(study.problems, results)[step.problem]
                 for step in map(study.steps.__getitem__, results)

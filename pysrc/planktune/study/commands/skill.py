@@ -7,7 +7,6 @@ from typing import Any
 import planktune as pt
 from planktune.core import text
 from planktune.core.exceptions import InputError
-from planktune.core.files import write_whole
 
 
 def add_to(commands: Any) -> None:
@@ -55,6 +54,12 @@ def _read(value: str) -> Any:
 
 
 def run(options: argparse.Namespace) -> None:
+    from planktune.output.reporting.folder import check_report
+
+    inputs = [*options.output, options.observations]
+    check_report(options.report, inputs)
+    if options.pairs:
+        pt.check_outputs(options.pairs, inputs=inputs)
     columns, tolerance, keep = (
         {name: _read(value) for name, value in pairs} for pairs in (options.column, options.tolerance, options.keep)
     )
@@ -81,6 +86,7 @@ def run(options: argparse.Namespace) -> None:
     if options.pairs:
         from planktune.output.reporting.tables import as_csv
 
-        write_whole(Path(options.pairs), as_csv(pairs.reset_index(drop=True)))
+        with pt.writing(options.pairs) as draft:
+            draft.write_bytes(as_csv(pairs.reset_index(drop=True)))
     pt.report([result], options.report, title=f"Skill of {Path(options.output[0]).stem}")
     print(f"\nWrote {options.report}")
