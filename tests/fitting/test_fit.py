@@ -28,7 +28,7 @@ def test_no_step_is_promised_for_a_curvature_that_is_not_finite():
     assert (step.tolist(), fall) == ([0, 0], np.inf)
 
 
-@pytest.mark.parametrize("method", [*LOCAL, "annealing"])
+@pytest.mark.parametrize("method", [*LOCAL, "annealing", "annealing+bfgs"])
 def test_the_benchmarks_optimum(npzd, method):
     best = pt.fit(npzd_problem(npzd), REFERENCE["start"], method)
     assert best.converged

@@ -9,7 +9,7 @@ from planktune.core.exceptions import InputError, ModelFailure, unknown, whole_n
 from planktune.fitting import evolution, search
 from planktune.fitting.local import Descent, default_budget, minimise
 from planktune.fitting.marginal import minimise_marginal
-from planktune.fitting.methods import METHODS
+from planktune.fitting.methods import METHODS, stages
 from planktune.fitting.result import Fit
 from planktune.problem.penalty import ESTIMATES
 from planktune.problem.problem import Problem
@@ -34,8 +34,8 @@ def fit(
     local fits from all over the bounds. `method` is "least_squares" (a trust region, on the exact Jacobian) or "bfgs"
     (on the adjoint gradient). "annealing", "genetic" and "differential_evolution" always search the bounds, with
     `starts` independent chains or populations, and finish each by least squares; `start` joins the first.
-    `max_evaluations` limits each local fit. `starts` is 16 by default, or 4 for differential evolution and for 100
-    free values or more.
+    "annealing+bfgs" finishes each chain by BFGS. `max_evaluations` limits each local fit. `starts` is 16 by default,
+    or 4 for differential evolution and for 100 free values or more.
 
     Where there are priors, `estimate` is "map" (the posterior's mode), "log_map" (its mode for the logarithms of the
     positive parameters that have a prior) or "ml" (maximum likelihood, within the bounds).
@@ -49,7 +49,8 @@ def fit(
     problem, free = problem.for_estimate(estimate), problem.free
     few = len(free.names) >= MANY or method == "differential_evolution"
     starts = whole_number((4 if few else 16) if starts is None else starts, "starts", 1, 10**5)
-    usual = default_budget(problem) * (3 if method == "bfgs" else 1)
+    global_search, local_method = stages(method)
+    usual = default_budget(problem) * (3 if local_method == "bfgs" else 1)
     budget = whole_number(usual if max_evaluations is None else max_evaluations, "max_evaluations", 1, 10**9)
     first = (
         free.start
@@ -61,9 +62,9 @@ def fit(
         cost = problem.cost(first)
         descents = [Descent(first, cost, 0.0, True, 1)]
     else:
-        if method in SEARCHES:
+        if global_search:
             searched = problem.for_estimate(estimate, about=first) if free.random else problem
-            points = SEARCHES[method](searched, first, starts, np.random.default_rng(seed))
+            points = SEARCHES[global_search](searched, first, starts, np.random.default_rng(seed))
         elif start is None:
             points = search.scatter(problem, starts, np.random.default_rng(seed))
         else:
@@ -71,7 +72,7 @@ def fit(
         descend = minimise_marginal if free.random else minimise
         with _serial_algebra() if len(free.names) >= MANY else nullcontext():
             descents = problem.map_units(
-                lambda own, point: descend(own, point, method, budget), list(points), "Fitting"
+                lambda own, point: descend(own, point, local_method, budget), list(points), "Fitting"
             )
     if min(descent.cost for descent in descents) == np.inf:
         where = "at the start" if len(descents) == 1 and start is not None else "at every start that was tried"

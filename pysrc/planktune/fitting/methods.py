@@ -34,8 +34,8 @@ _SEARCHES = {
         ),
     ),
 }
-METHODS = ("least_squares", "bfgs", *_SEARCHES)
-TITLES = {"genetic": "a micro-genetic algorithm"}
+METHODS = ("least_squares", "bfgs", *_SEARCHES, "annealing+bfgs")
+TITLES = {"genetic": "a micro-genetic algorithm", "annealing+bfgs": "annealing and BFGS"}
 _COSTS = {
     "": "−2 ln(likelihood)",
     "ml": "−2 ln(likelihood), without the priors,",
@@ -44,9 +44,16 @@ _COSTS = {
 }
 
 
+def stages(method: str) -> tuple[str, str]:
+    """The global search of a method, or "" if it has none, and its local method."""
+    search = method.removesuffix("+bfgs")
+    return search if search in _SEARCHES else "", "bfgs" if method.endswith("bfgs") else "least_squares"
+
+
 def describe(method: str, estimate: str, starts: int) -> Procedure:
-    local = _BFGS if method == "bfgs" else Procedure(_LEAST_SQUARES, (_MARQUARDT,))
-    search = _SEARCHES.get(method, Procedure(""))
+    search_name, local_name = stages(method)
+    local = _BFGS if local_name == "bfgs" else Procedure(_LEAST_SQUARES, (_MARQUARDT,))
+    search = _SEARCHES.get(search_name, Procedure(""))
     if search.text:
         origin = f"from the best point of each of {starts} independent {search.text}"
     elif starts > 1:
