@@ -4,11 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from planktune.core.arrays import Floats, Indices
+from planktune.core.arrays import Floats, Indices, Mask
 from planktune.core.exceptions import InputError
 from planktune.data.observations import Observations
 from planktune.problem.correlation import Correlation, group_by, phase_of, samples
 from planktune.problem.groups import Groups, assign
+
+PRIOR_FREEDOM = 2.0
+SINGULAR = 1e-10  # an eigenvalue of the covariance of values over their σ
+MOST_ITERATIONS = 1000  # every iterate is positive definite
 
 
 def scatter(
@@ -22,32 +26,89 @@ def scatter(
     deviation, share = _deviations(y, cell)
     pooled = group_by(variable, phase) if pool else cell
     freedom = np.bincount(pooled, share)[pooled]
-    for row in rows[freedom == 0][:1]:
-        raise InputError(f"{data.where(row)} has no replicate to estimate its error from")
+    if (alone := rows[freedom == 0]).size:
+        raise InputError(f"{data.where(alone[0])} has no replicate to estimate its error from")
     sigma = np.sqrt(np.bincount(pooled, deviation**2)[pooled] / freedom)
-    for row in rows[sigma <= 1e-12 * np.abs(y)][:1]:
-        raise InputError(f"{data.where(row)} equals its replicates, so its σ would be 0. State a sigma, or pool them")
-    present = np.unique(variable)
+    if (exact := rows[sigma <= 1e-12 * np.abs(y)]).size:
+        raise InputError(
+            f"{data.where(exact[0])} equals its replicates, so its σ would be 0. State a sigma, or pool them"
+        )
+    present, column = np.unique(variable, return_inverse=True)
     if not correlated or len(present) == 1:
         return sigma, []
 
-    # Only whole samples enter, so that the matrix cannot be indefinite.
-    names, sample = [data.variables[index] for index in present], samples(data, rows)
-    whole = np.bincount(sample)[sample] == len(present)
+    sample = samples(data, rows)
+    scaled = np.full((sample.max() + 1, len(present)), np.nan)
+    scaled[sample, column] = y / sigma
+    one_row = np.unique(sample, return_index=True)[1]  # of each sample
+    names = [data.variables[index] for index in present]
     correlations = []
     for index, end in enumerate([*ends, None]):
-        own = np.flatnonzero(whole & (phase == index))
-        if not (phase == index).any():
-            continue
-        own = own[np.lexsort((variable[own], sample[own]))]
-        deviation, share = _deviations(y[own] / sigma[own], cell[own])
-        if (spare := share.sum() / len(present)) < len(present) + 2:
-            raise InputError(
-                f"the replicates leave {spare:.0f} degrees of freedom in phase {index + 1}, too few for correlations "
-                f"between {len(present)} variables. Use fewer phases, or correlated=False"
-            )
-        correlations.append(Correlation(names, np.corrcoef(deviation.reshape(-1, len(present)).T), end))
+        if (in_phase := phase[one_row] == index).any():
+            matrix = _correlation(scaled[in_phase], visit[one_row][in_phase])
+            correlations.append(Correlation(names, matrix, end))
     return sigma, correlations
+
+
+def _correlation(scaled: Floats, visit: Indices) -> Floats:
+    """The sample correlation of the whole samples, if there are enough for its inverse; otherwise a shrunk one."""
+    whole = ~np.isnan(scaled).any(axis=1)
+    if whole.sum() - len(np.unique(visit[whole])) >= scaled.shape[1] + 2:
+        deviations = np.array([_deviations(values, visit[whole])[0] for values in scaled[whole].T])
+        if np.linalg.eigvalsh(covariance := np.cov(deviations))[0] > SINGULAR:
+            return _unit_diagonal(covariance)
+    return shrunk_correlation(scaled, visit)
+
+
+def shrunk_correlation(scaled: Floats, visit: Indices) -> Floats:
+    """The correlation of replicates about their means: positive definite, however few or incomplete the samples are.
+
+    The covariance is found by expectation-maximisation (Dempster et al. 1977), so that incomplete samples count too.
+    An inverse-Wishart prior adds PRIOR_FREEDOM degrees of freedom without any correlation.
+
+    Parameters
+    ----------
+    scaled : (samples, variables)
+        Each value over its σ, and NaN where it is missing.
+    visit : (samples,)
+        Samples with the same number replicate each other.
+    """
+    deviations = np.full(scaled.shape, np.nan)
+    shares = np.zeros(scaled.shape)
+    for column, values in enumerate(scaled.T):
+        rows = np.flatnonzero(~np.isnan(values))
+        deviation, share = _deviations(values[rows], visit[rows])
+        replicated = share > 0
+        deviations[rows[replicated], column] = deviation[replicated] / np.sqrt(share[replicated])
+        shares[rows, column] = share
+    weights = shares.max(axis=1)  # the degrees of freedom that each sample brings
+    patterns, pattern_of = np.unique(~np.isnan(deviations), axis=0, return_inverse=True)
+
+    identity = np.eye(scaled.shape[1])
+    covariance = identity
+    for _ in range(MOST_ITERATIONS):
+        products = PRIOR_FREEDOM * identity
+        for index, seen in enumerate(patterns):
+            alike = pattern_of.ravel() == index
+            products += _expected_products(deviations[alike], weights[alike], seen, covariance)
+        previous = covariance
+        covariance = products / (PRIOR_FREEDOM + weights.sum())
+        if np.abs(covariance - previous).max() < 1e-9:
+            break
+    return _unit_diagonal(covariance)
+
+
+def _expected_products(deviations: Floats, weights: Floats, seen: Mask, covariance: Floats) -> Floats:
+    """The expectation of Σ w d d' over Gaussian samples d, of which only the variables `seen` are known."""
+    regression = np.linalg.solve(covariance[np.ix_(seen, seen)], covariance[seen])
+    completed = deviations[:, seen] @ regression
+    unexplained = covariance - covariance[:, seen] @ regression
+    return (completed.T * weights) @ completed + weights.sum() * unexplained
+
+
+def _unit_diagonal(covariance: Floats) -> Floats:
+    spread = np.sqrt(covariance.diagonal())
+    return (covariance + covariance.T) / (2 * np.outer(spread, spread))
 
 
 def _deviations(y: Floats, cell: Indices) -> tuple[Floats, Floats]:
