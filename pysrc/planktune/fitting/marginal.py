@@ -7,7 +7,8 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import ModelFailure
-from planktune.fitting.local import ENOUGH, Descent, minimise
+from planktune.fitting.local import Descent, minimise
+from planktune.fitting.objective import ENOUGH
 from planktune.problem.problem import Problem
 
 ROUND = 6  # evaluations of the first round; far from the minimum, the approximation is soon out of date
@@ -16,26 +17,33 @@ FEW = 10  # random values, below which the error of their spread is far from Gau
 
 def minimise_marginal(problem: Problem, start: Floats, method: str, budget: int) -> Descent:
     """Fits in turn, each with Laplace's approximation taken where the last one ended, until one no longer moves."""
-    last, length = Descent(start, np.inf, np.inf, False, 0), ROUND * (10 if method == "bfgs" else 1)
+    x = start
+    evaluations = 0
+    round_length = ROUND * (10 if method == "bfgs" else 1)
+    fall = np.inf
+    settled = False
     while True:
         try:
-            marginal = problem.for_estimate(problem.penalty.estimate, about=last.x)
+            marginal = problem.for_estimate(problem.penalty.estimate, about=x)
         except ModelFailure:
-            return Descent(last.x, np.inf, np.inf, False, last.evaluations + 1)
-        cost = marginal.cost(last.x)
-        if last.evaluations >= budget or length == 0:
-            return replace(last, cost=cost)
-        allowed = min(length, budget - last.evaluations)
-        descent = minimise(marginal, last.x, method, allowed)
+            return Descent(x, np.inf, np.inf, False, evaluations + 1)
+        if settled:  # the verdict is that of the approximation about the very point that is returned
+            verdict = minimise(marginal, x, "least_squares", 0)
+            return replace(verdict, evaluations=evaluations + verdict.evaluations)
+        cost = marginal.cost(x)
+        if evaluations >= budget:
+            return Descent(x, cost, fall, False, evaluations)
+
+        allowed = min(round_length, budget - evaluations)
+        descent = minimise(marginal, x, method, allowed)
         if descent.cost == np.inf:
-            return replace(descent, evaluations=last.evaluations + 1)
-        still = cost - descent.cost <= ENOUGH
+            return replace(descent, evaluations=evaluations + 1)
         # The Jacobian overstates the curvature of a weak spread, so a round that was cut short cannot vouch for it.
-        ended = still and descent.evaluations - descent.converged < allowed
-        remaining = max(descent.remaining, 0.0 if ended else cost - descent.cost)
-        spent = last.evaluations + descent.evaluations + 2
-        last = Descent(descent.x, descent.cost, remaining, ended and descent.converged, spent)
-        length = 0 if ended else length + length // 3
+        settled = cost - descent.cost <= ENOUGH and descent.evaluations < allowed
+        fall = max(descent.remaining, cost - descent.cost)
+        x = descent.x
+        evaluations += descent.evaluations + 2
+        round_length += round_length // 3
 
 
 def marginal_notes(problem: Problem) -> list[str]:

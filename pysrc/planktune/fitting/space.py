@@ -18,22 +18,33 @@ class Space:
     def __init__(self, free: FreeParameters, start: Floats) -> None:
         self.free = free
         self.positive = free.lower > 0
+        self.logarithmic = bool(self.positive.all())  # the usual case, which has short cuts
         self.size = np.maximum(np.abs(start), free.typical)
         self.lower, self.upper = self.inward(free.lower), self.inward(free.upper)
 
     def inward(self, x: Floats) -> Floats:
+        if self.logarithmic:
+            return np.log(x)
         return np.where(self.positive, np.log(np.where(self.positive, x, 1.0)), np.arcsinh(x / self.size))
 
     def outward(self, u: Floats) -> Floats:
         """Natural units; exactly on a bound where `u` is."""
         limited = np.minimum(np.maximum(u, -700.0), 700.0)
-        x = np.where(self.positive, np.exp(limited), self.size * np.sinh(limited))
+        x = np.exp(limited)
+        if not self.logarithmic:
+            x = np.where(self.positive, x, self.size * np.sinh(limited))
         x = np.minimum(np.maximum(x, self.free.lower), self.free.upper)
-        return np.where(u <= self.lower, self.free.lower, np.where(u >= self.upper, self.free.upper, x))
+        np.copyto(x, self.free.upper, where=u >= self.upper)
+        np.copyto(x, self.free.lower, where=u <= self.lower)
+        return x
+
+    def clip(self, u: Floats) -> Floats:
+        """The nearest point within the bounds."""
+        return np.minimum(np.maximum(u, self.lower), self.upper)
 
     def stretch(self, x: Floats) -> Floats:
         """dx/du."""
-        return np.where(self.positive, x, np.hypot(x, self.size))
+        return x if self.logarithmic else np.where(self.positive, x, np.hypot(x, self.size))
 
     def search_box(self) -> tuple[Floats, Floats]:
         """The bounds, with a finite stand-in for each that is missing."""

@@ -1,0 +1,156 @@
+"""The cost as a local optimiser sees it: a quadratic model about each point, in the coordinates of Space."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from planktune.core.arrays import Floats, Mask
+from planktune.core.exceptions import ModelFailure
+from planktune.fitting._kernels import quadratic_step
+from planktune.fitting.space import Space
+from planktune.problem.problem import Problem
+
+ENOUGH = 1e-4  # of the level: a fall in J that is not worth having, about a hundredth of a standard error
+NEGLIGIBLE_MOVE = 1e-9  # relative; for fits that leave no residual
+STEP_NOISE = 1e-6  # relative jump in J where the solver changes its steps
+LONGEST_STEP = 2.0  # in Space
+
+
+class Point(NamedTuple):
+    """A point at which the cost and its derivatives were evaluated."""
+
+    u: Floats  # in Space, as are the derivatives and steps
+    x: Floats
+    cost: float
+    gradient: Floats
+    curvature: Floats
+    level: float  # the mean squared residual, which sets the scale of J
+    newton_step: Floats  # to the minimum of the quadratic model within the bounds
+    remaining: float  # the reduction in J that the model predicts for that step
+    exact: bool  # that step is lost in rounding
+
+    def is_within(self, tolerance: float) -> bool:
+        """Whether the quadratic model leaves no more to gain than `tolerance` times the level."""
+        return self.exact or self.remaining <= tolerance * self.level
+
+
+class Step(NamedTuple):
+    """A proposed move."""
+
+    u: Floats  # where it ends
+    move: Floats
+    predicted: float  # reduction in J
+
+
+class Objective:
+    """Evaluates a problem for one local fit, and counts the evaluations against a budget.
+
+    An evaluation gives None where the model or its derivatives fail. Parameters that are `held` get no gradient, and
+    so no step.
+    """
+
+    def __init__(self, problem: Problem, start: Floats, budget: int, held: Mask | None = None) -> None:
+        self.problem = problem
+        self.space = Space(problem.free, start)
+        self.budget = budget
+        self.evaluations = 0
+        self.movable = np.ones(len(start), dtype=bool) if held is None else ~held
+        self.squares = problem.squares
+        self.observations = len(problem.data)
+        self.differenced = problem.prepared.gradient_noise > 1e-14
+
+    @property
+    def exhausted(self) -> bool:
+        return self.evaluations >= self.budget
+
+    def noise(self, point: Point) -> float:
+        """The change in J that a change of the solver's steps may feign."""
+        return STEP_NOISE * self.observations * point.level
+
+    def worthwhile(self, point: Point) -> float:
+        """The least fall in J that shows a point to be no minimum."""
+        return max(ENOUGH * point.level, self.noise(point)) + 1e-30
+
+    def stretch(self, x: Floats) -> Floats:
+        """dx/du, or 0 for a parameter that is held."""
+        return self.space.stretch(x) * self.movable
+
+    def costs(self, rows: Floats) -> Floats:
+        """J alone, for a batch of points in natural units. It counts as one evaluation."""
+        self.evaluations += 1
+        return np.asarray(self.problem.cost(rows))
+
+    def gauss_newton(self, u: Floats, x: Floats | None = None) -> Point | None:
+        """The point with the curvature that the Jacobian gives. `x` is `u` in natural units, if that is known."""
+        x = self.space.outward(u) if x is None else x
+        self.evaluations += 1
+        try:
+            cost, residuals, tangents = self.problem.linearise(x)
+        except ModelFailure:
+            return None
+        tangents = tangents * self.stretch(x)[:, None]
+        level = float(residuals @ residuals) / len(residuals)
+        if not self.squares:
+            level = max(min(level, cost / self.observations), 1.0)
+        return self.point(u, x, cost, 2 * (tangents @ residuals), 2 * (tangents @ tangents.T), level)
+
+    def quasi_newton(self, u: Floats, x: Floats | None = None, previous: Point | None = None) -> Point | None:
+        """The point with the adjoint's gradient, and a curvature that is updated from the `previous` point's."""
+        x = self.space.outward(u) if x is None else x
+        self.evaluations += 1
+        try:
+            cost, gradient = self.problem.cost_and_gradient(x)
+        except ModelFailure:
+            return None
+        gradient = gradient * self.stretch(x)
+        if previous is None:
+            curvature = np.eye(len(u)) * (np.abs(gradient).max() or 1.0)
+        else:
+            curvature = bfgs_update(previous.curvature, u - previous.u, gradient - previous.gradient)
+        level = cost / self.observations if self.squares else 1.0
+        return self.point(u, x, cost, gradient, curvature, level)
+
+    def point(
+        self, u: Floats, x: Floats, cost: float, gradient: Floats, curvature: Floats, level: float
+    ) -> Point | None:
+        """Complete a quadratic model with its minimum."""
+        if not (cost < np.inf and np.isfinite(curvature).all()):
+            return None
+        step, remaining = quadratic_step(gradient, curvature, 0.0, self.space.lower - u, self.space.upper - u)
+        exact = remaining < 1e-40 or (remaining < np.inf and self._is_negligible(step, x))
+        return Point(u, x, cost, gradient, curvature, level, step, remaining, exact)
+
+    def _is_negligible(self, step: Floats, x: Floats) -> bool:
+        if step @ step > len(step) * NEGLIGIBLE_MOVE**2:  # a quick way out, as dx/du is never less than |x|
+            return False
+        return bool((np.abs(step) * self.space.stretch(x) <= NEGLIGIBLE_MOVE * np.abs(x)).all())
+
+    def damped_step(self, point: Point, curvature: Floats, damping: float) -> Step:
+        """The Levenberg-Marquardt step within the bounds. One that reaches a bound ends exactly on it."""
+        lower = self.space.lower
+        upper = self.space.upper
+        below = lower - point.u
+        above = upper - point.u
+        move, predicted = quadratic_step(
+            point.gradient, curvature, damping, np.maximum(below, -LONGEST_STEP), np.minimum(above, LONGEST_STEP)
+        )
+        u = point.u + move
+        np.copyto(u, lower, where=move <= below)
+        np.copyto(u, upper, where=move >= above)
+        return Step(u, move, predicted)
+
+
+def bfgs_update(curvature: Floats, move: Floats, gradient_change: Floats) -> Floats:
+    """The BFGS update, with Powell's damping to keep the matrix positive definite (Nocedal and Wright 2006)."""
+    expected_change = curvature @ move
+    expected = move @ expected_change
+    observed = move @ gradient_change
+    if not expected > 0:
+        return curvature
+    if observed < 0.2 * expected:
+        share = 0.8 * expected / (expected - observed)
+        gradient_change = share * gradient_change + (1 - share) * expected_change
+        observed = 0.2 * expected
+    gained = np.outer(gradient_change, gradient_change / observed)
+    lost = np.outer(expected_change, expected_change / expected)
+    return np.asarray(curvature + (gained - lost))

@@ -1,0 +1,69 @@
+"""`converged` is a statement about the point that is returned."""
+
+import numpy as np
+import pytest
+
+import planktune as pt
+from cases import function_problem
+from planktune.fitting.local import minimise
+
+LOCAL = ["least_squares", "bfgs"]
+TIMES = np.arange(12.0)
+CURVES = {
+    "saturation": lambda t, a, b, c: (0.1 + 0.9 * a * t / (a * t + b * c)) ** 4,
+    "logistic": lambda t, a, b, c: a / (1 + b * np.exp(-c * t)),
+    "two decays": lambda t, a, b, c: a * np.exp(-b * t) + np.exp(-c * t),
+    "photoinhibition": lambda t, a, b, c: a * (1 - np.exp(-b * t / a)) * np.exp(-c * t / a),
+    "Blackman": lambda t, a, b, c: np.minimum(a * t, b) + c,
+}
+
+
+def drawn_problem(curve, random):
+    """Synthetic data, and a start anywhere in bounds that span eight decades, so mostly on a plateau."""
+    truth = np.exp(random.uniform(-2, 1, 3))
+    exact = CURVES[curve](TIMES, *truth)
+    sigma = 0.05 * exact.max()
+    parameters = dict.fromkeys("abc", pt.Parameter(1, (1e-3, 1e5)))
+    problem = function_problem(CURVES[curve], parameters, random.normal(exact, sigma), sigma)
+    return problem, 10 ** random.uniform(-3, 5, 3)
+
+
+@pytest.mark.parametrize("method", LOCAL)
+@pytest.mark.parametrize("curve", CURVES)
+def test_a_refit_from_a_converged_fit_gains_nothing(curve, method):
+    random = np.random.default_rng(0)
+    converged = 0
+    for _ in range(10):
+        problem, start = drawn_problem(curve, random)
+        first = pt.fit(problem, start, method)
+        assert first.cost == pytest.approx(problem.cost(first.x), rel=1e-12)
+        if first.converged:
+            converged += 1
+            for other in LOCAL:
+                assert first.cost - pt.fit(problem, first, other).cost < 1e-3 * first.cost / len(TIMES)
+    assert converged >= 8
+
+
+@pytest.mark.parametrize("method", LOCAL)
+def test_a_last_step_over_the_edge_of_a_plateau_is_followed_down(method):
+    observed = [0, 0.01, 0.02, 0.08, 0.11, 0.14, 0.2, 0.27, 0.3, 0.3, 0.32]
+    parameters = dict.fromkeys("abc", pt.Parameter(1, (1e-3, 1e5)))
+    problem = function_problem(CURVES["saturation"], parameters, observed, 0.02)
+    ratios = np.geomspace(1, 10, 2000)  # only b c / a matters
+    least = problem.cost({"a": 1, "b": 1, "c": ratios}).min()
+    best = pt.fit(problem, {"a": 0.1, "b": 1e5, "c": 1e5}, method)
+    assert best.converged
+    assert best.cost == pytest.approx(least, abs=1e-3)
+
+
+def test_a_refit_with_a_held_parameter_gains_nothing():
+    """As for a point of a profile."""
+    random = np.random.default_rng(1)
+    held = np.array([False, True, False])
+    for _ in range(10):
+        problem, start = drawn_problem("saturation", random)
+        first = minimise(problem, start, "least_squares", 500, held=held, aim=1e-5)
+        again = minimise(problem, first.x, "least_squares", 500, held=held)
+        assert first.converged
+        assert first.x[1] == pytest.approx(start[1], rel=1e-14)
+        assert first.cost - again.cost < 1e-3 * first.cost / len(TIMES)
