@@ -1,0 +1,1 @@
+"""The model compiler: equations become a graph, and the graph becomes machine code."""
