@@ -1,6 +1,7 @@
 # Each built-in model becomes one library for each instruction set.
 builds = host_machine.cpu_family() == 'x86_64' ? get_option('builds') : ['baseline']
 generator_sources = files(
+  '../../pysrc/planktune/core/layout.py',
   '../../pysrc/planktune/models/card.py',
   '../../pysrc/planktune/models/compiled/codegen.py',
   '../../pysrc/planktune/models/compiled/flags.py',

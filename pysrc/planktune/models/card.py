@@ -1,22 +1,31 @@
 """A model's card: its names, values and units. The build imports this module, so it needs no NumPy."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from planktune.core.exceptions import InputError, finite_number, unknown
+from planktune.core.exceptions import InputError, finite_number, unknown, whole_number
+from planktune.core.layout import Layout, element_names
 from planktune.core.parameter import Parameter
 from planktune.core.toml import read_toml
 
 MOST_BYTES = 2**20
-MOST_ENTRIES = {"states": 300, "parameters": 1000, "forcing": 100, "observables": 300}
+MOST_ENTRIES = {"states": 1000, "parameters": 10_000, "forcing": 100, "observables": 2000}  # each element counts
 KEYS = {
-    "states": ("initial", "range", "scale", "unit", "about"),
-    "parameters": ("value", "range", "unit", "about"),
+    "states": ("initial", "range", "scale", "size", "unit", "about"),
+    "parameters": ("value", "range", "size", "unit", "about"),
     "forcing": ("value", "interpolation", "unit", "about"),
-    "observables": ("unit", "about"),
+    "observables": ("unit", "size", "about"),
+}
+NOUNS = {
+    "states": "state",
+    "parameters": "parameter",
+    "forcing": "forcing",
+    "observables": "observable",
+    "variables": "variable",
+    "settings": "parameter",
 }
 TOLERANCE = 1e-6
 INTERPOLATIONS = ("linear", "step")
@@ -62,7 +71,7 @@ class Needs:
 
 @dataclass(frozen=True)
 class Card:
-    """What every kind of model declares."""
+    """What every kind of model declares. Its dicts have an entry for each element of an array, such as "P(3)"."""
 
     name: str
     parameters: dict[str, Parameter]
@@ -76,6 +85,7 @@ class Card:
     step: float | None = None  # the length of a discrete model's steps
     totals: dict[str, dict[str, float]] = field(default_factory=dict)  # weights of the states in conserved sums
     biology: Needs | None = None  # only where the card holds biology alone
+    arrays: tuple[tuple[str, str], ...] = ()  # the section and the name of each entry that is an array
     # Only a host's card has the rest.
     hidden: tuple[str, ...] = ()  # further components of the forcing's type, which the host fills for its biology
     derived: dict[str, str] = field(default_factory=dict)  # forcing that may be left out, and what it then follows from
@@ -92,6 +102,13 @@ class Card:
         """All that can be set or estimated: the parameters, then `initial.NAME` for each state."""
         return self.parameters | {f"initial.{name}": state.initial for name, state in self.states.items()}
 
+    def layout(self, kind: str) -> Layout:
+        """Of the "states", "parameters", "forcing", "observables", "variables" or "settings"."""
+        arrays = {section: {name for within, name in self.arrays if within == section} for section in KEYS}
+        arrays["variables"] = arrays["states"] | arrays["observables"]
+        arrays["settings"] = arrays["parameters"] | {f"initial.{name}" for name in arrays["states"]}
+        return Layout(getattr(self, kind), arrays[kind], NOUNS[kind])
+
 
 def read_card(path: Path) -> Card:
     """Read and check a model.toml."""
@@ -106,24 +123,81 @@ def _card(document: dict[str, Any]) -> Card:
     _check_keys(document, ("name", "about", "source", "time_unit", "tolerance", "step", "totals", "biology", *KEYS), "")
     name = _text(document, "name", "")
     _check_names([name], "the model")
-    states, parameters, forcing, observables = (_section(document, section) for section in KEYS)
-    if not states:
+    sections = {section: _section(document, section) for section in KEYS}
+    if not sections["states"]:
         raise InputError("the card declares no [states]")
-    _check_names([*states, *observables], "a state or observable")
-    return Card(
+    _check_names([*sections["states"], *sections["observables"]], "a state or observable")
+    card = Card(
         name=name,
-        parameters={key: _parameter(entry, "value", f"parameters.{key}") for key, entry in parameters.items()},
-        states={key: _state(entry, f"states.{key}") for key, entry in states.items()},
-        forcing={key: _driver(entry, f"forcing.{key}") for key, entry in forcing.items()},
-        observables={key: Variable(**_labels(entry)) for key, entry in observables.items()},
+        parameters={},
         time_unit=_text(document, "time_unit", "day"),
         about=_text(document, "about", ""),
         source=_text(document, "source", "rates.f90"),
         tolerance=checked_tolerance(document.get("tolerance", TOLERANCE)),
         step=_step(document),
-        totals=_weights(document.get("totals", {}), states, "totals"),
-        biology=_needs(document, states, parameters) if "biology" in document else None,
     )
+    for section, entries in sections.items():
+        card = with_section(card, section, entries)
+    return replace(
+        card,
+        totals=_weights(document.get("totals", {}), card.layout("states"), "totals"),
+        biology=_needs(document, card) if "biology" in document else None,
+    )
+
+
+def with_section(card: Card, section: str, entries: Mapping[str, dict[str, Any]]) -> Card:
+    """The card with one section read from entries like those of a model.toml."""
+    sizes = {}
+    for name, entry in entries.items():
+        _check_keys(entry, KEYS[section], f"{section}.{name}")
+        sizes[name] = _size(entry, section, f"{section}.{name}")
+    count = sum(size or 1 for size in sizes.values())
+    if count > MOST_ENTRIES[section]:
+        raise InputError(f"[{section}] has {count} entries; the limit is {MOST_ENTRIES[section]}")
+
+    read = READERS[section]
+    elements: dict[str, Any] = {}
+    for name, entry in entries.items():
+        size = sizes[name]
+        for element, scalar in ({name: entry} if size is None else _split(name, entry, size)).items():
+            if element in elements:
+                raise InputError(f"two {section} are both called {element}")
+            elements[element] = read(scalar, f"{section}.{element}")
+    arrays = [(within, name) for within, name in card.arrays if within != section]
+    arrays += [(section, name) for name, size in sizes.items() if size is not None]
+    changes: dict[str, Any] = {section: elements, "arrays": tuple(arrays)}
+    return replace(card, **changes)
+
+
+def _listed(entry: dict[str, Any]) -> dict[str, list[Any]]:
+    """The keys of an entry that are given element by element."""
+    lists = {key: entry[key] for key in ("initial", "value", "scale") if isinstance(entry.get(key), list)}
+    ranges = entry.get("range")
+    if isinstance(ranges, list) and ranges and isinstance(ranges[0], list | tuple):
+        lists["range"] = ranges
+    return lists
+
+
+def _size(entry: dict[str, Any], section: str, where: str) -> int | None:
+    """The number of elements of an array, and None for a scalar."""
+    lengths = {key: len(values) for key, values in _listed(entry).items()}
+    if section == "forcing" or not (lengths or "size" in entry):
+        return None
+    stated = entry["size"] if "size" in entry else max(lengths.values())
+    size = whole_number(stated, f"the size of {where}", 1, MOST_ENTRIES[section])
+    for key, length in lengths.items():
+        if length != size:
+            raise InputError(f"{where} has {size} elements, but its `{key}` lists {length}")
+    return size
+
+
+def _split(name: str, entry: dict[str, Any], size: int) -> dict[str, dict[str, Any]]:
+    """An array's entry, as one for each element."""
+    lists = _listed(entry)
+    return {
+        element: entry | {key: values[index] for key, values in lists.items()}
+        for index, element in enumerate(element_names(name, size))
+    }
 
 
 def checked_tolerance(value: float) -> float:
@@ -138,41 +212,52 @@ def _step(document: dict[str, Any]) -> float | None:
     return float(document["step"]) if "step" in document else None
 
 
-def _needs(document: dict[str, Any], states: Iterable[str], parameters: Iterable[str]) -> Needs:
+def _needs(document: dict[str, Any], card: Card) -> Needs:
     table = document["biology"]
     if not isinstance(table, dict) or "step" in document:
         raise InputError("[biology] must be a table, in a card that has rates and no `step`")
     _check_keys(table, ("attenuation", "shading", "sinking", "below", "exported"), "biology")
+    states = card.layout("states")
+    parameters = card.layout("parameters")
 
     def by_state(key: str) -> dict[str, Any]:
         entries = table.get(key, {})
         if not isinstance(entries, dict):
             raise InputError(f"write biology.{key} by state, as {key} = {{ STATE = ... }}")
-        for state in set(entries) - set(states):
-            raise unknown("state", state, states, f"biology.{key}")
         return entries
 
-    shading, sinking, below = (
-        {state: _text(table[key], state, "") for state in by_state(key)} for key in ("shading", "sinking", "below")
-    )
-    attenuation = _text(table, "attenuation", "")
-    for name in {*filter(None, [attenuation]), *shading.values(), *sinking.values()} - set(parameters):
-        raise unknown("parameter", name, parameters, "biology")
+    def parameter_by_state(key: str) -> dict[str, str]:
+        """An array of parameters is paired with an array of states, element by element."""
+        names = {state: _text(table[key], state, "") for state in by_state(key)}
+        for state, name in names.items():
+            if name not in (parameters if state in states.arrays else card.parameters):
+                raise parameters.unknown(name, "biology")
+        listed = {state: parameters.arrays.get(name, name) for state, name in names.items()}
+        return states.spread(listed, f"biology.{key}")
+
+    shading = parameter_by_state("shading")
+    sinking = parameter_by_state("sinking")
+    below = states.spread({state: _text(table["below"], state, "") for state in by_state("below")}, "biology.below")
     _check_names(set(below.values()), "a forcing in biology.below")
-    if not attenuation and {"light", "optical_depth"} & set(document.get("forcing", {})):
+    attenuation = _text(table, "attenuation", "")
+    if attenuation and attenuation not in card.parameters:
+        raise parameters.unknown(attenuation, "biology")
+    if not attenuation and {"light", "optical_depth"} & set(card.forcing):
         raise InputError("the host dims the light with depth, so [biology] needs `attenuation`, a parameter's name")
+    for state in by_state("exported"):
+        if state not in card.states:  # a loss returns to one element, or it would be multiplied
+            raise states.unknown(state, "biology.exported")
     return Needs(attenuation, shading, sinking, below, _weights(by_state("exported"), states, "biology.exported"))
 
 
-def _weights(declared: Any, states: Iterable[str], where: str) -> dict[str, dict[str, float]]:
+def _weights(declared: Any, states: Layout, where: str) -> dict[str, dict[str, float]]:
     totals = {}
     if not isinstance(declared, dict) or not all(
         isinstance(weights, dict) and weights for weights in declared.values()
     ):
         raise InputError(f"write each entry of [{where}] with its states' weights, as NAME = {{ N = 1, P = 1 }}")
-    for name, weights in declared.items():
-        for state in set(weights) - set(states):
-            raise unknown("state", state, states, f"{where}.{name}")
+    for name, given in declared.items():
+        weights = states.spread(given, f"{where}.{name}")
         totals[name] = {state: finite_number(weight, f"{where}.{name}.{state}") for state, weight in weights.items()}
     return totals
 
@@ -181,11 +266,7 @@ def _section(document: dict[str, Any], section: str) -> dict[str, dict[str, Any]
     entries = document.get(section, {})
     if not isinstance(entries, dict) or not all(isinstance(entry, dict) for entry in entries.values()):
         raise InputError(f"write each entry of [{section}] as NAME = {{ {KEYS[section][0]} = ... }}")
-    if len(entries) > MOST_ENTRIES[section]:
-        raise InputError(f"[{section}] has {len(entries)} entries; the limit is {MOST_ENTRIES[section]}")
     _check_names(entries, f"an entry of [{section}]")
-    for name, entry in entries.items():
-        _check_keys(entry, KEYS[section], f"{section}.{name}")
     return entries
 
 
@@ -246,3 +327,11 @@ def _driver(entry: dict[str, Any], where: str) -> Driver:
         raise unknown("interpolation", interpolation, INTERPOLATIONS, where)
     value = finite_number(entry["value"], f"{where}.value") if "value" in entry else None
     return Driver(value, interpolation, **_labels(entry))
+
+
+READERS: dict[str, Callable[[dict[str, Any], str], Any]] = {
+    "states": _state,
+    "parameters": lambda entry, where: _parameter(entry, "value", where),
+    "forcing": _driver,
+    "observables": lambda entry, _: Variable(**_labels(entry)),
+}
