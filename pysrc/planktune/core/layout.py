@@ -76,7 +76,9 @@ class Layout:
         spread: dict[str, Any] = {}
         for name, value in values.items():
             elements = self.expand(name, where)
-            shares = value if isinstance(value, list) and name in self.arrays else [value] * len(elements)
+            if isinstance(value, list) and name not in self.arrays:
+                raise InputError(f"{where}: {name} is one number, not an array")
+            shares = value if isinstance(value, list) else [value] * len(elements)
             if len(shares) != len(elements):
                 raise InputError(f"{where}: {name} has {len(elements)} elements, but is given {len(shares)} values")
             for element, share in zip(elements, shares, strict=True):

@@ -146,7 +146,7 @@ def _card(document: dict[str, Any]) -> Card:
 
 
 def with_section(card: Card, section: str, entries: Mapping[str, dict[str, Any]]) -> Card:
-    """The card with one section read from entries like those of a model.toml."""
+    """The card with a section that it lacked, read from entries like those of a model.toml."""
     sizes = {}
     for name, entry in entries.items():
         _check_keys(entry, KEYS[section], f"{section}.{name}")
@@ -160,20 +160,19 @@ def with_section(card: Card, section: str, entries: Mapping[str, dict[str, Any]]
     for name, entry in entries.items():
         size = sizes[name]
         for element, scalar in ({name: entry} if size is None else _split(name, entry, size)).items():
-            if element in elements:
-                raise InputError(f"two {section} are both called {element}")
             elements[element] = read(scalar, f"{section}.{element}")
-    arrays = [(within, name) for within, name in card.arrays if within != section]
-    arrays += [(section, name) for name, size in sizes.items() if size is not None]
-    changes: dict[str, Any] = {section: elements, "arrays": tuple(arrays)}
+    arrays = tuple((section, name) for name, size in sizes.items() if size is not None)
+    changes: dict[str, Any] = {section: elements, "arrays": card.arrays + arrays}
     return replace(card, **changes)
 
 
 def _listed(entry: dict[str, Any]) -> dict[str, list[Any]]:
     """The keys of an entry that are given element by element."""
-    lists = {key: entry[key] for key in ("initial", "value", "scale") if isinstance(entry.get(key), list)}
+    lists = {
+        key: entry[key] for key in ("initial", "value", "scale", "unit", "about") if isinstance(entry.get(key), list)
+    }
     ranges = entry.get("range")
-    if isinstance(ranges, list) and ranges and isinstance(ranges[0], list | tuple):
+    if isinstance(ranges, list) and ranges and all(isinstance(pair, list | tuple | None) for pair in ranges):
         lists["range"] = ranges
     return lists
 
@@ -181,7 +180,7 @@ def _listed(entry: dict[str, Any]) -> dict[str, list[Any]]:
 def _size(entry: dict[str, Any], section: str, where: str) -> int | None:
     """The number of elements of an array, and None for a scalar."""
     lengths = {key: len(values) for key, values in _listed(entry).items()}
-    if section == "forcing" or not (lengths or "size" in entry):
+    if section == "forcing" or not ("size" in entry or lengths.keys() & {"initial", "value"}):
         return None
     stated = entry["size"] if "size" in entry else max(lengths.values())
     size = whole_number(stated, f"the size of {where}", 1, MOST_ENTRIES[section])

@@ -233,7 +233,7 @@ def into_floats(t, x, p, f):
         (lambda t, x, p, f: {"N": 0}, "no rate for P"),
         (lambda t, x, p, f: {"N": 0, "P": 0, "Q": 0}, "no state 'Q'"),
         (lambda t, x, p, f: {"N": "x%N", "P": 0}, "for N: .* not one real number"),
-        (lambda t, x, p, f: {"N": x[["N", "P"]], "P": 0}, "for N: .* not one real number"),
+        (lambda t, x, p, f: {"N": x[["N", "P"]], "P": 0}, "N is one number, not an array"),
         (lambda t, x, p, f: {"N": sympy.Symbol("k") * x.N, "P": 0}, "symbol k"),
         (lambda t, x, p, f: [0, 0], "must return a dict"),
         (lambda t, x: {}, r"function of \(t, x, p, f\)"),

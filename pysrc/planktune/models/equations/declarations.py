@@ -1,67 +1,100 @@
 """A card from Python's dicts and lists."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
+from planktune.core import text
 from planktune.core.exceptions import InputError
+from planktune.core.layout import Layout
 from planktune.core.parameter import Parameter
-from planktune.models import card
-from planktune.models.card import KEYS, MOST_ENTRIES, Driver, State, Variable
+from planktune.models import card as cards
+from planktune.models.card import KEYS, Card
 
 Declared = Mapping[str, Any] | Iterable[str]
-Entry = TypeVar("Entry")
 
 
-def states(declared: Declared) -> dict[str, State]:
-    return _section("states", declared, card._state)
-
-
-def parameters(declared: Declared) -> dict[str, Parameter]:
-    found = _section("parameters", declared, lambda entry, where: card._parameter(entry, "value", where))
-    for name, given in _by_name(declared).items():
+def with_inputs(card: Card, states: Declared, parameters: Declared, forcing: Declared) -> Card:
+    """The card with what the equations read."""
+    declared = _by_name("parameters", parameters)
+    declared_states = _by_name("states", states)
+    card = _with_section(card, "parameters", declared)
+    card = _with_section(card, "states", declared_states)
+    card = _with_section(card, "forcing", _by_name("forcing", forcing))
+    for name in declared:
         if name.startswith("initial."):
             raise InputError(f"{name!r} cannot name a parameter: such names are kept for initial states")
-        if isinstance(given, Parameter):
-            found[name] = replace(given, start=found[name].start)
-    return found
+    _check_apart(declared, card.layout("parameters"))
+    _check_apart(declared_states, card.layout("states"))
+    given = card.layout("parameters").spread(declared)
+    with_priors = {name: parameter for name, parameter in given.items() if isinstance(parameter, Parameter)}
+    return replace(card, parameters=card.parameters | with_priors)
 
 
-def forcing(declared: Declared) -> dict[str, Driver]:
-    return _section("forcing", declared, card._driver)
-
-
-def observables(declared: Declared) -> dict[str, Variable]:
-    return _section("observables", declared, lambda entry, _: Variable(**card._labels(entry)))
+def with_observables(card: Card, labels: Declared, results: Mapping[str, Any]) -> Card:
+    """The card with an observable for each of the `results` of `observe`, where a list stands for an array."""
+    labels = _by_name("observables", labels)
+    if missing := [name for name in labels if name not in results]:
+        raise InputError(f"observe gives no value for {text.listing(missing)}")
+    states = card.layout("states")
+    entries = {}
+    for name, result in _by_name("observables", results).items():
+        if name in states:
+            raise InputError(f"observe returns {name}, which is a state, and so observable as it is")
+        size = {"size": len(result)} if isinstance(result, list) else {}
+        entries[name] = size | _entry("observables", name, labels.get(name))
+    card = cards.with_section(card, "observables", entries)
+    _check_apart([*states.entries, *entries], card.layout("variables"))
+    return card
 
 
 def step(length: float | None) -> float | None:
-    return None if length is None else card._step({"step": length})
+    return None if length is None else cards._step({"step": length})
 
 
-def _by_name(declared: Declared) -> Mapping[str, Any]:
-    return (
-        declared
-        if isinstance(declared, Mapping)
-        else dict.fromkeys([declared] if isinstance(declared, str) else declared)
-    )
+def _check_apart(names: Iterable[str], layout: Layout) -> None:
+    """Any text can be a name, unless it reads as an element of an array."""
+    for name in names:
+        array = name.rpartition("(")[0]
+        if array in layout.arrays:
+            raise InputError(f"{name!r} would be taken for an element of the array {array}; rename it")
 
 
-def _section(section: str, declared: Declared, read: Callable[[dict[str, Any], str], Entry]) -> dict[str, Entry]:
-    """Each entry is a number, a pt.Parameter, or a dict with the keys of a card's entry."""
+def _by_name(section: str, declared: Declared) -> dict[str, Any]:
     if not isinstance(declared, Iterable):
         raise InputError(f"{section} must be a dict by name, not {declared!r:.60}")
-    entries, first = _by_name(declared), KEYS[section][0]
-    if len(entries) > MOST_ENTRIES[section]:
-        raise InputError(f"there are {len(entries)} {section}; the limit is {MOST_ENTRIES[section]}")
-    found = {}
-    for name, given in entries.items():
+    if not isinstance(declared, Mapping):
+        declared = dict.fromkeys([declared] if isinstance(declared, str) else declared)
+    for name in declared:
         if not isinstance(name, str) or not name:
             raise InputError(f"{section}: a name must be text, not {name!r}")
-        if isinstance(given, Parameter):
-            given = {first: given.start, "range": given.bounds, "unit": given.unit, "about": given.about}
-        entry = given if isinstance(given, Mapping) else {first: given}
-        entry = {key: value for key, value in entry.items() if value is not None}
-        card._check_keys(entry, KEYS[section], f"{section}.{name}")
-        found[name] = read(entry, f"{section}.{name}")
-    return found
+    return dict(declared)
+
+
+def _with_section(card: Card, section: str, declared: Mapping[str, Any]) -> Card:
+    return cards.with_section(card, section, {name: _entry(section, name, given) for name, given in declared.items()})
+
+
+def _entry(section: str, name: str, given: Any) -> dict[str, Any]:
+    """A card's entry from a number, a pt.Parameter, an array of either, or a dict with such an entry's keys."""
+    first = KEYS[section][0]
+    if isinstance(given, tuple):  # it could be meant as bounds
+        raise InputError(f"{section}.{name} is a tuple; give an array as a list, and bounds in a pt.Parameter")
+    if isinstance(given, Parameter):
+        given = {first: given.start, "range": given.bounds, "unit": given.unit, "about": given.about}
+    elif isinstance(given, list) and any(isinstance(element, Parameter) for element in given):
+        elements = [element if isinstance(element, Parameter) else Parameter(element) for element in given]
+        given = {
+            first: [element.start for element in elements],
+            "range": [element.bounds for element in elements],
+            "unit": [element.unit for element in elements],
+            "about": [element.about for element in elements],
+        }
+    elif not isinstance(given, Mapping):
+        given = {first: given}
+    return {key: _plain(value) for key, value in given.items() if value is not None}
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's arrays as the lists that a card would hold."""
+    return value.tolist() if hasattr(value, "tolist") else value

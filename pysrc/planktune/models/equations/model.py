@@ -1,6 +1,5 @@
 """`pt.EquationModel`."""
 
-from dataclasses import replace
 from typing import Any, NoReturn
 
 from planktune.core import text
@@ -23,6 +22,7 @@ class EquationModel(CompiledModel):
     parameters. Each is called once, here, with stand-ins for numbers: use NumPy's functions, and np.where for `if`.
 
     `states` and `parameters` map names to a number, a pt.Parameter, or a dict with the keys of a card's entry.
+    A list or NumPy array declares an array: `x.P` is then one, and its rate is an array, or one value for all.
     `forcing` is a list of names, or such a dict. `observables` may give units for what `observe` returns.
     With `step`, the model moves in steps of that length, and `rates` returns the next states.
     `tolerance` and `max_steps` are those of pt.load_model.
@@ -46,32 +46,27 @@ class EquationModel(CompiledModel):
     ) -> None:
         card = Card(
             name or getattr(rates, "__name__", "equations"),
-            declarations.parameters(parameters),
-            declarations.states(states),
-            declarations.forcing(forcing),
+            {},
             time_unit=time_unit,
             tolerance=checked_tolerance(tolerance),
             step=declarations.step(step),
         )
+        card = declarations.with_inputs(card, states, parameters, forcing)
         if not card.states:
             raise InputError("the model has no states; for a plain formula, use pt.FunctionModel")
-        traced = Trace("rates", rates, card)
-        programs = {"step" if card.step else "rates": traced.program("state", card.states)}
-        if missing := [state for state in card.states if state not in traced.results]:
+        layout = card.layout("states")
+        program = Trace("rates", rates, card).program(layout)
+        programs = {"step" if card.step else "rates": program}
+        if missing := [state for position, state in enumerate(card.states) if position not in program.results]:
             what = "next value" if card.step else "rate"
             raise InputError(f"rates gives no {what} for {text.listing(missing)}; even a constant state needs one")
 
-        labelled = declarations.observables(observables)
         traced = Trace("observe", observe or (lambda t, x, p, f: {}), card)
-        for observable in traced.results.keys() & card.states:
-            raise InputError(f"observe returns {observable}, which is a state, and so observable as it is")
-        if missing := [observable for observable in labelled if observable not in traced.results]:
-            raise InputError(f"observe gives no value for {text.listing(missing)}")
+        card = declarations.with_observables(card, observables, traced.results)
         if traced.results:
-            card = replace(card, observables=declarations.observables(traced.results.keys()) | labelled)
-            programs["observe"] = traced.program("observable", card.observables)
+            programs["observe"] = traced.program(card.layout("observables"))
         if initialise is not None:
-            programs["initialise"] = Trace("initialise", initialise, card, ("p",)).program("state", card.states)
+            programs["initialise"] = Trace("initialise", initialise, card, ("p",)).program(layout)
         self.__setstate__((card, programs, whole_number(max_steps, "max_steps", 1, 10**9)))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -2,13 +2,14 @@
 
 import inspect
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from planktune.core.exceptions import InputError, unknown
+from planktune.core.exceptions import InputError
+from planktune.core.layout import Layout
 from planktune.models.card import Card
 from planktune.models.equations.program import INPUTS, Node, Program
 from planktune.models.equations.values import Tape, Value, Values
@@ -17,25 +18,27 @@ Equations = Callable[..., Mapping[str, Any]]
 
 
 class Named:
-    """States, parameters or forcing: x.P or x["P"], and an array from x[["P1", "P2"]]. It unpacks in order."""
+    """States, parameters or forcing: x.P or x["P"], and one array from x[["P", "Z"]]. It unpacks in order."""
 
-    def __init__(self, kind: str, values: dict[str, Value]) -> None:
-        self.__kind, self.__values = kind, values
+    def __init__(self, layout: Layout, elements: list[Value]) -> None:
+        self.__layout = layout
+        self.__elements = elements
 
     def __getitem__(self, name: Any) -> Any:
         if isinstance(name, list | tuple):
-            return np.array([self[each] for each in name], dtype=object).view(Values)
-        if name not in self.__values:
-            raise unknown(self.__kind, name, self.__values)
-        return self.__values[name]
+            chosen = [self.__elements[position] for position in self.__layout.positions(name)]
+            return np.array(chosen, dtype=object).view(Values)
+        if name in self.__layout.arrays:
+            return self[[name]]
+        return self.__elements[self.__layout.position(name)]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
         return self[name]
 
-    def __iter__(self) -> Iterator[Value]:
-        return iter(self.__values.values())
+    def __iter__(self) -> Iterator[Any]:
+        return (self[name] for name in self.__layout.entries)
 
 
 class Trace:
@@ -45,9 +48,9 @@ class Trace:
         self.role, self.tape = role, Tape()
         arguments = {
             "t": self.tape.add(Node("t")),
-            "x": self._named("x", "state", card.states),
-            "p": self._named("p", "parameter", card.parameters),
-            "f": self._named("f", "forcing", card.forcing),
+            "x": self._named("x", card.layout("states")),
+            "p": self._named("p", card.layout("parameters")),
+            "f": self._named("f", card.layout("forcing")),
         }
         try:
             inspect.signature(function).bind(*inputs)
@@ -59,23 +62,25 @@ class Trace:
             raise InputError(f"{_place(error) or role}: {error}") from error
         if not isinstance(returned, Mapping):
             raise InputError(f"{role} must return a dict by name, not {returned!r:.60}")
-        self.results: dict[str, int] = {}
+        self.results: dict[str, int | list[int]] = {}  # a node, or one for each element of an array
         for name, result in returned.items():
             try:
-                self.results[name] = self.tape.lift(result).index
+                self.results[name] = self._nodes(result)
             except InputError as error:
                 raise InputError(f"{role}, for {name}: {error}") from None
 
-    def _named(self, operation: str, kind: str, names: Iterable[str]) -> Named:
-        return Named(kind, {name: self.tape.add(Node(operation, detail=str(i))) for i, name in enumerate(names)})
+    def _nodes(self, result: Any) -> int | list[int]:
+        if isinstance(result, list | tuple) or (isinstance(result, np.ndarray) and result.ndim):
+            return [self.tape.lift(element).index for element in result]
+        return self.tape.lift(result).index
 
-    def program(self, kind: str, names: Iterable[str]) -> Program:
-        """With the results at their positions among `names`."""
-        positions = {name: position for position, name in enumerate(names)}
-        for name in self.results:
-            if name not in positions:
-                raise unknown(kind, name, positions, f"what {self.role} returns")
-        return Program(list(self.tape.nodes), {positions[name]: node for name, node in self.results.items()})
+    def _named(self, operation: str, layout: Layout) -> Named:
+        return Named(layout, [self.tape.add(Node(operation, detail=str(i))) for i in range(len(layout))])
+
+    def program(self, layout: Layout) -> Program:
+        """With the results at their positions in `layout`. One value stands for all the elements of an array."""
+        results = layout.spread(self.results, f"what {self.role} returns")
+        return Program(list(self.tape.nodes), {layout.position(name): node for name, node in results.items()})
 
 
 def _place(error: Exception) -> str:
