@@ -40,8 +40,7 @@ def outcome(target, number):
         faulthandler.dump_traceback_later(60, exit=True)  # for a wait, or a loop that takes no signal
         signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
         try:
-            with contextlib.redirect_stdout(sys.stderr):  # f90nml prints when it fails
-                TARGETS[target](random.Random(f"{target} {number}"))
+            TARGETS[target](random.Random(f"{target} {number}"))
         except pt.PlanktuneError as error:
             if len(str(error).split()) < 4 or len(str(error)) > LONGEST_MESSAGE:
                 raise AssertionError(f"no readable cause in {error!s:.200}") from error

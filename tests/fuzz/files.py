@@ -13,6 +13,7 @@ from scipy.io import savemat
 import planktune as pt
 from fuzz import mutations, tables
 from planktune.models.card import read_card
+from planktune.models.external.model import Request
 from planktune.study.file import read_study
 
 CARDS = sorted(Path(__file__).parents[2].glob("fortran/models/*/model.toml"))
@@ -133,7 +134,8 @@ def program_output(random):
     Path("in.tpl").write_text("{{mu}}")
     options = {"files": "written", "depth": "depth", **tables.ORIGIN}
     model = pt.ExternalModel(["mv", "written", name], {"mu": 1.0}, "in.tpl", {name: ["N"]}, **options)
-    assert model.run_once(np.ones(1), np.zeros(2, int), np.array([0, 0.5]), np.array([5.0, 7])).shape == (2,)
+    request = Request(np.zeros(2, int), np.array([0.5, 0]), np.array([np.nan, 1]), np.array([5.0, 7]))
+    assert model.run_once(np.ones(1), request).shape == (2,)
 
 
 TARGETS = {each.__name__: each for each in (card, study, petsc, matlab, program_input, program_output)}

@@ -46,7 +46,7 @@ CASES = {
     "empty.csv": (pt.read_forcing, "time,variable,value\n", "no rows"),
     "long.csv": (pt.read_forcing, "time,variable,value\n" + "".join(f"{i},v{i},1\n" for i in range(11_000)), "cells"),
     "repeats.nml": (as_input, "&a mu = 1, k = 2000000000*1 /", "1,000,000 values"),
-    "index.nml": (as_input, "&a mu = 1, k(1,1) = 1, k(9000,9000) = 1 /", "1,000,000 values"),
+    "quote.nml": (as_input, "&a mu = 1, k = '" + "x(1) " * 100_000, "line 1"),
     "open.txt.tpl": (as_input, "{{mu:" + " " * 100_000, "no number"),
 }
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
+from planktune.data import cf
 from planktune.data.columns import MAPPING, Column, Table, label
 from planktune.data.names import DATE
 from planktune.data.numbers import numbers
@@ -95,6 +96,8 @@ class Clock:
             raise InputError(
                 f"{table.where(0)}: {label(column.cells[0])!r} is a date; say when time 0 is, as origin='2021-06-01'"
             )
+        if cf.has_calendar(column.cells[0]):
+            return cf.elapsed(column.cells, self.origin, self.unit)
         try:
             origin = pd.to_datetime(str(self.origin), format="ISO8601")
         except ValueError:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,9 @@ import numpy as np
 
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.files import read_limited
-from planktune.data.columns import MOST_CELLS, Table, named_columns
+from planktune.data.columns import Table, named_columns
 from planktune.data.grid import MOST_TITLE_LINES, below_header, find_header, no_header, read_text
-from planktune.data.names import role_of
-from planktune.data.netcdf import NETCDF, open_netcdf
+from planktune.data.netcdf import NETCDF, from_dataset, open_netcdf
 
 MOST_BYTES = 2**30
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -29,9 +27,9 @@ def read_table(source: Any, what: str, hints: str = "", sheet: str | None = None
     if isinstance(source, str | os.PathLike):
         return _from_file(Path(source).expanduser(), hints, sheet)
     if hasattr(source, "data_vars"):
-        return _from_dataset(source, what)
+        return from_dataset(source, what, hints)
     if hasattr(source, "reset_index") and hasattr(source, "columns"):
-        return _from_frame(source, what, {})
+        return _from_frame(source, what)
     if isinstance(source, Mapping):
         return _from_dict(source, what)
     raise InputError(f"{what} must be a path, a DataFrame, a Dataset or a dict of columns, not {source!r:.60}")
@@ -59,7 +57,7 @@ def _from_file(path: Path, hints: str, sheet: str | None) -> Table:
         raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}")
     if path.suffix.lower() in NETCDF:
         with open_netcdf(path, str(path)) as dataset:
-            return _from_dataset(dataset, str(path))
+            return from_dataset(dataset, str(path), hints)
     content = read_limited(path, MOST_BYTES)
     from charset_normalizer import from_bytes
 
@@ -96,49 +94,14 @@ def _from_workbook(path: Path, hints: str, sheet: str | None) -> Table:
     return below_header(table, header, enumerate(sheets[name][header.end :], header.end + 1))
 
 
-def _from_dataset(dataset: Any, name: str) -> Table:
-    bounds = {key: (array.encoding | array.attrs).get("bounds") for key, array in dataset.coords.items()}
-    kept = [key for key, array in dataset.data_vars.items() if array.ndim and key not in bounds.values()]
-    unused = [str(key) for key in dataset.data_vars if key not in kept]
-    time = next((key for key, own in bounds.items() if role_of(str(key)) == "time" and own in dataset.variables), None)
-    edges = {}
-    if time is not None:
-        given = dataset.variables[bounds[time]]
-        across = set(given.dims) - set(dataset[time].dims)
-        edges = {"time": f"{bounds[time]}_start", "until": f"{bounds[time]}_end"}
-        dataset = dataset.assign_coords({edges["time"]: given.min(across), edges["until"]: given.max(across)})
-        unused = [key for key in unused if key != bounds[time]]
-    dataset = dataset[kept]
-    if not dataset.sizes or np.prod([len(dataset), *dataset.sizes.values()], dtype=float) > MOST_CELLS:
-        raise InputError(f"{name} must have from 1 to {MOST_CELLS:,} cells; select a part of it with xarray")
-    units = {key: str(array.attrs.get("units", "")) for key, array in dataset.variables.items()}
-    table = _from_frame(dataset.to_dataframe().reset_index(), name, units)
-    dimensions = {key for key, size in dataset.sizes.items() if size > 1}
-    for key in {*dataset.variables, *dataset.dims}:
-        column = table.columns[table.require(key)]
-        if key not in dataset.variables and role_of(str(key)) in ("time", "depth") and key in dimensions:
-            raise InputError(f"{name}: the dimension {key} has no coordinate; give it one")
-        if key in dataset.data_vars:
-            column.repeats = not dimensions <= set(dataset[key].dims)
-            methods = str(dataset[key].attrs.get("cell_methods", ""))
-            column.method = "".join(re.findall(rf"\b{re.escape(str(time))}: (?:\w+: )*(\w+)", methods)[:1])
-        else:
-            column.spare = not role_of(str(key)) and key not in dimensions
-    table.bounds = {role: table.require(edge) for role, edge in edges.items() if edge in dataset.variables}
-    for edge in table.bounds.values():
-        table.columns[edge].unit = table.columns[table.require(str(time))].unit
-    table.notes += [f"Left out of {name}, as constants or bounds: {', '.join(unused)}."] * bool(unused)
-    return table
-
-
-def _from_frame(frame: Any, name: str, units: Mapping[str, str]) -> Table:
+def _from_frame(frame: Any, name: str) -> Table:
     notes = list(frame.attrs.get("notes", []))
     named = [level for level in frame.index.names if level is not None and level not in frame.columns]
     if not named and frame.index.dtype.kind in "mM":
         frame, named = frame.rename_axis("time"), ["time"]
     frame = (frame.reset_index(named) if named else frame).dropna(how="all")
     columns = (
-        (" ".join(map(str, key)) if isinstance(key, tuple) else key, cells.to_numpy(), units.get(key, ""))
+        (" ".join(map(str, key)) if isinstance(key, tuple) else key, cells.to_numpy(), "")
         for key, cells in frame.items()
     )
     return Table(name, named_columns(name, columns), frame.index, notes=notes)

@@ -95,6 +95,11 @@ class Conditions:
         names += [event.experiment for event in self.events if event.experiment is not None]
         return list(dict.fromkeys(name for name in names if name != ONLY_EXPERIMENT)) or [ONLY_EXPERIMENT]
 
+    def without_own_values(self, names: Sequence[str]) -> list[str]:
+        """Those of the experiments that no value is given for by name."""
+        named = {name for value in self.values.values() if isinstance(value, Mapping) for name in value}
+        return [name for name in names if name not in named]
+
     def plan(
         self,
         names: Sequence[str],

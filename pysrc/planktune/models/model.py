@@ -31,6 +31,7 @@ class Model(ABC):
     card: Card
     origin: Any = None  # of a model that comes from a card: its path, or its built-in name
     depths: Floats | None = None  # the centres of its levels, if it has any
+    own_experiments: Sequence[str] = ()  # of a model that is set up for certain ones only
 
     @abstractmethod
     def prepare(self, plan: Plan) -> Prepared:
@@ -39,6 +40,10 @@ class Model(ABC):
     def card_for(self, times: Floats) -> Card:
         """The card; a model that learns its variables by running gets to do so."""
         return self.card
+
+    def check_alike(self, experiments: Sequence[str]) -> None:
+        """No parameter tells these experiments apart. A model that cannot do so either may refuse them."""
+        return
 
     def approximation(self, data: Any) -> Any:
         """Of a model that only approximates another: its error at these observations (problem/approximate.py)."""
@@ -66,7 +71,10 @@ class Model(ABC):
         clock = Clock(self.card.time_unit, origin)
         times = wanted_times(times, clock)
         conditions = Conditions(self.card_for(times), clock, forcing, events, parameters, start)
-        return simulate(self, conditions, conditions.named_experiments(), times, variables, depths)
+        if self.own_experiments:
+            conditions.check_experiments(self.own_experiments)
+        experiments = self.own_experiments or conditions.named_experiments()
+        return simulate(self, conditions, experiments, times, variables, depths)
 
     def advance(
         self,

@@ -89,13 +89,14 @@ class WholeRuns(Differenced):
     """Runs each experiment by itself, and differences with steps that suit the noise in the outputs."""
 
     replays_steps = False
+    takes_means = False  # over intervals of time
     least_noise = LEAST_NOISE  # for errors too rare to be measured
 
     def __init__(self, card: Card, plan: Plan, precision: float | None, depths: bool = False) -> None:
-        if plan.until is not None or any(each.events or each.varying for each in plan.experiments):
-            raise InputError(
-                f"{card.name} is run whole, so it has no events, intervals or parameters that vary in time"
-            )
+        has_means = plan.until is not None and not self.takes_means
+        if has_means or any(each.events or each.varying for each in plan.experiments):
+            lacking = "events" if self.takes_means else "events, intervals"
+            raise InputError(f"{card.name} is run whole, so it has no {lacking} or parameters that vary in time")
         if plan.place is not None and not depths:
             raise InputError(f"{card.name} has no depths")
         self.card, self.plan, self.precision = card, plan, precision

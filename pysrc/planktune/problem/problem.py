@@ -149,6 +149,8 @@ class Problem:
         plan.variable[len(like) - len(sized) :] = SIZE
         plan.place = None if data.depth is None else data.depth[like]
         plan.bounds = {name: link.bounds for name, link in free.links.items()}
+        if all(link.variation.by is None for link in free.links.values()):
+            self.model.check_alike(self.conditions.without_own_values(data.experiments))
         self.plan = plan
         self._map: InputMap | VaryingMap
         if free.shared:

@@ -133,7 +133,7 @@ def files(tmp_path_factory):
 def test_values_reach_their_places_exactly(files, value):
     namelist, tree = files("p.nml"), files("p.yaml")
     places = {"a": "bio/MU", "b": "bio/w(1)", "c": "m(1, 2)", "d": "z%k", "e": "phy/mu", "f": "phy/w(1)"}
-    assert assign([namelist, tree], places) == {"a": 0.5, "b": 2.0, "c": 2.5, "d": 4.0, "e": 0.5, "f": 1.0}
+    assert assign([namelist, tree], places) == {"a": [0.5], "b": [2], "c": [2.5], "d": [4], "e": [0.5], "f": [1]}
     values = dict.fromkeys(places, value)
     groups = f90nml.reads(namelist.text(values))
     bio = groups["bio"]
@@ -185,7 +185,7 @@ def test_netcdf_as_gotm_lays_it_out(tmp_path, engine):
     assert prepared.run(prepared.defaults).values[0] == pytest.approx([5, 27, 45])
     surface = copier(tmp_path, "o.nc", {"P": "npzd_phy"}, select={"z": -1}, origin="2000-01-02")
     assert surface.simulate([0, 2]).P.values.tolist() == [5, 25]
-    with pytest.raises(pt.ModelFailure, match="give the model the `origin`"):
+    with pytest.raises(pt.ModelFailure, match="give the `origin`"):
         copier(tmp_path, "o.nc", {"P": "npzd_phy"}, select={"z": 0}).simulate([1])
 
 

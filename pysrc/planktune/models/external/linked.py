@@ -27,7 +27,8 @@ class LinkedModel(Model):
     program also answers `next_weights`; its gradient is checked against differences before it is used.
 
     Each copy of the program works in a folder of its own, with copies of `files`. With `fresh`, it is started anew
-    for each run; by default that happens if trial runs show that one run affects the next.
+    for each run; by default that happens if trial runs show that one run affects the next. Experiments that no
+    parameter tells apart are refused, unless `same_run` says that they are replicates.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class LinkedModel(Model):
         files: Where | Iterable[Where] = (),
         adjoint: bool = False,
         fresh: bool | None = None,
+        same_run: bool = False,
         time_limit: float = 600.0,
         precision: float | None = None,
         time_unit: str = "day",
@@ -49,6 +51,7 @@ class LinkedModel(Model):
         self.card = Card(Path(command[0]).name, opaque.declared(parameters), {}, {}, observables, time_unit)
         self.times, self.precision = opaque.increasing(times), opaque.checked_precision(precision)
         self.adjoint, self.fresh = adjoint, fresh
+        self.same_run = same_run
         limit, size = process.checked_limit(time_limit), len(observables) * len(self.times)
         self.program = Program(shlex.join(command), command, process.existing(files), limit, size, len(self.times))
 
@@ -72,6 +75,10 @@ class LinkedModel(Model):
                 alone = Pool(self.program).run(usual[None])[0][0]
                 return not all(np.array_equal(alone, later, equal_nan=True) for later in answers[1:, 1:])
         return True
+
+    def check_alike(self, experiments: Sequence[str]) -> None:
+        if not self.same_run:
+            process.refuse_same_run(experiments, "values of their own")
 
     def prepare(self, plan: Plan) -> Prepared:
         return (_Adjoint if self.adjoint else _Runs)(self, plan)

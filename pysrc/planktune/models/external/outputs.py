@@ -2,50 +2,26 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.files import read_limited
+from planktune.data import cf
+from planktune.data.names import split_unit, tidy
 from planktune.data.netcdf import NETCDF, open_netcdf
 from planktune.data.table import MOST_BYTES
-from planktune.models.opaque import Sampler
+from planktune.models.external.series import Series
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 SEPARATOR = re.compile(r"\s*[,;]\s*|\s+")
-
-
-class NoDepth(InputError):
-    """No run could give what is asked for, so this is no failure of one run."""
-
-
-class Series(NamedTuple):
-    times: Floats
-    values: Floats  # (time,) or (time, level)
-    depths: Floats | None = None  # like the values; positive downward
-
-    def at(self, times: Floats, depths: Floats | None) -> Floats:
-        """Linear in time and depth; beyond the centres of the top and bottom layers, their values hold."""
-        if not len(self.times) or not np.isfinite(self.times).all() or not (self.times[1:] > self.times[:-1]).all():
-            raise ValueError("its times are missing, or do not increase")
-        sampler = Sampler(self.times, times)
-        if self.depths is None:
-            return sampler(self.values)
-        if depths is None or np.isnan(depths).any():
-            raise NoDepth(
-                "it has levels, so each output needs a depth. Observations take a column `depth`; for the outputs of "
-                "pt.sensitivity, pt.project and pt.profile, give the model a level with `select`"
-            )
-        found = []
-        for depth, levels, values in zip(depths, sampler(self.depths.T).T, sampler(self.values.T).T, strict=True):
-            order = np.argsort(levels)
-            if len(levels) > 1 and depth > 2 * float(levels[order[-1]]) - float(levels[order[-2]]):
-                raise ValueError(f"its deepest level is at {levels.max():g}, but {depth:g} is wanted")
-            found.append(np.interp(depth, levels[order], values[order]))
-        return np.array(found)
+STAMPS = ("start", "middle", "end")
 
 
 @dataclass
@@ -59,6 +35,11 @@ class Layout:
     select: Mapping[str, int]
     origin: Any
     time_unit: str
+    stamps: str | None
+
+    def __post_init__(self) -> None:
+        if self.stamps not in (None, *STAMPS):
+            raise unknown("place for the time of a mean called", self.stamps, STAMPS, "stamps")
 
     def read(self, path: Path, names: Sequence[str]) -> list[Series]:
         return (self._netcdf if path.suffix.lower() in NETCDF else self._text)(path, names)
@@ -81,57 +62,65 @@ class Layout:
             header.index(name) if name in header else folded.index(name.casefold()) for name in (self.time, *names)
         ]
         times, *columns = (np.array([_number(row[place]) for row in rows]) for place in places)
+        title, unit = split_unit(tidy(self.time))
+        if title != tidy(self.time):
+            times = times * cf.time_scale(unit, self.time_unit)
         return [Series(times, column) for column in columns]
 
     def _netcdf(self, path: Path, names: Sequence[str]) -> list[Series]:
-        import xarray as xr
-
-        with open_netcdf(path, "it", decode_times=False) as data:
+        with open_netcdf(path, "it") as data:
             for name in self.time, *names, *filter(None, [self.depth]):
                 if name not in data.variables:
                     raise unknown("variable", name, map(str, data.variables))
             clock = data[self.time]
-            times, along = self._times(clock), clock.dims[0]
+            times = cf.times(cf.masked(clock).to_numpy(), clock, self.origin, self.time_unit)
+            series = [self._series(data, name, times) for name in names]
+            if any(variable.method == "mean" for variable in series):
+                starts, ends = self._intervals(data, times)
+                return [replace(s, times=ends, starts=starts) if s.method == "mean" else s for s in series]
+            return series
 
-            def plain(name: str) -> Any:
-                array = xr.DataArray(data[name].variable).isel(dict(self.select), missing_dims="ignore")
-                return array.squeeze(
-                    [dimension for dimension, size in array.sizes.items() if size == 1 and dimension != along]
-                )
+    def _series(self, data: "xr.Dataset", name: str, times: Floats) -> Series:
+        along = data[self.time].dims[0]
+        values = self._selected(cf.masked(data[name]), along).transpose(along, ...)
+        series = Series(times, values.to_numpy().astype(float), method=cf.time_method(data[name], data[self.time]))
+        if values.ndim == 1:
+            return series
+        if values.ndim == 2 and self.depth is not None:
+            # Turbulence is on the interfaces `zi`, where `depth` names the centres `z`.
+            level = values.dims[1]
+            has_own = level not in data[self.depth].dims and level in data.variables and cf.is_vertical(data[level])
+            depths = self._selected(cf.depths(data, level if has_own else self.depth, self.time), along)
+            if level in depths.dims and set(depths.dims) <= set(values.dims):
+                return replace(series, depths=depths.set_dims(values.sizes).to_numpy())
+        raise InputError(
+            f"{name} has the dimensions {values.dims}; pick an index as in select={{{values.dims[-1]!r}: 0}}, or name "
+            "the variable with its depths as `depth`"
+        )
 
-            found = []
-            for name in names:
-                values = plain(name).transpose(along, ...)
-                if values.ndim == 1:
-                    found.append(Series(times, values.to_numpy().astype(float)))
-                    continue
-                if values.ndim > 2 or self.depth is None or not set(plain(self.depth).dims) <= set(values.dims):
-                    raise InputError(f"{name} has the dimensions {values.dims}; use `select`, or name its `depth`")
-                depths = plain(self.depth).broadcast_like(values).transpose(*values.dims).to_numpy().astype(float)
-                usual = "up" if (depths < 0).sum() > (depths > 0).sum() else "down"
-                upward = str(data[self.depth].attrs.get("positive", usual)).lower() == "up"
-                found.append(Series(times, values.to_numpy().astype(float), -depths if upward else depths))
-            return found
+    def _selected(self, variable: "xr.Variable", along: Any) -> "xr.Variable":
+        variable = variable.isel(dict(self.select), missing_dims="ignore")
+        return variable.squeeze([name for name, size in variable.sizes.items() if size == 1 and name != along])
 
-    def _times(self, clock: Any) -> Floats:
-        import pandas as pd
-
-        unit, since, reference = str(clock.attrs.get("units", "")).partition(" since ")
-        try:
-            scale = pd.Timedelta(f"1 {unit.lower()}") / pd.Timedelta(f"1 {self.time_unit}")
-        except ValueError:
-            if since:
-                raise
-            scale = 1.0
-        times = clock.to_numpy().astype(float) * (scale if unit else 1.0)
-        if not since:
-            return times
-        if self.origin is None:
-            raise InputError(f"its times count from {reference}, so give the model the `origin`: the date of time 0")
-        shift = pd.to_datetime(reference, utc=True) - pd.to_datetime(self.origin, utc=True)
-        if shift and clock.attrs.get("calendar", "standard") not in ("standard", "gregorian", "proleptic_gregorian"):
-            raise InputError(f"with the calendar {clock.attrs['calendar']}, the `origin` must be {reference}")
-        return times + shift / pd.Timedelta(f"1 {self.time_unit}")
+    def _intervals(self, data: "xr.Dataset", times: Floats) -> tuple[Floats, Floats]:
+        """The starts and ends of the intervals that means are over."""
+        clock = data[self.time]
+        if bounds := cf.time_bounds(data, self.time):
+            starts, ends = (cf.times(edge.to_numpy(), clock, self.origin, self.time_unit) for edge in bounds)
+            return starts, ends
+        if len(times) < 2:
+            raise InputError("it holds a single mean, but no bounds of time; have the program write those")
+        first, second = clock.to_numpy()[:2]
+        if self.stamps is None and first == 0:  # as GOTM, whose first record holds the initial values
+            return np.append(times[0], times[:-1]), times
+        if self.stamps is None and not np.isclose(second, 2 * first):
+            raise InputError(
+                "it holds means over time, but no bounds; say where its times stand in their intervals, as "
+                "stamps='end', 'middle' or 'start'"
+            )
+        padded = np.concatenate([[2 * times[0] - times[1]], times, [2 * times[-1] - times[-2]]])
+        edges = {"start": padded[1:], "middle": (padded[:-1] + padded[1:]) / 2, "end": padded[:-1]}
+        return edges[self.stamps or "end"][:-1], edges[self.stamps or "end"][1:]
 
 
 def _number(text: str) -> float:

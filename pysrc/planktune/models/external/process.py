@@ -17,20 +17,31 @@ Where = str | os.PathLike[str]
 PATIENCE = 0.2  # seconds between looks at the clock, and at whether the work is still wanted
 
 
+def listed(paths: Where | Iterable[Where]) -> list[Where]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
 def existing(paths: Where | Iterable[Where]) -> list[Path]:
-    """Absolute paths of files or folders, which can stand side by side in one folder."""
-    found = [Path(os.path.abspath(path)) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    for index, path in enumerate(found):
-        if not path.exists():
-            raise InputError(f"there is no file {path}")
-        if any(path.name == other.name for other in found[:index]):
-            raise InputError(f"two of the files are called {path.name}")
-    return found
+    """Absolute paths of files or folders, which can stand side by side in one folder. "." stands for its contents."""
+    by_name: dict[str, Path] = {}
+    for given in map(Path, listed(paths)):
+        for path in contents(given) if given == Path() else [Path(os.path.abspath(given))]:
+            if not path.exists():
+                raise InputError(f"there is no file {path}")
+            if by_name.setdefault(path.name, path) != path:
+                raise InputError(f"two of the files are called {path.name}")
+    return list(by_name.values())
+
+
+def contents(folder: Path) -> list[Path]:
+    """What is in a folder, but for hidden folders such as .git, and links that lead nowhere."""
+    entries = sorted(Path(os.path.abspath(folder)).iterdir())
+    return [path for path in entries if path.is_file() or (path.is_dir() and not path.name.startswith("."))]
 
 
 def checked_command(command: Where | Sequence[Where]) -> list[str]:
     """The program, by its absolute path, and its arguments."""
-    words = [str(word) for word in ([command] if isinstance(command, str | os.PathLike) else command)]
+    words = [str(word) for word in listed(command)]
     program = words and (shutil.which(words[0]) or shutil.which(os.path.abspath(words[0])))
     if not program:
         raise InputError(
@@ -38,6 +49,15 @@ def checked_command(command: Where | Sequence[Where]) -> list[str]:
             "its arguments as a list, such as ['./model', 'setup.nml']"
         )
     return [os.path.abspath(program), *words[1:]]
+
+
+def refuse_same_run(experiments: Sequence[str], remedy: str) -> None:
+    """A program is not told which experiment it runs for."""
+    if len(experiments) > 1:
+        raise InputError(
+            f"{experiments[0]} and {experiments[1]} would be compared with the very same run. Give them {remedy} in "
+            "`parameters`; or, if they are replicates, give the model same_run=True"
+        )
 
 
 def checked_limit(seconds: float) -> float:

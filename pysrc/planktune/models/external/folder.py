@@ -1,0 +1,49 @@
+"""What a program finds in its folder when it starts."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from planktune.core.exceptions import InputError, ModelFailure
+from planktune.models.external import process
+from planktune.models.external.editing import InputFile
+from planktune.models.external.inputs import read_input
+from planktune.models.external.process import Where
+
+
+@dataclass
+class Setup:
+    """The files that are copied for each run, those that take the parameters, and those that the run writes."""
+
+    files: list[Path]
+    inputs: list[InputFile]
+    outputs: list[Path]
+
+    @classmethod
+    def read(
+        cls, folder: Where | None, files: Iterable[Path], inputs: Sequence[Where], outputs: Iterable[Path]
+    ) -> "Setup":
+        """The contents of `folder`, with `files` beside them. An input is looked for in the folder first."""
+        if folder is not None:
+            if not Path(folder).is_dir():
+                raise InputError(f"the setup {folder} is not a folder")
+            files = [*process.contents(Path(folder)), *files]
+            inputs = [Path(folder, path) if Path(folder, path).exists() else path for path in inputs]
+        outputs = list(outputs)
+        copied = [path for path in process.existing(files) if Path(path.name) not in outputs]
+        return cls(copied, [read_input(path) for path in process.existing(inputs)], outputs)
+
+    def write(self, folder: Path, values: Mapping[str, float]) -> None:
+        """Fill the folder of a run."""
+        process.copy_into(folder, self.files)
+        for output in self.outputs:
+            (folder / output).parent.mkdir(parents=True, exist_ok=True)
+            (folder / output).unlink(missing_ok=True)  # an old output must not pass for this run's
+        for file in self.inputs:
+            homes = [file.path.parent.relative_to(top.parent) for top in self.files if top in file.path.parents]
+            target = folder.joinpath(*homes[:1], file.name)
+            target.unlink(missing_ok=True)
+            try:
+                target.write_bytes(file.text(values).encode(errors="surrogateescape"))
+            except OverflowError as error:
+                raise ModelFailure(str(error)) from None
