@@ -125,14 +125,15 @@ def test_means_without_bounds_stand_for_their_intervals(write, stamps, times):
     assert_allclose(outputs(model, [0, 2, 0], until=[2, 6, 6]), [1, 4, 3])
 
 
-def test_means_that_may_stand_anywhere_are_refused(write):
+@pytest.mark.parametrize("times", [[1.0, 3, 5], [0.0, 2, 4]])
+def test_means_that_may_stand_anywhere_are_refused(write, times):
     with pytest.raises(pt.ModelFailure, match="stamps='end', 'middle' or 'start'"):
-        outputs(program(write({"P": ("time", [1.0, 3, 5], MEAN)}, [1.0, 3, 5])), [2])
+        outputs(program(write({"P": ("time", [1.0, 3, 5], MEAN)}, times)), [2])
 
 
 @pytest.mark.parametrize("attrs", [GOTM, {}])
 def test_gotm_writes_the_initial_value_and_then_means(write, attrs):
-    path = write({"P": ("time", [0.0, 1, 3], MEAN)}, [0.0, 48, 96], attrs, units="hours since 2000-01-01")
+    path = write({"P": ("time", [0.0, 1, 3], MEAN)}, [0.0, 172800, 345600], attrs, units="seconds since 2000-01-01")
     assert_allclose(outputs(program(path, origin="2000-01-01"), [0, 0.5, 2, 2], [0, 0.5, 2, 4]), [0, 0.5, 2, 3])
     if attrs:
         assert_allclose(pt.read_observations(path, origin="2000-01-01")[["time", "until"]], [[0, 0], [0, 2], [2, 4]])

@@ -111,7 +111,8 @@ class Layout:
         if len(times) < 2:
             raise InputError("it holds a single mean, but no bounds of time; have the program write those")
         first, second = clock.to_numpy()[:2]
-        if self.stamps is None and first == 0:  # as GOTM, whose first record holds the initial values
+        is_like_gotm = first == 0 and cf.attribute(clock, "units").startswith("seconds since")
+        if self.stamps is None and is_like_gotm:  # whose first record holds the initial values
             return np.append(times[0], times[:-1]), times
         if self.stamps is None and not np.isclose(second, 2 * first):
             raise InputError(
