@@ -24,6 +24,24 @@ from planktune.data.units import conversion
         ("10^6 cells/ml", "cells/L", 1e9),
         ("10³ cells/ml", "per ml", 1e3),
         ("µE/m**2/s", "mol photons m-2 d-1", 0.0864),
+        ("milligram m-3", "mg m-3", 1),
+        ("Micrograms per Liter", "mg m-3", 1),
+        ("microg/l", "mg/l", 1e-3),
+        ("mcg/L", "mg m-3", 1),
+        ("micromoles_per_liter", "mmol N m-3", 1),
+        ("millimole/meter^3", "nanomolar", 1000),
+        ("millimoles per cubic metre", "mmol m-3", 1),
+        ("milligrams of carbon per square meter per day", "mmol C m-2 d-1", 1 / 12.011),
+        ("µg-at N/l", "mmol N m-3", 1),
+        ("mg at. P m-3", "µg P/L", 30.974),
+        ("microgram atoms per litre", "µM", 1),
+        ("mg/l as N", "mmol N m-3", 1000 / 14.007),
+        ("mg/L as NO3", "mmol N m-3", 1000 / 62.004),
+        ("mg L-1 NO3-N", "mmol N m-3", 1000 / 14.007),
+        ("milligrams per liter as phosphorus", "mmol P m-3", 1000 / 30.974),
+        ("microEinsteins per square meter per second", "mol photons m-2 d-1", 0.0864),
+        ("watts per meter squared", "mW cm-2", 0.1),
+        ("degrees_Fahrenheit", "degrees K", 5 / 9),
     ],
 )
 def test_conversions(old, new, scale):
@@ -36,6 +54,10 @@ def test_conversions(old, new, scale):
     [
         ("µg/L", "mmol C m-3", "what is weighed"),
         ("µg N/L", "mmol C m-3", "counts N"),
+        ("micrograms per liter", "mmol C m-3", "what is weighed"),
+        ("mg/l as P", "mmol N m-3", "counts P"),
+        ("mg/l as CaCO3", "mmol C m-3", "not a known unit"),
+        ("micromoles_per_kilogram", "mmol m-3", "cannot be converted"),
         ("µmol/kg", "mmol m-3", "cannot be converted"),
         ("g/g", "mol C (mol N)-1", "cannot be converted"),
         ("µmol photons m-2 s-1", "W m-2", "cannot be converted"),
@@ -64,6 +86,38 @@ def test_values_errors_and_limits_follow_the_unit(mesocosm, header):
 def test_a_unit_is_not_lost_in_a_mapping(mesocosm, header):
     with pytest.raises(pt.InputError, match=r"POC: .*units="):
         pt.read_observations({"time": [1], header: 1}, {"POC": header}, model=mesocosm)
+
+
+@pytest.mark.parametrize(
+    ("header", "value"),
+    [
+        *[(f"POC{unit}", 1 / 12.011) for unit in ("_microg_l", " (micrograms per liter)", "ugL", " in mg/m3")],
+        *[(f"POC{unit}", 1 / 12.011) for unit in ("_milligram_per_cubic_meter", "..mg.m.3.", "_mg_m_3")],
+        *[(f"c{unit}", 1 / 12.011) for unit in ("_microgramC_per_l", "_ug_l_as_C", "_ugC_L_mean")],
+        *[(f"c{unit}", 1e-3) for unit in ("_nanomolar", "_nanomoles_per_liter", "_nM_surface", "_ng_at_l")],
+        *[(f"c{unit}", None) for unit in ("_microg_l", "_microgram_per_l", "_ug", "_umol_100ml", "_um", "_ppm")],
+        *[(f"c{unit}", None) for unit in ("_percent", "_cells_per_ml", "_per_ml", "_mgC_m3_day", "_g_m2", " {mg/l}")],
+        *[(name, 1) for name in ("c_20_um", "c_Mg", "c_g", "c_mean", "mole_crab", "c_small", "c_w_mean")],
+    ],
+)
+def test_a_header_that_seems_to_hold_a_unit_is_converted_or_refused(mesocosm, header, value):
+    def read(**options):
+        return pt.read_observations({"time": [1], header: 1}, {"POC": header}, model=mesocosm, **options)["value"][0]
+
+    if value is None:
+        with pytest.raises(pt.InputError, match=r"units=\{'POC': UNIT\}"):
+            read()
+        assert read(units={"POC": "mg C/L"}) == pytest.approx(1000 / 12.011)
+    else:
+        assert read() == pytest.approx(value)
+
+
+def test_a_unit_of_another_kind_is_converted_by_a_formula(mesocosm):
+    table = {"time": [1], "nitrate_micromoles_per_kg": 4}
+    with pytest.raises(pt.InputError, match="COLUMN \\* FACTOR"):
+        pt.read_observations(table, {"DIN": "nitrate"}, model=mesocosm)
+    converted = pt.read_observations(table, {"DIN": "nitrate * 1.025"}, units={"DIN": "mmol N m-3"}, model=mesocosm)
+    assert converted["value"][0] == pytest.approx(4.1)
 
 
 def test_one_variable_in_two_units(mesocosm):

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Collection
 
+from planktune.data.spellings import glued_unit, in_symbols, trace_of_unit
+
 DATES = (
     *("date", "datetime", "date/time", "date_time", "date time", "timestamp"),
     *("date_start", "start_date", "timestamp_start"),
@@ -35,10 +37,6 @@ _BRACKETS = (  # each gives the name, the unit and the rest of the name
     r"(.+?) *\((.*)\)([ _].*)?",
     r"(time)[_ /](d|days?|h|hrs?|hours?|min|s)()",
     r"((?:.*[_ ])?(?:temp\w*?|sst)|t(?=[_ ,]+[°d]))[_ ,]+(K|[CF]|(?:°|deg_?)[CF])()",
-)
-_GLUED = (
-    r"(?:^|[-_ ,/.]+)(?:([μunmp]?(?:g|mol)(?:[_ .]?(?:C|N|P|Si))?)[_ /.]?(?:per[_ .])?([μum]?l|kg|m[.^]?-?[23])"
-    r"(?:[-_ .]?1)?(?:SW)?(?:[_ /.](d|h)(?:[-.]?1)?)?|(?-i:([μunm]M)))\.*(?=$|_)"  # R writes dots for other signs
 )
 
 
@@ -100,12 +98,12 @@ def split_unit(header: str) -> tuple[str, str]:
         name, unit = parts[1].rstrip("_") + (parts[3] or ""), parts[2].strip()
         if role_of(unit) in DETAILS:
             name, unit = f"{name} {unit}", ""
-    elif parts := re.search(_GLUED, header, re.IGNORECASE):
-        amount, volume = re.sub(r"[_.]", " ", parts[1] or parts[4]), re.sub(r"[-^.]", "", parts[2] or "")
-        unit = "/".join(filter(None, [amount, volume, parts[3]]))
-        name = header[: parts.start()] if parts.start() and parts.end() == len(header) else header
+    elif glued := glued_unit(header):
+        name, unit = glued
     elif parts := re.fullmatch(r"(.+?),? ((?:10\S+ |[μunmp]?(?:g|mol) )?\S+/\S.*)", header):
         name, unit = parts[1], parts[2]
+    else:
+        unit = trace_of_unit(header)
     return name, unit_of(name, unit)
 
 
@@ -115,5 +113,5 @@ def unit_of(name: str, stated: str) -> str:
         return _IMPLIED.get(name.casefold(), "")
     stated = tidy(stated)
     if element := re.fullmatch(r"(?:[PDT][OI]|T|(?:NO[23x]|NH4|PO4)-)([CNP])", name, re.IGNORECASE):
-        return re.sub(r"(?i)^([μunm]?g)(?= ?/| [lm])", rf"\1 {element[1].upper()}", stated)
+        return re.sub(r"(?i)^([μunm]?g)(?= ?/| [lm]| per )", rf"\1 {element[1].upper()}", in_symbols(stated))
     return stated

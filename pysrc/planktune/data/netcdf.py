@@ -1,7 +1,7 @@
 """NetCDF files and xarray's Datasets, as tables."""
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,6 +38,11 @@ def open_netcdf(path: Path, name: str) -> Iterator["xr.Dataset"]:
     except Exception as error:  # damaged bytes and odd attributes raise errors of every kind
         reason = str(error).partition(". ")[0] or type(error).__name__
         raise InputError(f"{name} cannot be read as NetCDF: {reason}") from error
+
+
+def spread(variable: "xr.Variable", sizes: Mapping[Any, int]) -> Any:
+    """The values as an array with these dimensions, repeated along those that the variable lacks."""
+    return variable.to_base_variable().set_dims(sizes).to_numpy()  # type: ignore[no-untyped-call]
 
 
 def from_dataset(dataset: "xr.Dataset", name: str, hints: str = "") -> Table:
@@ -157,8 +162,7 @@ def _rows(name: str, variables: dict[Any, "xr.Variable"], units: dict[Any, str],
 
     numbered = {key: xr.Variable([key], np.arange(size)) for key, size in sizes.items() if key not in variables}
     columns = (
-        (key, variable.to_base_variable().set_dims(sizes).to_numpy().ravel(), units.get(key, ""))
-        for key, variable in (variables | numbered).items()
+        (key, spread(variable, sizes).ravel(), units.get(key, "")) for key, variable in (variables | numbered).items()
     )
     table = Table(name, named_columns(name, columns), range(int(np.prod(list(sizes.values())))))
     for key in numbered:

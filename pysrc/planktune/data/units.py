@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from planktune.core.exceptions import InputError
 from planktune.data.names import tidy
 from planktune.data.numbers import LARGEST
+from planktune.data.spellings import in_symbols
 
 # What is counted, and the grams in a mole of it (IUPAC's abridged atomic weights).
 SUBSTANCES = {
@@ -37,6 +38,8 @@ _SPELLINGS = (
         lambda m: m[0].lower(),
     ),
     (r"(?i)(?:°|º|\bdeg(?:rees?)?[ _.]?) ?(?:c|celsius)\b|^o?c$|^celsius$", "degC"),
+    (r"(?i)^(?:deg(?:rees?)?[ _.]?(?:f|fahrenheit)|fahrenheit)$", "degF"),
+    (r"(?i)^(?:deg(?:rees?)?[ _.]?(?:k|kelvin)|kelvins?)$", "K"),
     (r"(?i) (?:photons?|quanta)\b", ""),
     (r"\b([μum]?)(?:E|[Ee]insteins?)\b", r"\1mol"),
     (r"(?i)\b(?:cells?|animals|individuals|ind\.?)(?!\w)|#|^-$", "1"),
@@ -124,6 +127,7 @@ def _read(unit: str, in_moles: bool) -> _Reading:
     try:
         if len(text) > LONGEST:
             raise ValueError
+        text = in_symbols(text)
         for pattern, spelling in _SPELLINGS:
             text = re.sub(pattern, spelling, text)
         text = re.sub(r"(?<=[^\W\d]|\))(?<!\de)(-?\d)(?![\d.])", r"**\1", _AMOUNT.sub(amount, text))

@@ -124,7 +124,9 @@ class ExternalModel(Model):
         self.layout = Layout(time, columns, skip, depth, select or {}, origin, time_unit, stamps)
         self.sources = _sources(outputs)
         self.same_run = same_run
-        folders: Mapping[str, Where | None] = setup if isinstance(setup, Mapping) and setup else {"": setup or None}
+        folders: Mapping[str, Where | None] = setup if isinstance(setup, Mapping) else {"": setup}
+        if not folders:
+            raise InputError("`setup` names no folder")
         shared = process.existing(files)
         written = [source.file for source in self.sources]
         self.setups = {

@@ -13,7 +13,7 @@ from planktune.core.exceptions import InputError, unknown
 from planktune.core.files import read_limited
 from planktune.data import cf
 from planktune.data.names import split_unit, tidy
-from planktune.data.netcdf import NETCDF, open_netcdf
+from planktune.data.netcdf import NETCDF, open_netcdf, spread
 from planktune.data.table import MOST_BYTES
 from planktune.models.external.series import Series
 
@@ -92,7 +92,7 @@ class Layout:
             has_own = level not in data[self.depth].dims and level in data.variables and cf.is_vertical(data[level])
             depths = self._selected(cf.depths(data, level if has_own else self.depth, self.time), along)
             if level in depths.dims and set(depths.dims) <= set(values.dims):
-                return replace(series, depths=depths.set_dims(values.sizes).to_numpy())
+                return replace(series, depths=spread(depths, values.sizes))
         raise InputError(
             f"{name} has the dimensions {values.dims}; pick an index as in select={{{values.dims[-1]!r}: 0}}, or name "
             "the variable with its depths as `depth`"
@@ -100,7 +100,7 @@ class Layout:
 
     def _selected(self, variable: "xr.Variable", along: Any) -> "xr.Variable":
         variable = variable.isel(dict(self.select), missing_dims="ignore")
-        return variable.squeeze([name for name, size in variable.sizes.items() if size == 1 and name != along])
+        return variable.isel({name: 0 for name, size in variable.sizes.items() if size == 1 and name != along})
 
     def _intervals(self, data: "xr.Dataset", times: Floats) -> tuple[Floats, Floats]:
         """The starts and ends of the intervals that means are over."""

@@ -49,7 +49,7 @@ class Series:
         output, record, weight = map(np.concatenate, zip(*parts, strict=True))
         values = self.values[record] if self.depths is None else self._at_depths(self.depths, record, depths[output])
         with np.errstate(invalid="ignore"):
-            return np.bincount(output, weight * values, len(times))
+            return np.bincount(output, weight * values, len(times)).astype(float)
 
     def _over_intervals(self, outputs: Indices, times: Floats, ends: Floats) -> _Weights:
         """The mean of the line through snapshots, or of means by their share of the interval."""

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import Any
 
 from planktune.core.exceptions import InputError
 from planktune.models.external.editing import InputFile, Number
 
-if TYPE_CHECKING:
-    import yaml
+Node = Any  # of PyYAML, which is imported only when it is needed
 
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eEdD][-+]?\d+)?", re.ASCII)
 _FABM_PARAMETER = re.compile(r"instances/([^/]+)/parameters/(.+)")
@@ -18,7 +17,7 @@ class Yaml(InputFile):
     def numbers(self) -> Iterator[tuple[str, Number]]:
         """FABM calls `instances/phy/parameters/rmax` just `phy/rmax`."""
         for path, _, node in self._nodes():
-            if node.id == "scalar" and not getattr(node, "style", None) and _NUMBER.fullmatch(node.value):
+            if node.id == "scalar" and not node.style and _NUMBER.fullmatch(node.value):
                 number = Number(node.end_mark.index - len(node.value), node.end_mark.index, node.value)
                 yield path, number
                 if parameter := _FABM_PARAMETER.fullmatch(path):
@@ -46,9 +45,9 @@ class Yaml(InputFile):
             return False
         return self._add_below(*nodes["/".join(steps[:depth])], steps[depth:])
 
-    def _add_below(self, key: "yaml.Node", node: "yaml.Node", steps: list[str]) -> bool:
+    def _add_below(self, key: Node, node: Node, steps: list[str]) -> bool:
         """Nested keys go first in a mapping, or below a key that has no value yet."""
-        if node.id == "mapping" and not getattr(node, "flow_style", False):
+        if node.id == "mapping" and not node.flow_style:
             if steps[0].lower() in (str(sibling.value).lower() for sibling, _ in node.value):
                 return False
             indent = node.value[0][0].start_mark.column
@@ -64,7 +63,7 @@ class Yaml(InputFile):
             self.insert(key.end_mark.index + len(rest_of_line), f"{lines} 0")
         return True
 
-    def _nodes(self) -> Iterator[tuple[str, "yaml.Node", "yaml.Node"]]:
+    def _nodes(self) -> Iterator[tuple[str, Node, Node]]:
         """Each node with its path and its key. An alias follows its anchor, and of two equal keys the later holds."""
         import yaml
 
