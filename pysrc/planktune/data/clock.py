@@ -27,6 +27,12 @@ class Clock:
     origin: Any = None
     date_format: str | None = None
 
+    def __post_init__(self) -> None:
+        """`Day` and `days` are `day`."""
+        singular = str(self.unit).casefold().removesuffix("s")
+        if singular in SECONDS:
+            object.__setattr__(self, "unit", singular)
+
     def read(self, table: Table) -> Floats:
         """The times in a table's time column, none of them blank."""
         _join_date_and_hour(table)
