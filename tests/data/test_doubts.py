@@ -6,15 +6,6 @@ from numpy.testing import assert_allclose
 import planktune as pt
 
 
-@pytest.fixture
-def table(tmp_path):
-    def write(text):
-        (path := tmp_path / "tanks.csv").write_text(text.replace(" / ", "\n"), encoding="utf-8")
-        return path
-
-    return write
-
-
 @pytest.mark.parametrize(
     "header", ["no3.nmol.L", "no3..nmol.L.1.", "no3-nmol/L", "no3 nmol.L-1", "no3..µmol.N.m.3.", "no3.nM"]
 )

@@ -70,6 +70,7 @@ def filter_problem(
         free=dict(model.card.parameters),
         errors=_Forecasts(model),
         priors=problem.description["priors"],
+        start=0.0,
         origin=problem.description["origin"],
     )
 

@@ -10,7 +10,8 @@ import numpy as np
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
 from planktune.data import cf
-from planktune.data.columns import MAPPING, Column, Table, label
+from planktune.data.columns import MAPPING, Column, Table, ending_above, label
+from planktune.data.dates import elapsed_seconds, holds_dates, is_elapsed, joined_times
 from planktune.data.names import DATE
 from planktune.data.numbers import numbers
 from planktune.data.units import conversion
@@ -35,16 +36,19 @@ class Clock:
 
     def read(self, table: Table) -> Floats:
         """The times in a table's time column, none of them blank."""
+        table.date_format = self.date_format
         _join_date_and_hour(table)
         name = table.find("time")
         if name is None:
+            names = [*table.left_out, *table.columns]
             raise InputError(
-                f"{table.name} has no header with a time column, among {list(table.columns)!s:.300}. Name that column "
+                f"{table.name} has no header with a time column, among {names!s:.600}. Name that column "
                 f"'time', 'day' or 'date', or {MAPPING}{{'time': NAME}}"
             )
         times = self.read_column(table, name)
         for row in np.flatnonzero(np.isnan(times))[:1]:
-            raise InputError(f"{table.where(row)}: {name} is blank; fill it in, or remove the row")
+            ending = ending_above(table.rows[row]) if row and table.is_file else ""
+            raise InputError(f"{table.where(row)}: {name} is blank. Fill it in, or remove the row{ending}")
         return times
 
     def read_ends(self, table: Table, times: Floats) -> Floats | None:
@@ -62,6 +66,8 @@ class Clock:
         column = table.columns[name]
         if _kind(column) == "m":
             return column.cells / np.timedelta64(self._seconds(), "s")
+        if is_elapsed(column) and not self.date_format:
+            return elapsed_seconds(table, name) / self._seconds()
         if any(map(label, column.cells)) and self.holds_dates(column):
             return self._from_dates(table, name)
         times = numbers(replace(table, missing=()), name)
@@ -82,12 +88,11 @@ class Clock:
     def unit_of(self, table: Table) -> str | None:
         """The unit of the times that were read from a table, or None if they are bare numbers."""
         column = table.columns[table.find("time") or ""]
-        return self.unit if column.unit or _kind(column) == "m" or self.holds_dates(column) else None
+        has_unit = column.unit or _kind(column) == "m" or is_elapsed(column) or self.holds_dates(column)
+        return self.unit if has_unit else None
 
     def holds_dates(self, column: Column) -> bool:
-        first = next(filter(None, map(label, column.cells)), "")
-        is_number = re.fullmatch(r"[-+−]?[\d.,]*[eE][-+]?\d+", first)
-        return bool(self.date_format or (re.search(r"\w[-/. ]+\w+[-/., ]+\d", first) and not is_number))
+        return bool(self.date_format) or holds_dates(column)
 
     def _seconds(self) -> int:
         if self.unit not in SECONDS:
@@ -148,10 +153,8 @@ class Clock:
 
         if self.date_format:
             return [self.date_format]
-        if re.match(r"\d{4}[-/.]\d", first):
+        if re.match(r"\d{4}[-/. ]\d", first):
             return ["ISO8601"]
-        if re.fullmatch(r"\d{4} \d\d? \d\d?", first):  # joined from three columns
-            return ["%Y %m %d"]
         if half := re.search(r"(?i)(?<=\d) ?[ap]m$", first):  # pandas guesses only some of these
             forms = self._formats(first[: half.start()])
             return [form if form == "ISO8601" else form.replace("%H", "%I") + half[0][:-2] + "%p" for form in forms]
@@ -169,8 +172,5 @@ def _join_date_and_hour(table: Table) -> None:
     """Make one column of a `date` and a `time` of day."""
     date, hour = table.look_up("date"), table.look_up("time")
     if date and hour and len(table.rows) and re.match(r"\d\d?:\d\d", label(table.columns[hour].cells[0])):
-        (days, day), (hours, at) = table.labels(date), table.labels(hour)
-        table.columns[date].cells = [
-            f"{days[i].partition('T00:00')[0]} {hours[j]}" for i, j in zip(day, at, strict=True)
-        ]
+        table.columns[date].cells = joined_times(table, [date, hour]).cells
         del table.columns[hour]

@@ -1,10 +1,12 @@
 """Named columns with units, whose rows can be pointed at."""
 
 import os
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from enum import IntEnum
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +17,33 @@ from planktune.data.names import LONGEST_NAME, ROLES, match, split_unit, tidy, u
 MAPPING = "read the table with columns="
 MOST_CELLS = 10**8
 MOST_COLUMNS = 20_000  # more than a spreadsheet has
+
+
+class Verdict(IntEnum):
+    """What a flag says of a value."""
+
+    GOOD = 0
+    POOR = 1  # it counts as missing
+    BELOW = 2  # it is a detection limit, which the true value is below
+    ABOVE = 3
+    UNKNOWN = 4
+
+
+class Rating(NamedTuple):
+    """That one column rates another, or with None the whole row. Without a scheme, only plain words are understood."""
+
+    flags: str
+    rated: str | None
+    scheme: Mapping[str, Verdict] | None
+
+
+class Flags(NamedTuple):
+    """The different flags in the column `name`, the verdict of each, and which one each row has."""
+
+    name: str
+    texts: list[str]
+    verdicts: Any
+    which: Indices
 
 
 @dataclass
@@ -29,10 +58,16 @@ class Column:
     repeats: bool = False  # a Dataset's variable that lacks one of the dimensions
     place: int | None = None  # among the columns of its source
     method: str = ""  # what a Dataset's variable is of its interval of time, such as "mean"
+    flags: tuple[Flags, ...] = ()
+    absent: Any = None  # a mask of the cells that its source does not have, which only fill it up
+    twin: str = ""  # the name that it shares with other columns
 
     def take(self, rows: Indices) -> "Column":
         cells = self.cells[rows] if isinstance(self.cells, np.ndarray) else [self.cells[row] for row in rows.tolist()]
-        return replace(self, cells=cells, below=None if self.below is None else self.below[rows])
+        below = None if self.below is None else self.below[rows]
+        flags = tuple(flags._replace(which=flags.which[rows]) for flags in self.flags)
+        absent = None if self.absent is None else self.absent[rows]
+        return replace(self, cells=cells, below=below, flags=flags, absent=absent)
 
 
 @dataclass
@@ -42,11 +77,16 @@ class Table:
     rows: Sequence[Any]  # line numbers in a file, else row labels
     row_word: str = "row"
     separator: str = ""  # of a text file
+    is_file: bool = False  # of text or a workbook, so that its rows are numbered from 1
     decimal: str | None = None  # the decimal mark, if it is stated
+    date_format: str | None = None  # if it is stated
     missing: Sequence[float | str] = ()
     notes: list[str] = field(default_factory=list)
     bounds: dict[str, str] = field(default_factory=dict)  # of a Dataset: the mapping that reads its intervals of time
     fluxnet: bool = False  # it has FLUXNET's layout
+    left_out: list[str] = field(default_factory=list)  # the headers of columns that the options did not ask for
+    ratings: list[Rating] = field(default_factory=list)  # those that its format declares
+    column_labels: list[str] = field(default_factory=list)  # the columns that were rows of labels below the header
     marks: set[str] | None = field(default=None, init=False)  # the decimal marks that it shows, once that is asked
 
     def where(self, row: int) -> str:
@@ -66,7 +106,7 @@ class Table:
 
     def find(self, role: str) -> str | None:
         """The one column that plays this part. `experiment` goes before its other names."""
-        found = [name for name in self.columns if name.casefold() in ROLES[role]]
+        found = [name for name, column in self.columns.items() if name.casefold() in ROLES[role] and not column.spare]
         if role == "experiment" and (own := match(role, found)):
             return own
         if len(found) > 1:
@@ -79,7 +119,10 @@ class Table:
     def look_up(self, name: str) -> str | None:
         """A column by its name, with or without its unit."""
         headers = {column.header: key for key, column in self.columns.items()}
-        return match(tidy(name), self.columns) or headers.get(match(tidy(name), headers) or "\n")
+        name = tidy(name)
+        if name in headers and name not in self.columns:
+            return headers[name]
+        return match(name, self.columns) or headers.get(match(name, headers) or "\n")
 
     def require(self, name: str) -> str:
         if (found := self.look_up(name)) is None:
@@ -128,9 +171,9 @@ class Stacked(Table):
 
 
 def label(cell: Any) -> str:
-    """A cell as text, with 3 for 3.0 and nothing for a missing value."""
+    """A cell as text, with one form of each accent, 3 for 3.0, and nothing for a missing value."""
     if isinstance(cell, str):
-        return cell.strip()
+        return cell.strip() if cell.isascii() else unicodedata.normalize("NFC", cell).strip()
     text = str(int(cell) if isinstance(cell, float | np.floating) and cell.is_integer() else cell)
     return "" if text in ("nan", "None", "<NA>", "NaT") else text
 
@@ -144,6 +187,11 @@ def codes(cells: Any) -> tuple[list[Any], Indices]:
 def occurring(indices: Indices) -> Indices:
     """The different indices, in order. np.unique would load numpy.ma, and so slow the first Problem."""
     return np.flatnonzero(np.bincount(indices))
+
+
+def ending_above(line: int) -> str:
+    """The remedy for a row that may be the first of something else than the table."""
+    return f"; or, if the table ends above it, read it with last_row={line - 1}"
 
 
 def check_width(table: str, columns: int, rows: int = 0) -> None:
@@ -161,12 +209,17 @@ def named_columns(table: str, columns: Iterable[tuple[Any, Any, str]]) -> dict[s
     for header in [header for header, *_ in found if len(header) > LONGEST_NAME][:1]:
         raise InputError(f"{table}: a column's name may have {LONGEST_NAME} characters, but {header:.60}... has more")
     uses = Counter(name for _, name, *_ in found)
+    headers = Counter(header for header, *_ in found)
     named: dict[str, Column] = {}
-    for header, name, unit, cells, stated in found:
-        key = name if uses[name] == 1 else header
-        if key in named:
-            raise InputError(f"{table}: two columns are named {key!r}; rename one")
+    for place, (header, name, unit, cells, stated) in enumerate(found):
         if stated and name != header and unit not in ("", unit_of(name, stated)):
             raise InputError(f"{table}: {header!r} has a second unit, {stated!r}; remove one")
-        named[key] = Column(cells, header, unit_of(name, stated) if stated else unit, place=len(named))
+        key = name if uses[name] == headers[header] else header
+        twin = key if headers[header] > 1 else ""
+        column = Column(cells, header, unit_of(name, stated) if stated else unit, place=place, twin=twin)
+        if twin:
+            key = column.header = f"{twin} #{place + 1}"
+        if key in named:
+            raise InputError(f"{table}: two columns are named {key!r}; rename one")
+        named[key] = column
     return named

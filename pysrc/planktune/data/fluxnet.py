@@ -1,7 +1,8 @@
 """The CSV layout of FLUXNET2015 (Pastorello et al. 2020), which ICOS and AmeriFlux share.
 
 Its timestamps are bare digits, -9999 is a missing value, units follow from the names and the length of a record, and a
-column NAME_QC rates NAME.
+column NAME_QC rates NAME. AmeriFlux adds suffixes to the names: _PI for the tower's team, _F for filled gaps, and
+_1_1_1 for a sensor's position.
 """
 
 import re
@@ -12,7 +13,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, finite_number
-from planktune.data.columns import Column, Table, label
+from planktune.data.columns import Column, Rating, Table, Verdict, label
 from planktune.data.names import DATE, mentions
 from planktune.data.numbers import numbers
 
@@ -23,7 +24,7 @@ START, END, SINGLE = "TIMESTAMP_START", "TIMESTAMP_END", "TIMESTAMP"
 STAMPS = {4: ("%Y", "Y"), 6: ("%Y%m", "M"), 8: ("%Y%m%d", "D"), 12: ("%Y%m%d%H%M", "m")}
 # By the start of a name. Those of carbon and rain depend on the length of a record.
 UNITS = {
-    "TA|TS": "°C",
+    "TA|TS|T": "°C",
     "SW|LW|NETRAD|LE|H|G": "W m-2",
     "PPFD": "µmol m-2 s-1",
     "VPD": "hPa",
@@ -31,11 +32,17 @@ UNITS = {
     "WS|USTAR": "m s-1",
     "CO2": "ppm",
     "SWC|RH": "%",
-    "FC": "µmol CO2 m-2 s-1",
+    "FC|SC": "µmol CO2 m-2 s-1",
+    "FCH4": "nmol m-2 s-1",
+    "H2O": "mmol mol-1",
 }
 CARBON, RAIN = "NEE|GPP|RECO", "P"
 # Names that other tables are unlikely to have. A bare P or TA may be phytoplankton or alkalinity.
-TYPICAL = re.compile(rf"NEE|USTAR|({'|'.join([*UNITS, CARBON, RAIN])})_(\w+_)?(F|MDS|ERA|IN|CORR|REF|USTAR50)")
+_STARTS = "|".join([*UNITS, CARBON, RAIN])
+TYPICAL = re.compile(rf"NEE|USTAR|FC|({_STARTS})_(\w+_)?(F|MDS|ERA|IN|CORR|REF|USTAR50|PI|\d+_\d+_(\d+|A))(_\d+)?")
+# A count, a test, or a reading in the instrument's own unit
+WITHOUT_UNIT = r"_(N|IU|SSITC_TEST)(_|$)"
+STATIONARITY = {"0": Verdict.GOOD, "1": Verdict.GOOD, "2": Verdict.POOR, "-9999": Verdict.GOOD}  # Foken et al. (2004)
 
 
 def is_fluxnet(table: Table) -> bool:
@@ -58,7 +65,7 @@ def interpret(table: Table) -> None:
         table.columns[name] = Column(dates.astype("M8[s]"), name, DATE)
     if _is_subdaily(start):
         minutes = np.median((end - start).astype(float))
-        units = {CARBON: UNITS["FC"], RAIN: f"mm/({minutes:g} min)"}
+        units = {CARBON: UNITS["FC|SC"], RAIN: f"mm/({minutes:g} min)"}
     else:
         per = "year-1" if start.dtype == "M8[Y]" else "d-1"
         units = {CARBON: f"g C m-2 {per}", RAIN: f"mm {per}"}
@@ -66,7 +73,9 @@ def interpret(table: Table) -> None:
     for name, column in table.columns.items():
         if name.endswith("_QC"):
             column.spare = True
-        elif not name.endswith("_N"):
+        elif "_SSITC_TEST" in name:
+            table.ratings.append(Rating(name, name.replace("_SSITC_TEST", ""), STATIONARITY))
+        elif not re.search(WITHOUT_UNIT, name):
             column.unit = column.unit or by_start.get(name.partition("_")[0], "")
 
 
@@ -85,6 +94,16 @@ def _dates(table: Table, name: str) -> np.ndarray:
     for row in np.flatnonzero(dates.isna() | (texts.str.len() != len(texts[0])))[:1]:
         raise InputError(f"{table.where(row)}: {name} is {texts[row]!r:.60}, which is no date of the form {form}")
     return dates.to_numpy().astype(f"M8[{unit}]")
+
+
+def with_suffixes(table: Table, name: str) -> str | None:
+    """The one column that gives this variable under AmeriFlux's suffixes; a filled one, if there is such."""
+    position = r"(_\d+(_\d+_(\d+|A))?)?"
+    for suffix in "(_PI)?_F", "(_PI)?":
+        columns = [key for key in table.columns if re.fullmatch(f"{name}{suffix}{position}", key)]
+        if columns:
+            return columns[0] if len(columns) == 1 else None
+    return None
 
 
 def flag_of(table: Table, name: str) -> str | None:

@@ -11,11 +11,11 @@ from planktune.core.arrays import Floats, finite_array, split_by
 from planktune.core.exceptions import InputError, finite_number, unknown
 from planktune.data.clock import Clock
 from planktune.data.columns import MAPPING, Table
+from planktune.data.depths import depths
 from planktune.data.layouts import ONLY_EXPERIMENT, read_experiments
 from planktune.data.mapping import Options, has_time, mapped_table, several
 from planktune.data.names import REMARKS, folded, match, role_of, split_unit, tidy
 from planktune.data.numbers import numbers
-from planktune.data.observations import depths
 from planktune.data.reshape import is_long, widen
 from planktune.data.units import Conversion
 
@@ -100,6 +100,10 @@ def read_forcing(
     missing: Collection[float | str] = (),
     decimal: str | None = None,
     sheet: str | None = None,
+    header: int | None = None,
+    last_row: int | None = None,
+    names: Sequence[str] | None = None,
+    good_flags: Collection[float | str] = (),
     origin: Any = None,
     date_format: str | None = None,
     time_unit: str = "day",
@@ -109,7 +113,10 @@ def read_forcing(
     `interpolation` overrules the card's. Profiles are read at `depth`, linearly between their depths. The other
     arguments are those of `read_observations`.
     """
-    options = Options(columns or {}, units or {}, keep or {}, ignore, missing, decimal, sheet)
+    options = Options(
+        columns or {}, units or {}, keep or {}, ignore, missing, decimal, sheet,
+        header=header, last_row=last_row, names=names, good_flags=good_flags, date_format=date_format,
+    )  # fmt: skip
     return _load(source, Clock(time_unit, origin, date_format), options, _Series(period, interpolation, depth))
 
 

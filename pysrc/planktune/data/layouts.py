@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from planktune.core.arrays import Floats, Indices, Mask
+from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError
 from planktune.data.columns import MAPPING, Table, codes
 from planktune.data.names import DETAILS, KEYS, REMARKS, detail_of, folded, match, role_of, unit_of
-from planktune.data.numbers import is_text, measurements, numbers, unstated_limit
+from planktune.data.numbers import is_text, measurements, numbers, unstated_limit, with_limits
 from planktune.data.reshape import row_units
 from planktune.data.units import conversion
+from planktune.data.unused import check_unused
 
 ONLY_EXPERIMENT = ""
 SUMMARIES = ("total", "totals", "sum", "mean", "average")  # of a spreadsheet's last row
@@ -123,24 +124,7 @@ def _leave_out(table: Table, names: list[str]) -> None:
     if not names:
         return
     table.notes.append(f"Columns of {table.title} that are left out, as they have no use: {', '.join(names)}.")
-    check_unused(table, names)
-
-
-def check_unused(table: Table, names: list[str]) -> None:
-    """Refuse a column that tells otherwise equal samples apart, and so may name the experiment."""
-    doubtful = [name for name in names if name.casefold() not in REMARKS]
-    keys = [name for role in (*KEYS, "variable") if doubtful and (name := table.find(role))]
-    sample = np.zeros(len(table.rows), dtype=np.intp)
-    for key in keys:
-        texts, index = table.labels(key, blanks=True)
-        _, first, sample = np.unique(sample * len(texts) + index, return_index=True, return_inverse=True)
-    for name in doubtful:
-        index = table.labels(name, blanks=True)[1]
-        for row in np.flatnonzero(index != index[first[sample]])[:1]:
-            raise InputError(
-                f"{table.where(row)}: {name} tells this row from {table.row_word} {table.rows[first[sample[row]]]}. If "
-                f"it names the experiment, {MAPPING}{{'experiment': {name!r}}}; if not, with ignore=[{name!r}]"
-            )
+    check_unused(table, {name: table.columns[name] for name in names})
 
 
 def _read(
@@ -150,8 +134,7 @@ def _read(
     value, below = measurements(table, name)
     found = {role: _detail(table, role, column, value, units, unit) for role, column in details.items()}
     if "limit" in found:
-        undetected: Mask = (below & np.isnan(value)) | (~below & (value <= found["limit"]))
-        value, below = np.where(undetected, found.pop("limit"), value), below | undetected
+        value, below = with_limits(value, below, found.pop("limit"))
     for row in np.flatnonzero(below & np.isnan(value))[:1]:
         raise unstated_limit(table, row, name)
     if below.any():

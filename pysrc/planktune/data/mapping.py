@@ -1,7 +1,7 @@
 """From the columns that a table has to the names that a model uses."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
@@ -9,15 +9,21 @@ from typing import Any
 import numpy as np
 
 from planktune.core.arrays import finite_array
-from planktune.core.exceptions import InputError, finite_number, unknown
+from planktune.core.exceptions import InputError, unknown
 from planktune.data import fluxnet
 from planktune.data.columns import MAPPING, Column, Table, label
+from planktune.data.dates import joined_times, refuse_lost_date, settle_date_parts
+from planktune.data.depths import refuse_sea_floor
+from planktune.data.flags import attach_flags
 from planktune.data.formula import UNKNOWN, evaluate
-from planktune.data.layouts import check_unused
-from planktune.data.names import DATE, DETAILS, ROLES, detail_of, match, mentions, role_of, split_unit, tidy
-from planktune.data.numbers import is_text, numbers
+from planktune.data.grid import Layout
+from planktune.data.keep import is_range_of_dates, kept, listed
+from planktune.data.names import DETAILS, ROLES, detail_of, match, mentions, role_of, split_unit, tidy
+from planktune.data.numbers import measurements, numbers, with_limits
 from planktune.data.reshape import is_long, stack, widen
-from planktune.data.table import is_table, read_table
+from planktune.data.table import is_table, open_table
+from planktune.data.unused import check_unused
+from planktune.data.wells import stack_wells
 
 MOST_LISTED = 30  # of the columns that are left out
 
@@ -34,6 +40,11 @@ class Options:
     decimal: str | None = None
     sheet: str | None = None
     quality: float = 0.0
+    header: int | None = None
+    last_row: int | None = None
+    names: Sequence[str] | None = None
+    good_flags: Collection[float | str] | float | str = ()
+    date_format: str | None = None
 
     def __post_init__(self) -> None:
         fluxnet.checked_quality(self.quality)
@@ -41,11 +52,15 @@ class Options:
             given = getattr(self, name)
             if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
                 raise InputError(f"{name} must be a dict by name, not {given!r:.60}")
-        for code in _listed(self.missing):
+        for code in listed(self.missing):
             if not isinstance(code, str | Real):
                 raise InputError(f"missing must list numbers or words, not {code!r:.60}")
         if self.decimal not in (None, ".", ","):
             raise unknown("decimal mark", self.decimal, ".,")
+
+    def texts(self, of_parts: bool) -> list[str]:
+        """The names and formulas that the mapping gives for parts, or else for variables."""
+        return texts_in(spec for name, spec in self.columns.items() if (name.casefold() in ROLES) == of_parts)
 
 
 def several(source: Any) -> Iterator[tuple[str | None, Any]]:
@@ -81,22 +96,73 @@ def mapped_table(source: Any, what: str, options: Options, experiment: str | Non
 
 def opened_table(source: Any, what: str, options: Options) -> Table:
     """The rows that are to be kept, with the columns under their own names."""
-    table = read_table(source, what, tidy(" ".join(texts_in(options.columns.values()))), options.sheet)
+    variables = options.texts(of_parts=False)
+    layout = Layout(options.sheet, options.header, options.last_row, options.names)
+    table = open_table(source, what, tidy(" ".join(texts_in(options.columns.values()))), layout)
+    table.decimal = options.decimal
+    table.date_format = options.date_format
+    table.missing = [*table.missing, *listed(options.missing)]
+    table = stack_wells(table, variables, options.texts(of_parts=True))
     table.fluxnet = fluxnet.is_fluxnet(table)
-    table.decimal, table.missing = options.decimal, _listed(options.missing) + [fluxnet.MISSING] * table.fluxnet
+    if table.fluxnet:
+        table.missing = [*table.missing, fluxnet.MISSING]
+    by_date = {name: wanted for name, wanted in options.keep.items() if is_range_of_dates(wanted)}
+    chosen_by = []
     for name, wanted in options.keep.items():
-        table = _kept(table, _named(table, name) or table.require(name), wanted)
+        if name not in by_date:
+            chosen_by.append(_to_keep_by(table, name, options))
+            table = kept(table, chosen_by[-1], wanted)
     if table.fluxnet:
         fluxnet.interpret(table)
+    elif not any(name.casefold() == "time" for name in options.columns):
+        settle_date_parts(table, [*variables, *listed(options.ignore)])
+    for name, wanted in by_date.items():
+        table = kept(table, _to_keep_by(table, name, options), wanted)
+    table = _without_ignored(table, listed(options.ignore))
+    wanted_columns = [name for text in texts_in(options.columns.values()) if (name := table.look_up(text))]
+    attach_flags(table, listed(options.good_flags), wanted_columns, chosen_by)
     if table.fluxnet and options.quality:
-        variables = [spec for name, spec in options.columns.items() if name.casefold() not in ROLES]
-        fluxnet.screen(table, options.quality, texts_in(variables))
+        fluxnet.screen(table, options.quality, variables)
     return table
+
+
+def _to_keep_by(table: Table, name: str, options: Options) -> str:
+    """The column that a key of `keep` means: by its own name, by its part, or by what the mapping calls it."""
+    own = table.look_up(name)
+    if own and not (name == "time" and table.columns[own].spare):
+        return own
+    spec = options.columns.get(name)
+    mapped_from = table.look_up(spec) if isinstance(spec, str) else None
+    return mapped_from or (table.find(name) if name in ROLES else None) or table.require(name)
+
+
+def _without_ignored(table: Table, names: list[Any]) -> Table:
+    """Leave out these columns; or, of a long table, these variables."""
+    headers = []
+    for name in names:
+        if table.look_up(name) is None and is_long(table):
+            column = table.find("variable") or ""
+            variables = table.labels(column)[0]
+            if (variable := match(label(name), variables)) is None:
+                raise unknown("column or variable", name, [*table.columns, *variables], table.name)
+            table = kept(table, column, [other for other in variables if other != variable])
+        else:
+            headers.append(table.columns.pop(table.require(name)).header)
+    _note_left_out(table, headers)
+    return table
+
+
+def _note_left_out(table: Table, headers: list[str]) -> None:
+    table.left_out += headers
+    if len(headers) > MOST_LISTED:
+        headers = [*headers[:4], f"{headers[4]} and {len(headers) - 5} more"]
+    if headers:
+        table.notes.append(f"Columns of {table.title} that are left out, as not asked for: {', '.join(headers)}.")
 
 
 def texts_in(specs: Iterable[Any]) -> list[str]:
     """The names and formulas among the values of a mapping."""
-    return [part for spec in specs for part in _listed(spec) if isinstance(part, str)]
+    return [part for spec in specs for part in listed(spec) if isinstance(part, str)]
 
 
 def mapped(table: Table, what: str, options: Options, experiment: str | None = None) -> Table:
@@ -104,31 +170,31 @@ def mapped(table: Table, what: str, options: Options, experiment: str | None = N
     specs: dict[Any, Any] = {
         role_of(name) if name.casefold() in ROLES else tidy(name): spec for name, spec in options.columns.items()
     }
-    unused = [table.columns.pop(table.require(name)).header for name in _listed(options.ignore)]
     if what == "observations" and table.bounds and not specs.keys() & table.bounds.keys():
         specs |= _intervals(table, " ".join(texts_in(specs.values())))
-    if "time" not in specs and table.look_up("day") and table.look_up("month"):
-        raise InputError(
-            f"{table.name}: 'day' may be the day of the month. If so, {MAPPING}{{'time': ['year', 'month', 'day']}} "
-            "and an origin; if not, with {'time': 'day'}"
-        )
+    if "depth" not in specs:
+        refuse_sea_floor(table)
     table, rest = stack(table, {str(name): spec for name, spec in specs.items()})
     roles = {name: spec for name, spec in rest.items() if name in ROLES}
     variables = {name: spec for name, spec in rest.items() if name not in ROLES}
     stated = {tidy(name): tidy(unit) for name, unit in options.units.items()}
-    unused += _apply(table, roles, stated)
-    if variables and what == "observations" and "experiment" not in specs:
-        others = [name for name, column in table.columns.items() if not (role_of(name) or column.spare)]
-        check_unused(table, [name for name in others if is_text(table, name)])
+    _label_experiments(table, roles)
+
+    # A variable may come from a column whose name is that of a part, as the length of the day does from `hours`.
+    sources = _sources(table, variables)
+    displaced = _apply(table, roles, stated)
+    borrowed = {name: column for name, column in sources.items() if name not in table.columns}
+    unused = {name: column for name, column in displaced.items() if name not in sources}
+    if what == "observations" or table.find("depth"):
+        _check_left_out(table, unused, sources, roles, variables)
     if variables:
         table = widen(table) if is_long(table) else table
-        unused += _apply(table, variables, stated)
-    unused += [table.columns.pop(name).header for name, column in list(table.columns.items()) if column.spare]
-    if unused:
-        listed = (
-            ", ".join(unused) if len(unused) <= MOST_LISTED else f"{', '.join(unused[:5])} and {len(unused) - 5} more"
-        )
-        table.notes.append(f"Columns of {table.title} that are left out, as not asked for: {listed}.")
+        table.columns |= borrowed
+        unused |= _apply(table, _state_limits(table, variables), stated)
+        for name in borrowed.keys() - variables.keys():
+            table.columns.pop(name, None)
+    unused |= {name: table.columns.pop(name) for name, column in list(table.columns.items()) if column.spare}
+    _note_left_out(table, [column.header for column in unused.values()])
     _set_units(table, stated)
     if experiment is not None:
         if (own := table.find("experiment")) and table.labels(own, blanks=True)[0] != [""]:
@@ -136,6 +202,80 @@ def mapped(table: Table, what: str, options: Options, experiment: str | None = N
         table.columns.pop(own or "", None)
         table.columns["experiment"] = Column([experiment] * len(table.rows), "experiment")
     return table
+
+
+def _label_experiments(table: Table, roles: dict[str, Any]) -> None:
+    """Unless the mapping says otherwise, columns whose labels differ are different experiments."""
+    taken = {table.look_up(text) for text in texts_in(roles.values())}
+    labels = [name for name in table.column_labels if name not in taken]
+    if labels and "experiment" not in roles:
+        names = [*filter(None, [table.find("experiment")]), *labels]
+        table.notes.append(f"The experiments of {table.title} are named by {' and '.join(names)}.")
+        rows = zip(*(_texts(table, name, blanks=True) for name in names), strict=True)
+        experiments = Column(["_".join(filter(None, row)) or "-" for row in rows], "experiment")
+        table.columns = {name: column for name, column in table.columns.items() if name not in names}
+        table.columns["experiment"] = experiments
+
+
+def _texts(table: Table, name: str, blanks: bool = False) -> Any:
+    texts, index = table.labels(name, blanks)
+    return np.array(texts, dtype=object)[index]
+
+
+def _sources(table: Table, specs: Mapping[str, Any]) -> dict[str, Column]:
+    """The columns that these entries of the mapping use."""
+    names = set()
+    for text in texts_in(specs.values()):
+        if name := table.look_up(text):
+            names.add(name)
+        else:
+            formula = tidy(text)
+            names |= {n for n, column in table.columns.items() if mentions(formula, n) or column.header in formula}
+    return {name: column for name, column in table.columns.items() if name in names}
+
+
+def _check_left_out(
+    table: Table,
+    displaced: Mapping[str, Column],
+    sources: Collection[str],
+    roles: Mapping[str, Any],
+    variables: Mapping[str, Any],
+) -> None:
+    """Refuse a mapping that leaves out what tells samples apart. Its parts have been applied, its variables not yet."""
+    # `None`, or a number for all rows, is the way to say that a part does not matter.
+    unused = {
+        name: column
+        for name, column in displaced.items()
+        if role_of(name) in ("time", "depth") and texts_in([roles.get(role_of(name) or "")]) and not column.spare
+    }
+    if _is_choice(table, variables):
+        unused |= {
+            name: column
+            for name, column in table.columns.items()
+            if not (role_of(name) or column.spare or name in sources or detail_of(name, table.columns))
+        }
+    refuse_lost_date(table, unused)
+    check_unused(table, unused, "experiment" in roles)
+
+
+def _is_choice(table: Table, specs: Mapping[str, Any]) -> bool:
+    """Whether the mapping names a variable, so that only those that it names are read."""
+    names = [target for target, spec in specs.items() if target not in ROLES and spec is not None]
+    return any(not detail_of(name, [*names, *table.columns]) for name in names)
+
+
+def _state_limits(table: Table, specs: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the columns that the mapping uses the limits that it states for them, as NO2_limit. Returns the rest."""
+    rest = dict(specs)
+    for target, spec in specs.items():
+        owner, role = detail_of(target, _sources(table, specs)) or ("", "")
+        if role == "limit" and not detail_of(target, specs):
+            column = _column(table, target, spec)[0]
+            limits = numbers(replace(table, columns={target: column}), target)
+            values, below = with_limits(*measurements(table, owner), limits)
+            table.columns[owner] = replace(table.columns[owner], cells=values, below=below)
+            del rest[target]
+    return rest
 
 
 def _intervals(table: Table, hints: str) -> dict[str, str]:
@@ -155,36 +295,8 @@ def _named(table: Table, name: str) -> str | None:
     return table.look_up(name) or (table.find(name) if name in ROLES else None)
 
 
-def _listed(items: Any) -> list[Any]:
-    if items is None:
-        return []
-    return list(items) if isinstance(items, Collection) and not isinstance(items, str) else [items]
-
-
-def _kept(table: Table, name: str, wanted: Any) -> Table:
-    if isinstance(wanted, tuple) and len(wanted) == 2 and not isinstance(wanted[0], str):
-        low, high = (
-            sign * np.inf if end is None else finite_number(end, f"an end of the range of {name}")
-            for sign, end in zip((-1, 1), wanted, strict=True)
-        )
-        values = numbers(table, name)
-        kept, reason = (
-            (low <= values) & (values <= high),
-            f"from {low:g} " + (f"to {high:g}" if high < np.inf else "on"),
-        )
-    else:
-        texts, index = table.labels(name, blanks=True)
-        choices = [label(choice) for choice in _listed(wanted)]
-        for choice in set(choices) - set(texts):
-            raise unknown(name, choice, texts, table.name)
-        kept, reason = np.isin(texts, choices)[index], " or ".join(choices)
-    if not kept.all():
-        table.notes.append(f"{np.sum(~kept)} rows of {table.title} are left out, as {name} is not {reason}.")
-    return table.take(np.flatnonzero(kept))
-
-
-def _apply(table: Table, specs: Mapping[str, Any], stated: Mapping[str, str]) -> list[str]:
-    """Put the mapped columns in place of those that they use. Gives the headers of the columns that this leaves out."""
+def _apply(table: Table, specs: Mapping[str, Any], stated: Mapping[str, str]) -> dict[str, Column]:
+    """Put the mapped columns in place of those that they use. Gives the columns that this leaves out."""
     made, used = {}, set()
     for target, spec in specs.items():
         if spec is not None:
@@ -204,18 +316,17 @@ def _apply(table: Table, specs: Mapping[str, Any], stated: Mapping[str, str]) ->
                     f"{table.name}: {spec!r} changes the unit that its columns have; state the unit of the result, "
                     f"as in units={{{target!r}: UNIT}}"
                 )
-    names = [target for target in specs if target not in ROLES]
-    is_choice = any(not detail_of(name, [*names, *table.columns]) for name in names)
+    is_choice = _is_choice(table, specs)
     left = {
         name: column
         for name, column in table.columns.items()
-        if name not in used and (role_of(name) in specs or name in made or (is_choice and not role_of(name)))
+        if name not in used and (role_of(name) in specs or name in specs or (is_choice and not role_of(name)))
     }
     # A column such as `rep` may serve the mapping and keep its own part.
     stay = {name for name in used if role_of(name) in ("replicate", "depth", "time") and role_of(name) not in specs}
     stay -= {name for name in stay if any(column.cells is table.columns[name].cells for column in made.values())}
     table.columns = {n: c for n, c in table.columns.items() if n in stay or not (n in used or n in left)} | made
-    return [column.header for column in left.values()]
+    return left
 
 
 def _details(table: Table, target: str, sources: list[str], specs: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -235,6 +346,8 @@ def _column(table: Table, target: str, spec: Any) -> tuple[Column, list[str]]:
     if isinstance(spec, str):
         if name := table.look_up(spec):
             column = replace(table.columns[name], spare=False)
+            if target in ROLES and target not in ("value", "count"):
+                column.flags = ()  # those of the row
             if target in ("time", "until") and not column.unit:
                 words = re.findall(r"(?i)(?:^|[_ .])((?:h|hr|min)(?=s?$)|day|hour|minute|second|week)s?(?![a-z])", name)
                 column.unit = words[0] if len(words) == 1 and not re.match(r"(?i)second\b", name) else ""
@@ -244,10 +357,10 @@ def _column(table: Table, target: str, spec: Any) -> tuple[Column, list[str]]:
         names = [table.require(part) for part in spec]
         if target not in ROLES or target in ("value", *DETAILS):
             return evaluate(table, " + ".join(names))
-        parts = [np.array(texts, dtype=object)[index] for texts, index in map(table.labels, names)]
-        is_date = target in ("time", "until")
-        cells = [(" " if is_date else "_").join(row) for row in zip(*parts, strict=True)]
-        return Column(cells, " and ".join(names), DATE * is_date), names
+        if target in ("time", "until"):
+            return joined_times(table, names), names
+        cells = ["_".join(row) for row in zip(*(_texts(table, name) for name in names), strict=True)]
+        return Column(cells, " and ".join(names)), names
     values = finite_array(spec, f"unless it names columns, the mapping of {target}")
     if values.shape not in ((), (len(table.rows),)):
         raise InputError(f"{table.name} has {len(table.rows)} rows, but the mapping gives {values.size} for {target}")

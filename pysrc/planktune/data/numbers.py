@@ -9,13 +9,15 @@ import numpy as np
 
 from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError
-from planktune.data.columns import MAPPING, Column, Table, label
+from planktune.data.columns import MAPPING, Column, Flags, Table, Verdict, ending_above, label
 from planktune.data.names import role_of, tidy
 
 BLANKS = frozenset(("", "na", "nan", "n/a", "#n/a", "null", "none", "<na>", "nat", "-", "–", "—"))
 UNDETECTED = frozenset(("bdl", "b.d.l.", "bd", "b.d.", "<lod", "<dl", "<mdl"))
 CODES = (-999.0, -9999.0, -99999.0, -999.9, -999.99, -9999.9, -9999.99, 1e20, 9.969209968386869e36, 9.96921e36)
 DOUBTFUL = (-99.0, -99.9, -99.99)  # codes only where no other value is near
+ABOVE = ">"  # in `missing`, it stands for all values above an upper limit
+TIMES = ("time", "until")  # to which `missing` does not apply
 LARGEST = 1e100  # nothing measured is larger, and sums of squares stay finite
 _START = r"(?m)^[ <≤]*[-+−]?"
 _MAY_GROUP = r"[1-9]\d{0,2}[.,]\d{3} *$"
@@ -43,16 +45,60 @@ def measurements(table: Table, name: str) -> tuple[Floats, Mask]:
         with suppress(ValueError, OverflowError), np.errstate(over="ignore"):
             is_single = getattr(cells, "dtype", None) == np.float32
             values[(values == (np.float32(code) if is_single else float(code))) & ~below] = np.nan
+    for flags in column.flags:
+        _apply_flags(table, column, flags, values, below)
     coded = (np.abs(values) > LARGEST) | np.equal.outer(CODES, values).any(axis=0)
     if not role_of(name) or role_of(name) == "value":
         low = values < -20
         coded |= low & np.equal.outer(values[low], DOUBTFUL).any(axis=1).all()
     for row in np.flatnonzero(coded)[:1]:
+        if role_of(name) in TIMES:
+            raise InputError(f"{table.where(row)}: {name} is {values[row]:g}. Correct it, or remove the row")
         raise InputError(
             f"{table.where(row)}: {name} is {values[row]:g}. If that marks a missing value, leave the cell "
             f"empty, or read the table with missing=[{label(values[row])}]"
         )
     return values, below
+
+
+def _apply_flags(table: Table, column: Column, flags: Flags, values: Floats, below: Mask) -> None:
+    """Blank the values that are flagged as poor, and add those below a limit to `below`."""
+    verdict = flags.verdicts[flags.which]
+    present = ~np.isnan(values) | below
+    if (unknown := present & (verdict == Verdict.UNKNOWN)).any():
+        texts = sorted({flags.texts[index] for index in np.unique(flags.which[unknown])})
+        usual = flags.texts[np.bincount(flags.which[unknown]).argmax()]
+        raise InputError(
+            f"{table.where(int(unknown.argmax()))}: {flags.name} rates {column.header} with the flags {texts!s:.200}, "
+            f"whose meanings are not known. Read the table with those that mark good values, as in "
+            f"good_flags=[{usual!r}]; or, if they are no flags of quality, with ignore=[{flags.name!r}]"
+        )
+    above = verdict == Verdict.ABOVE
+    if above.any() and ABOVE not in table.missing:
+        raise _above_limit(table, int(above.argmax()), f"{flags.name} says that {column.header} is")
+    if len(poor := np.flatnonzero(present & (above | (verdict == Verdict.POOR)))):
+        texts = sorted({flags.texts[index] for index in np.unique(flags.which[poor])})
+        note = f"{len(poor)} values of {column.header} count as missing, as {flags.name} is {' or '.join(texts)}."
+        if note not in table.notes:
+            table.notes.append(note)
+    values[poor] = np.nan
+    below[poor] = False
+    undetected = verdict == Verdict.BELOW
+    values[undetected & (values <= 0)] = np.nan  # the limit is not stated
+    below |= undetected
+
+
+def _above_limit(table: Table, row: int, subject: str) -> InputError:
+    return InputError(
+        f"{table.where(row)}: {subject} above an upper limit, for which there is no error model. To leave out all "
+        f"such values, read the table with missing=[{ABOVE!r}]"
+    )
+
+
+def with_limits(values: Floats, below: Mask, limits: Floats) -> tuple[Floats, Mask]:
+    """Values up to their stated detection limits, and those below a limit that they do not state, become the limits."""
+    undetected = (below & np.isnan(values)) | (~below & (values <= limits))
+    return np.where(undetected, limits, values), below | undetected
 
 
 def is_text(table: Table, name: str) -> bool:
@@ -99,6 +145,8 @@ def _parse(table: Table, name: str, text: str) -> tuple[Floats, Mask]:
         word = tidy(label(cell)).casefold()
         if word in blanks or word.replace(" ", "") in UNDETECTED:
             return np.nan, word not in blanks
+        if ABOVE in blanks and word.startswith((">", "≥")):
+            return np.nan, False
         number = re.sub(r"^(<=?|≤) ?", "", word)
         is_limit, other = number != word, "." if mark == "," else ","
         if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([ '{other * bool(table.decimal)}]\d{{3}})+([{mark}]\d*)?", number):
@@ -120,12 +168,17 @@ def _parse(table: Table, name: str, text: str) -> tuple[Floats, Mask]:
 
 
 def _not_a_number(table: Table, name: str, row: int) -> InputError:
-    cell = label(table.columns[name].cells[row])
+    column = table.columns[name]
+    cell = label(column.cells[row])
+    if cell.startswith((">", "≥")) and role_of(name) not in TIMES:
+        return _above_limit(table, row, f"{name} is {cell!r:.60}, and so")
     remedy = f"Correct it; or, if it marks a missing value, read the table with missing=[{cell!r:.60}]"
     if re.fullmatch(r"[-+−]?[\d ]+[.,][\d.,]+", cell):
         remedy = "If it has thousands separators, read the table with decimal='.' or decimal=','"
-    elif is_text(table, name):
-        remedy = f"To leave the column out, read the table with ignore=[{name!r}]"
+    elif role_of(name) in TIMES:
+        remedy = f"Correct it{ending_above(table.rows[row]) if row and table.is_file else ''}"
+    elif is_text(table, name) and role_of(name) != "value":
+        remedy = f"To leave the column out, {MAPPING}{{{role_of(name) or name!r}: None}}"
     return InputError(f"{table.where(row)}: {name} is {cell!r:.60}, which is not a number. {remedy}")
 
 

@@ -10,14 +10,14 @@ from planktune.core.arrays import Floats, Indices, finite_array
 from planktune.core.exceptions import InputError, unknown
 from planktune.data.clock import Clock
 from planktune.data.columns import MAPPING, Stacked, Table, codes, occurring
+from planktune.data.depths import depths
 from planktune.data.fluxnet import QUALITY
 from planktune.data.layouts import ONLY_EXPERIMENT as ONLY_EXPERIMENT
 from planktune.data.layouts import check_spelling, long_cells, read_experiments, wide_cells
 from planktune.data.mapping import Options, mapped_table, several
 from planktune.data.names import match, tidy
-from planktune.data.numbers import numbers
 from planktune.data.reshape import is_long
-from planktune.data.units import conversion, to_model
+from planktune.data.units import to_model
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,8 +87,8 @@ class Observations:
             name, where = self.variables[index], self.table.source(self.row[start])
             if (found := match(name, valid)) is None:
                 raise InputError(
-                    f"{unknown('variable', name, valid, where)}. To rename it, {MAPPING}{{VARIABLE: {name!r}}}; to "
-                    f"leave it out, with ignore=[{name!r}]"
+                    f"{unknown('variable', name, valid, where)}. If it is one of those, or the depth, the experiment "
+                    f"or the replicate, {MAPPING}{{NAME: {name!r}}}; to leave it out, with ignore=[{name!r}]"
                 )
             spelt[index] = found
             if self.units:
@@ -152,27 +152,69 @@ def read_observations(
     missing: Collection[float | str] = (),
     decimal: str | None = None,
     sheet: str | None = None,
+    header: int | None = None,
+    last_row: int | None = None,
+    names: Sequence[str] | None = None,
+    good_flags: Collection[float | str] = (),
     quality: float = QUALITY,
     origin: Any = None,
     date_format: str | None = None,
     time_unit: str = "day",
     model: Any = None,
 ) -> "pd.DataFrame":
-    """A long table with `experiment`, `time`, `variable` and `value`, from a table, a list of them or a dict by
-    experiment. It has `until`, `depth`, `limit`, `count`, `sigma`, `unit` and `replicate` where they apply, and
-    `attrs["notes"]` says what was read and what was left out.
+    """Read observations into a long table.
 
-    `columns` maps variables, and parts such as `time` and `experiment`, to a column, a formula of columns, a list of
-    columns, a pattern such as "N_{experiment}" or numbers. If it names variables, only those are read. `units` states
-    the units that they are in. `keep` chooses rows, by a column's labels or a (low, high) range. `missing` lists codes
-    for missing values, and `ignore` columns to leave out. Dates become time since `origin`. With `model`, names,
-    values and times are converted to those of its card. In a FLUXNET file, a value counts only if the share `quality`
-    of its record was measured or well filled.
+    Parameters
+    ----------
+    source
+        A file, DataFrame, Dataset or dict of columns; a list of those; or a dict of those by experiment.
+    columns
+        Maps variables, and parts such as `time` and `experiment`, to a column, a formula of columns, a list of columns,
+        a pattern such as "N_{experiment}" or numbers. If it names variables, only those are read.
+    units
+        The units that variables and parts are in, which overrule those of the header.
+    keep
+        Chooses rows, by a column's labels or by a (low, high) range of numbers or dates. Either end may be None.
+    ignore
+        Columns, or variables of a long table, to leave out.
+    missing
+        Codes for missing values.
+    decimal
+        The decimal mark, "." or ",", where the table leaves it in doubt.
+    sheet
+        The sheet of a workbook.
+    header
+        The number of a file's row that names the columns, counted from 1; or 0 if it has none.
+    last_row
+        The number of the table's last row, if something else follows it.
+    names
+        A name for each column. Without `header`, the file is taken to have none.
+    good_flags
+        Flags of quality whose values are to count, besides those that the file's format calls good.
+    quality
+        In a FLUXNET file, a value counts only if this share of its record was measured or well filled.
+    origin
+        The date of time 0.
+    date_format
+        A strptime format, for dates that can be read in two ways.
+    time_unit
+        The unit of the times that are returned.
+    model
+        If given, names, values and times are converted to those of its card.
+
+    Returns
+    -------
+    DataFrame
+        With `experiment`, `time`, `variable` and `value`; and `until`, `depth`, `limit`, `count`, `sigma`, `unit` and
+        `replicate` where they apply. `attrs["notes"]` says what was read and what was left out.
     """
     import pandas as pd
 
     clock = Clock(time_unit if model is None else model.card.time_unit, origin, date_format)
-    options = Options(columns or {}, units or {}, keep or {}, ignore, missing, decimal, sheet, quality)
+    options = Options(
+        columns or {}, units or {}, keep or {}, ignore, missing, decimal, sheet, quality,
+        header=header, last_row=last_row, names=names, good_flags=good_flags, date_format=date_format,
+    )  # fmt: skip
     found = load_observations(source, clock, options)
     if model is not None:
         found = found.for_model({name: each.unit for name, each in model.card_for(found.time).variables.items()})
@@ -254,19 +296,6 @@ def observations_from(table: Table, clock: Clock) -> Observations:
     )  # fmt: skip
     vars(found).update({role: values for role, values in extra.items() if not np.isnan(values).all()})
     return found
-
-
-def depths(table: Table, name: str) -> Floats:
-    """A column in metres below the surface."""
-    codes = [code for code in table.missing if code != 0]
-    try:
-        scale = conversion(table.columns[name].unit.lower(), "m").scale
-    except InputError as error:
-        raise InputError(f"{table.name}, {name}: {error}; read the table with units={{'depth': 'm'}}") from None
-    values = numbers(replace(table, missing=codes), name) * scale
-    for row in np.flatnonzero(values < 0)[:1]:
-        raise InputError(f"{table.where(row)}: depths count downward; {MAPPING}{{'depth': '-{name}'}}")
-    return values
 
 
 def _joined(parts: Sequence[Observations]) -> Observations:

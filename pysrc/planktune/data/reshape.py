@@ -12,7 +12,7 @@ from planktune.core.arrays import Indices, split_by
 from planktune.core.exceptions import InputError
 from planktune.data.columns import Column, Table, check_width, codes
 from planktune.data.names import DETAILS, KEYS, detail_of, role_of, tidy, unit_of
-from planktune.data.numbers import measurements
+from planktune.data.numbers import is_text, measurements
 
 _BLANK = re.compile(r"\{(\w+)\}")
 
@@ -44,7 +44,9 @@ def stack(table: Table, specs: Mapping[str, Any]) -> tuple[Table, dict[str, Any]
         for name in table.columns:
             parts = re.fullmatch(f"{re.escape(before)}(.+){re.escape(after)}", name, re.IGNORECASE)
             is_detail = detail_of(name, table.columns) or (parts and role_of(parts[1]) in DETAILS)
-            if parts and not role_of(name) and name not in named and (of_details or not is_detail):
+            if not parts or role_of(name) or name in named or table.columns[name].spare or is_text(table, name):
+                continue
+            if of_details or not is_detail:
                 found[target][fills.setdefault(parts[1].casefold(), parts[1])] = name
         if not found[target]:
             raise InputError(f"{table.name}: no column fits {pattern!r}. The columns are: {', '.join(table.columns)}")
@@ -68,6 +70,16 @@ def stack(table: Table, specs: Mapping[str, Any]) -> tuple[Table, dict[str, Any]
         for name, spec in specs.items()
         if np.shape(spec) == (size,) and not isinstance(spec[0], str)
     }
+    absent = np.ones((len(fills), size), dtype=bool)
+    for names in found.values():
+        for index, fill in enumerate(fills.values()):
+            if fill in names:
+                mask = table.columns[names[fill]].absent
+                absent[index] &= False if mask is None else mask
+    if absent.any():
+        rows = np.flatnonzero(~absent)
+        stacked = stacked.take(rows)
+        by_row = {name: values[rows] for name, values in by_row.items()}
     return stacked, {**specs, **by_row, **patterns}
 
 

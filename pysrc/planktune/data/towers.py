@@ -25,7 +25,7 @@ FLUXES = ["GPP", "ET", "LE"]
 # Daily means beyond these are in another unit than the model's.
 PLAUSIBLE = {"Tair": (-90, 60), "PAR": (-1, 100), "VPD": (-0.1, 8), "Precip": (0, 2000), "CO2": (100, 5000)}
 # The sensors of PAR have long gaps, so it comes from sunlight, at 2.04 µmol a joule (Meek et al. 1984).
-FLUXNET_PAR = "2.04 * SW_IN_F", "µmol m-2 s-1"
+PHOTONS = 2.04
 FLUXNET_COLUMNS = {"Tair": "TA_F", "VPD": "VPD_F", "Precip": "P_F", "CO2": "CO2_F_MDS"}
 FLUXNET_COLUMNS |= {"GPP": "GPP_NT_VUT_REF", "LE": "LE_F_MDS"}
 SMOOTHING = 31  # days
@@ -63,9 +63,12 @@ class Reader(NamedTuple):
         given, units = dict(self.options.columns), dict(self.options.units)
         usual = {name: name for name in [*PLAUSIBLE, "fapar", *FLUXES] if table.look_up(name)}
         if table.fluxnet:
-            usual |= {name: column for name, column in FLUXNET_COLUMNS.items() if column in table.columns}
-            if "SW_IN_F" in table.columns and "PAR" not in given:
-                usual["PAR"], units["PAR"] = FLUXNET_PAR
+            for name, column in FLUXNET_COLUMNS.items():
+                if source := _fluxnet_column(table, column):
+                    usual[name] = source
+            if (sunlight := _fluxnet_column(table, "SW_IN_F")) and "PAR" not in given:
+                usual["PAR"] = f"{PHOTONS} * {sunlight}"
+                units["PAR"] = "µmol m-2 s-1"
         specs = {name: spec for name, spec in (usual | given).items() if spec is not None or name not in self.units}
         if {"ET", "LE"} <= specs.keys():  # one measurement, which must not count twice
             if {"ET", "LE"} <= given.keys():
@@ -141,6 +144,13 @@ class Reader(NamedTuple):
         if (own := "" if "" in sites else match(site, sites)) is None:
             raise unknown("site", site, sites, "fapar")
         return sites[own]["fapar"].set_axis(pd.to_datetime(sites[own].index, unit="D"))
+
+
+def _fluxnet_column(table: Table, name: str) -> str | None:
+    """The column of this name in FLUXNET2015, or else the one that stands for it in an AmeriFlux file."""
+    if name in table.columns:
+        return name
+    return fluxnet.with_suffixes(table, name.partition("_F")[0].partition("_NT")[0])
 
 
 def seasonal(fapar: "pd.Series[float] | float", where: str) -> Floats:

@@ -32,6 +32,7 @@ class Model(ABC):
     origin: Any = None  # of a model that comes from a card: its path, or its built-in name
     depths: Floats | None = None  # the centres of its levels, if it has any
     own_experiments: Sequence[str] = ()  # of a model that is set up for certain ones only
+    is_from_r = False  # its author is used to runs that start at the first time that is asked for
 
     @abstractmethod
     def prepare(self, plan: Plan) -> Prepared:

@@ -26,6 +26,7 @@ from planktune.problem.laplace import Laplace
 from planktune.problem.likelihood import Errors, Likelihood
 from planktune.problem.penalty import Penalty
 from planktune.problem.priors import Correlated
+from planktune.problem.start import check_default_start
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +59,8 @@ class Problem:
 
     `observations` and `forcing` are paths, DataFrames, Datasets or dicts of columns. `free` lists names, with
     `initial.NAME` for initial states, or maps them to pt.Parameter. `parameters` changes other values. Runs begin at
-    `start`, and `origin` is the date of time 0. `priors` holds correlated priors.
+    `start`, or else at time 0, unless that is far before all their data. `origin` is the date of time 0. `priors` holds
+    correlated priors.
 
     `x` is in natural units, in the order of `free`, or a dict by name. The cost is J = -2 ln(likelihood × prior),
     less its constant terms. Bounds hold for fits and samplers; the methods here evaluate any `x`.
@@ -75,7 +77,7 @@ class Problem:
         *,
         priors: Correlated | Iterable[Correlated] = (),
         events: Iterable[Event] = (),
-        start: float | Mapping[str, float] = 0.0,
+        start: float | Mapping[str, float] | None = None,
         origin: Any = None,
     ) -> None:
         if not isinstance(model, Model):
@@ -85,8 +87,11 @@ class Problem:
         self.model, self.card = model, model.card_for(data.time)
         self.data = data.for_model({name: variable.unit for name, variable in self.card.variables.items()})
         free = [free] if isinstance(free, str) else dict(free) if isinstance(free, Mapping) else list(free or ())
-        self.conditions = Conditions(self.card, clock, forcing, events, parameters, start)
+        self.conditions = Conditions(self.card, clock, forcing, events, parameters, 0.0 if start is None else start)
         self.conditions.check_experiments(self.data.experiments)
+        if start is None:
+            check_default_start(model, self.conditions, self.data)
+            start = 0.0
         joint: list[Any] = list(priors) if isinstance(priors, list | tuple) else [priors]
         if not all(isinstance(prior, Correlated) for prior in joint):
             raise InputError("`priors` takes pt.priors.Correlated; other priors go into pt.Parameter(prior=...)")

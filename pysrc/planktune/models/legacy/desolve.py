@@ -41,6 +41,7 @@ class DeSolveModel(WrappedModel):
     """
 
     solver = True
+    is_from_r = True
 
     def __init__(
         self,

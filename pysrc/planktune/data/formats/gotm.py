@@ -1,0 +1,67 @@
+"""GOTM's input files, which have no header.
+
+In a series, each line is a date, a time and values. A profile starts with a date, a time, its number of levels and
+their direction, and then has a line for each level, with the height z and values.
+"""
+
+import re
+
+from planktune.core.exceptions import InputError
+from planktune.data.columns import Column, Table
+from planktune.data.formats import parts
+from planktune.data.numbers import numbers
+
+COMMENTS = ("#", "!")
+STAMP = r"\s*\d{4}[-/]\d\d[-/]\d\d[ \t]+\d\d:\d\d:\d\d[ \t]+[-+.\d]"
+
+
+def declares(top: list[str]) -> bool:
+    for line in top:
+        if re.match(r"(?i)#\s*date\s+time\s", line):  # a header, so it is an ordinary table
+            return False
+        if line.strip() and not line.startswith(COMMENTS):
+            return bool(re.match(STAMP, line))
+    return False
+
+
+def read(name: str, lines: list[str]) -> Table:
+    rows = parts.rows_from(lines, 0, None, COMMENTS)
+    if len(rows) > 1 and not _is_stamp(rows[1][1]):
+        return _profiles(name, rows)
+    table = _numbered(name, rows)
+    _add_times(table, [cells for _, cells in rows], ["column 1", "column 2"])
+    return table
+
+
+def _is_stamp(cells: list[str]) -> bool:
+    return len(cells) > 2 and ":" in cells[1]
+
+
+def _numbered(name: str, rows: list[parts.Row]) -> Table:
+    return parts.table_of(name, [f"column {index + 1}" for index in range(len(rows[0][1]))], rows)
+
+
+def _add_times(table: Table, stamps: list[list[str]], sources: list[str]) -> None:
+    texts = [f"{date.replace('/', '-')} {time}" for date, time, *_ in stamps]
+    parts.add_times(table, parts.parse_dates(table, texts, "%Y-%m-%d %H:%M:%S"), 0, sources)
+
+
+def _profiles(name: str, rows: list[parts.Row]) -> Table:
+    levels: list[parts.Row] = []
+    stamps: list[list[str]] = []
+    first = 0
+    while first < len(rows):
+        number, stamp = rows[first]
+        if not (_is_stamp(stamp) and stamp[2].isdecimal()):
+            raise InputError(f"{name}, line {number}: a profile must start here, with a date, a time and its size")
+        size = int(stamp[2])
+        profile = rows[first + 1 : first + 1 + size]
+        if len(profile) < size or any(_is_stamp(cells) for _, cells in profile):
+            raise InputError(f"{name}, line {number}: this profile has fewer than the {size} levels that it states")
+        levels += profile
+        stamps += [stamp] * size
+        first += 1 + size
+    table = _numbered(name, levels)
+    _add_times(table, stamps, ["column 1"])
+    table.columns["depth"] = Column(0.0 - numbers(table, "column 1"), "depth", "m")
+    return table

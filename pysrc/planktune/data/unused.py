@@ -1,0 +1,145 @@
+"""Columns that tell rows apart. Leaving one out would turn different samples into replicates."""
+
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from planktune.core.arrays import Floats, Indices
+from planktune.core.exceptions import InputError
+from planktune.data.columns import MAPPING, Column, Table
+from planktune.data.dates import holds_dates
+from planktune.data.names import DATE, KEYS, REMARKS, role_of
+from planktune.data.numbers import CODES, is_text
+
+_WORDS = {
+    "depth": r"z|dep(th)?s?|press?(ure)?|ctdprs|level|layer|height|dbar",
+    "time": r"t?times?|date|datetime|stamp|timestamp|years?|months?|weeks?|days?|doy|hours?|hhmm|minutes?|seconds?",
+    "experiment": r"id|tank|mesocosm|bag|enclosure|flask|well|plot|vessel|reactor|treatment|station|site|cast|lat|lon"
+    r"|latitude|longitude",
+}
+# Of all the values that a column of a design has, the share that is in one sample at the least
+CROSSED = 0.6
+NESTED = 0.25  # for whole numbers without a unit, as when a quarter of the tanks is sampled each day
+BY_CHANCE = 1e-3  # measurements that are in order in every sample are less likely than this
+
+
+def check_unused(table: Table, unused: Mapping[str, Column], experiments_stated: bool = False) -> None:
+    """Refuse to leave out a column that tells otherwise equal samples apart, unless it may be one more measurement.
+
+    Where the user has stated the experiments, whatever else may name one holds replicates.
+    """
+    doubtful = {name: column for name, column in unused.items() if name.casefold() not in REMARKS}
+    if not doubtful or table.find("time") is None:
+        return
+    sample = _samples(table)
+    repeated = np.flatnonzero(np.bincount(sample)[sample] > 1)
+    if not len(repeated):
+        return
+    rows = repeated[np.argsort(sample[repeated], kind="stable")]
+    sample = sample[rows]
+    others = replace(table, columns=doubtful).take(rows)
+    for name in doubtful:
+        texts, index = others.labels(name, blanks=True)
+        differs = (sample[1:] == sample[:-1]) & (index[1:] != index[:-1])
+        if not differs.any():
+            continue
+        role = _role_by_name(name, doubtful[name].unit)
+        if role is None and is_text(others, name):
+            role = "experiment"
+        if role == "experiment" and experiments_stated:
+            continue
+        if role or _is_design(sample, _levels(table, texts)[index], bool(doubtful[name].unit)):
+            row = int(differs.argmax())
+            raise InputError(
+                f"{others.where(row + 1)}: {name} tells this row from {table.row_word} {others.rows[row]}. "
+                + _remedies(table, others, name, role)
+            )
+
+
+def _samples(table: Table) -> Indices:
+    """A number for each row, which is the same where the experiment, time, depth, replicate and variable are."""
+    sample = np.zeros(len(table.rows), dtype=np.intp)
+    for key in filter(None, map(table.find, (*KEYS, "variable"))):
+        texts, index = table.labels(key, blanks=True)
+        sample = np.unique(sample * len(texts) + index, return_inverse=True)[1]
+    return sample
+
+
+def _role_by_name(name: str, unit: str) -> str | None:
+    if role_of(name) in _WORDS:
+        return role_of(name)
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    if name == "Z" or re.search(r"(?i)\bper\b|_per_|/|-\d", f"{name} {unit}"):  # zooplankton, or a rate or the like
+        return None
+    for role, pattern in _WORDS.items():
+        if any(re.fullmatch(pattern, word.casefold()) for word in words):
+            return role
+    return None
+
+
+def _is_design(sample: Indices, values: Floats, has_unit: bool) -> bool:
+    """Whether numbers look set, as depths, hours and tanks are, and not measured. The rows are sorted by sample.
+
+    Set numbers come back from one sample to the next, or are in order within each.
+    """
+    sample = sample[~np.isnan(values)]
+    values = values[~np.isnan(values)]
+    levels, level = np.unique(values, return_inverse=True)
+    pairs = np.unique(sample * len(levels) + level)
+    sizes = np.unique(pairs // max(len(levels), 1), return_counts=True)[1]  # the different values in each sample
+    if 2 * np.sum(sizes > 1) <= len(sizes):  # mostly it tells nothing apart
+        return False
+    are_labels = not (has_unit or np.any(levels % 1 > 0))
+    if len(sizes) == 1:
+        recur = are_labels
+    else:
+        recur = 3 * len(levels) <= 2 * len(pairs) and sizes.mean() >= (NESTED if are_labels else CROSSED) * len(levels)
+    steps = np.diff(values)[sample[1:] == sample[:-1]]
+    log_orders = sum(math.lgamma(size + 1) for size in sizes)
+    in_order = ((steps >= 0).all() or (steps <= 0).all()) and -log_orders < math.log(BY_CHANCE)
+    return bool(recur or in_order)
+
+
+def _levels(table: Table, texts: list[str]) -> Floats:
+    """Texts as numbers, with NaN for missing values and for all else."""
+    levels = np.full(len(texts), np.nan)
+    for index, text in enumerate(texts):
+        with suppress(ValueError):
+            levels[index] = float(text.replace(",", "."))
+    codes = [code for code in (*CODES, *table.missing) if not isinstance(code, str)]
+    return np.where(np.isin(levels, codes) | np.isinf(levels), np.nan, levels)
+
+
+def _as_time(table: Table, name: str, column: Column) -> tuple[str, dict[str, Any]]:
+    time = table.columns[table.find("time") or ""]
+    if holds_dates(column):
+        return "is the time", {"time": name}
+    if time.unit == DATE or holds_dates(time):
+        return "is the time of day", {"time": [*time.header.split(" and "), name]}
+    return "is the hour", {
+        "time": f"{time.header} + {name}" if time.unit and column.unit else f"{time.header} + {name} / 24"
+    }
+
+
+def _remedies(table: Table, others: Table, name: str, role: str | None) -> str:
+    """What the column may be, the likeliest first, each with the options that say so."""
+    experiment = table.columns[key].header if (key := table.find("experiment")) else None
+    meanings: dict[str, tuple[str, dict[str, Any]]] = {
+        "experiment": ("names the experiment", {"experiment": [experiment, name] if experiment else name}),
+        "depth": ("is the depth", {"depth": name}),
+        "time": _as_time(table, name, others.columns[name]),
+        "replicate": ("numbers replicates", {"replicate": name}),
+    }
+    if is_text(others, name):
+        del meanings["depth"], meanings["time"]
+        values = [key for key in table.columns if role_of(key) in (None, "count") and not is_text(table, key)]
+        if len(values) == 1 and not table.find("variable"):
+            meanings["variable"] = ("names the variable", {"variable": name, "value": values[0]})
+    (meaning, mapping), *rest = [meanings[key] for key in sorted(meanings, key=lambda key: key != role)]
+    further = "".join(f"if it {meaning}, with columns={mapping}; " for meaning, mapping in rest)
+    return f"If it {meaning}, {MAPPING}{mapping}; {further}if it does not matter, with ignore=[{name!r}]"
