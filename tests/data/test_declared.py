@@ -144,6 +144,12 @@ def test_odv(table, separator):
     assert_allclose(found[["time", "depth", "value", "sigma", "limit"]], expected)
 
 
+def test_an_odv_time_series(table):
+    header = "Cruise\tStation\tType\tyyyy-mm-ddThh:mm:ss.sss\ttime_ISO8601\tQV:ODV\tN\tQV:ODV\n"
+    rows = "A\t1\tC\t2020-05-01\t2020-05-02T06:00\t0\t3\t0\n\t\t\t\t2020-05-03T12:00\t0\t4\t0\n"
+    assert_allclose(read(table(header + rows))[["time", "value"]], [[1.25, 3], [2.5, 4]])
+
+
 def test_depths_from_pressures_are_unescos():
     """The check value and the table of Fofonoff and Millard (1983)."""
     assert_allclose(depth_at(np.array([500.0, 1000, 10000]), 30), [496.00, 990.81, 9712.653], atol=0.005)

@@ -50,6 +50,7 @@ def tables():
     values = {"nitrate": [4.0, -999], "nitrite": [0.1, 0.2], "carbon": [120, "n.d."]}
     pd.DataFrame(labels | values).to_excel("tanks.xlsx", index=False)
     Path("logger.csv").write_text("date,Temp [K]\n2021-06-01,288\n2021-06-20,291\n")
+    Path("plate.csv").write_text("time,strain,strain\n,1,2\n,0,5\n0.0,0.03,0.04\n")
     Path("bottles.csv").write_text("time,nitrate\n1,4.0\n2,3.5\n")
     months = {f"M{month}": [10.0 + month, 9.0 + month] for month in range(1, 13)}
     pd.DataFrame({"Depth": [0, -10]} | months).to_csv("temp.dat", sep=" ", index=False)

@@ -88,7 +88,7 @@ def _name_companions(headers: list[str]) -> tuple[list[str], list[tuple[str, str
 
 def _name_time(table: Table) -> None:
     """A time series has a time for each sample, which goes before its station's."""
-    keys = [key for key in table.columns if key.lower().startswith(("yyyy-mm-dd", "time_iso8601"))]
+    keys = [key for key in table.columns if re.fullmatch(r"(?i)yyyy-mm-dd(.hh\S*)?|time_iso8601", key)]
     if keys:
         parts.set_aside(table, keys)
         table.columns["datetime"] = Column(table.columns[keys[-1]].cells, "datetime", DATE)
