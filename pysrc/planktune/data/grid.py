@@ -227,7 +227,9 @@ def below_header(table: Table, header: Header, rows: Iterable[tuple[int, list[An
     names = header.names
     size, width = len(names), max(index for index, name in enumerate(names) if name) + 1
     cells: list[Any] = []
-    lines, comments, doubtful = [], [], []
+    lines: list[int] = []
+    comments: list[int] = []
+    doubtful: list[int] = []
     for line, row in rows:
         first = row[0] if row else ""
         if len(row) != size or not first or (type(first) is str and first[0] in ODD_STARTS):

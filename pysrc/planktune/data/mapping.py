@@ -119,7 +119,7 @@ def opened_table(source: Any, what: str, options: Options) -> Table:
     for name, wanted in by_date.items():
         table = kept(table, _to_keep_by(table, name, options), wanted)
     table = _without_ignored(table, listed(options.ignore))
-    wanted_columns = [name for text in texts_in(options.columns.values()) if (name := table.look_up(text))]
+    wanted_columns = list(filter(None, map(table.look_up, texts_in(options.columns.values()))))
     attach_flags(table, listed(options.good_flags), wanted_columns, chosen_by)
     if table.fluxnet and options.quality:
         fluxnet.screen(table, options.quality, variables)
