@@ -73,6 +73,10 @@ class Graph:
                 self.places[position] = self.place
         return position
 
+    def adopt(self, node: Node, operands: Iterable[int]) -> int:
+        """A node of another graph as it is, on these operands."""
+        return self._add(Node(node.operation, tuple(operands), node.detail))
+
     def constant(self, value: float) -> int:
         return self._add(Node("constant", (), float(value).hex()))
 
