@@ -15,8 +15,7 @@ from contextlib import contextmanager, nullcontext
 from multiprocessing.connection import Connection
 from typing import Any
 
-import cloudpickle  # type: ignore[import-untyped]
-
+from planktune.core.by_value import dumps
 from planktune.core.exceptions import InputError, PlanktuneError
 from planktune.core.executor import as_unit
 
@@ -56,8 +55,8 @@ def run_on(
 
 def _packed(value: Any) -> bytes:
     try:
-        return cloudpickle.dumps(value)
-    except (pickle.PicklingError, TypeError) as error:
+        return dumps(value)
+    except (pickle.PicklingError, TypeError, ValueError) as error:
         raise InputError(f"the model cannot be sent to other processes ({error}); run it without them") from error
 
 

@@ -12,11 +12,14 @@ from planktune.core.arrays import Floats, Indices, Mask
 from planktune.core.exceptions import ModelFailure
 from planktune.core.result import Procedure, Result
 from planktune.fitting import methods, minima, quality
+from planktune.fitting.draws import Parabola, check_parabola, gives_draws
 from planktune.fitting.local import Descent
 from planktune.fitting.marginal import marginal_notes
 from planktune.problem.display import shortened
-from planktune.problem.problem import Problem
+from planktune.problem.problem import Failures, Problem
+from planktune.problem.snapshots import check_unchanged, frozen, has_cost
 from planktune.uncertainty.curvature import Curvature, curvature, without_errors
+from planktune.uncertainty.effort import quick_to_run
 from planktune.uncertainty.residuals import residual_warnings
 
 if TYPE_CHECKING:
@@ -72,6 +75,7 @@ class Fit(Result):
             np.array([descent.converged for descent in ordered]),
             len(ties),
         )
+        problem = frozen(problem)
         result.problem, estimate = problem, problem.penalty.estimate
         result.estimate = estimate * (estimate in ESTIMATE_NAMES and problem.has_priors)
         if problem.free.random:
@@ -89,11 +93,42 @@ class Fit(Result):
 
         return pd.Series(self.x, index=self.names, name="estimate")
 
+    def unchanged_problem(self) -> Problem:
+        """The problem, once it is known to give this fit's cost still."""
+        check_unchanged(self.problem, self.x, self.cost)
+        return self.problem
+
+    def as_minimised(self, problem: Problem) -> Problem:
+        """`problem`, with the kind of cost that this fit minimised."""
+        about = self.x if problem.free.random and self.cost < np.inf else None
+        return problem.for_estimate(self.estimate or "map", about)
+
+    def fitted_problem(self, given: Problem) -> Problem | None:
+        """The problem that was fitted. For a fit that was loaded, that is `given` if it has this cost, or else None."""
+        if hasattr(self, "problem"):
+            return self.unchanged_problem()
+        try:
+            minimised = self.as_minimised(given)
+        except ModelFailure:
+            return None
+        return minimised if has_cost(minimised, self.x, self.cost) else None
+
+    @cached_property
+    def parabola(self) -> Parabola | None:
+        """How well the covariance describes J, where that is quick to find. It is stored, for draws after loading."""
+        if not gives_draws(self.curvature) or not quick_to_run(self.problem, self.x):
+            return None
+        problem = self.unchanged_problem().sharing(failures=Failures())
+        try:
+            return check_parabola(problem, self.curvature, self.cost)
+        except Exception:  # a user's function that raises away from the estimate must not keep the fit from being saved
+            return None
+
     @cached_property
     def curvature(self) -> Curvature:
         """The Hessian, with eigenvectors, intervals and ellipses."""
         if self.converged:
-            return curvature(self.problem, self.x)
+            return curvature(self.unchanged_problem(), self.x)
         return without_errors(self.problem, self.x, "this is not a minimum")
 
     @property
@@ -120,7 +155,7 @@ class Fit(Result):
     @cached_property
     def end_minima(self) -> Indices:
         """The row of `minima` that each local fit reached, or -1."""
-        return minima.label_minima(self.problem, self.ends, self.end_costs, self.ends_converged)
+        return minima.label_minima(self.unchanged_problem(), self.ends, self.end_costs, self.ends_converged)
 
     def _lowest_ends(self) -> Indices:
         """The best converged end in each minimum."""
@@ -139,6 +174,11 @@ class Fit(Result):
         return quality.error_kinds(self.problem)
 
     @cached_property
+    def observed_units(self) -> dict[str, str]:
+        """The unit of each observed variable."""
+        return dict(zip(self.problem.data.variables, self.problem.data.units, strict=True))
+
+    @cached_property
     def _fitted(self) -> int:
         """The values that use up a degree of freedom; random ones do not."""
         return len(self.names) - sum(link.columns.size for link in self.problem.free.random)
@@ -151,15 +191,16 @@ class Fit(Result):
     @cached_property
     def residuals(self) -> "pd.DataFrame":
         """Each observation with its `model` value, `sigma` and standardised `residual`."""
-        return self.problem.residuals(self.x)
+        return self.unchanged_problem().residuals(self.x)
 
     @cached_property
     def curves(self) -> "xr.Dataset":
         """The observed variables of the fitted model, on a fine grid of times."""
         import xarray as xr
 
+        problem = self.unchanged_problem()
         try:
-            return self.problem.simulate(self.x, variables=self.problem.data.variables)
+            return problem.simulate(self.x, variables=problem.data.variables)
         except (ModelFailure, ValueError, IndexError):  # a function that works only at the observed times
             return xr.Dataset()
 
@@ -203,7 +244,7 @@ class Fit(Result):
             names = text.listing([str(row[0]).removeprefix("... ") for row in listed])
             notes.append(f"Two standard errors reach past a bound for {names}; sample the posterior for honest limits.")
         if self.names and self.converged:
-            notes += residual_warnings(self.problem, self.x)
+            notes += residual_warnings(self.unchanged_problem(), self.x)
         if self.failed_runs:
             notes.append(f"{self.failed_runs} runs failed on the way, and were avoided. The last: {self.last_failure}.")
         return notes
@@ -240,6 +281,7 @@ class Fit(Result):
 
         scalars = {name: getattr(self, name) for name in _SCALARS} | {"notes": json.dumps(self.notes)}
         scalars |= {"error_kinds": json.dumps(self._error_kinds), "fitted": self._fitted}
+        scalars |= {"parabola": json.dumps(self.parabola), "observed_units": json.dumps(self.observed_units)}
         group = xr.Dataset(
             {
                 "estimate": ("parameter", self.x),
@@ -272,6 +314,9 @@ class Fit(Result):
         computed = {"notes": json.loads(group.notes), "curves": groups["curves"], "residuals": residuals}
         computed["_error_kinds"] = json.loads(group.attrs.get("error_kinds", "{}"))
         computed["_fitted"] = int(group.attrs.get("fitted", len(result.names)))
+        computed["observed_units"] = json.loads(group.attrs.get("observed_units", "{}"))
+        parabola = json.loads(group.attrs.get("parabola", "null"))
+        computed["parabola"] = parabola and Parabola(*parabola)
         ends = result.ends, result.end_costs, result.ends_converged
         computed["end_minima"] = group["end_minimum"].values if "end_minimum" in group else minima.label_by_place(*ends)
         vars(result).update(computed, curvature=Curvature.from_groups(groups))

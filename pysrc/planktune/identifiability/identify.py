@@ -163,7 +163,7 @@ def _posterior(
 
 def _sample_all_modes(problem: Problem, best: Fit, searched: Fit | None, seed: int | None) -> Posterior:
     """Chains start in the other minima only if their start is a search that knows of them."""
-    if searched is None or not hasattr(searched, "problem"):
+    if searched is None:
         searched = fit(problem, estimate=estimate_of(best))
     start = searched if searched.cost < best.cost + 1 else best
     return sample(problem, start, seed=seed, max_steps=MOST_STEPS)

@@ -12,6 +12,7 @@ from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError, ModelFailure
 from planktune.core.executor import check_stop, map_units
 from planktune.core.parameter import Parameter
+from planktune.core.user_code import HoldsCode
 from planktune.models.card import Card, Variable
 from planktune.models.interface import Outputs, Plan, Prepared
 from planktune.models.model import Model
@@ -21,7 +22,7 @@ SLOW = 0.005  # seconds for one call, from which it pays to send single calls to
 UNIT, FEWEST_UNITS = 0.2, 32  # calls are joined into units of up to so many seconds, while that leaves enough units
 
 
-class FunctionModel(Model):
+class FunctionModel(HoldsCode, Model):
     """A model from `function(times, **parameters)`, which returns `{variable: array}` with a value for each time.
 
     NaN, an ArithmeticError or a ModelFailure counts as a failed run. Derivatives come from differences, so the same

@@ -12,13 +12,14 @@ from planktune.core import stencil, text
 from planktune.core.arrays import Floats, finite_array
 from planktune.core.exceptions import InputError, ModelFailure, unknown, whole_number
 from planktune.core.executor import check_stop, map_units
+from planktune.core.user_code import HoldsCode
 from planktune.data.clock import Clock
 from planktune.data.events import Event
 from planktune.data.observations import Observations, load_observations
 from planktune.models.conditions import Conditions
 from planktune.models.interface import Outputs, count_members
 from planktune.models.model import MOST_VALUES, Model
-from planktune.problem import display, runs
+from planktune.problem import display, runs, snapshots
 from planktune.problem.approximate import SIZE, ApproximateLikelihood
 from planktune.problem.free import Free, FreeParameters
 from planktune.problem.inputs import InputMap, VaryingMap
@@ -54,7 +55,7 @@ class Linearisation(NamedTuple):
     tangents: Floats
 
 
-class Problem:
+class Problem(HoldsCode):
     """A model, observations and their errors, and the parameters to estimate.
 
     `observations` and `forcing` are paths, DataFrames, Datasets or dicts of columns. `free` lists names, with
@@ -65,6 +66,8 @@ class Problem:
     `x` is in natural units, in the order of `free`, or a dict by name. The cost is J = -2 ln(likelihood × prior),
     less its constant terms. Bounds hold for fits and samplers; the methods here evaluate any `x`.
     """
+
+    is_frozen = False  # whether the user's code in it is a snapshot, as in a result
 
     def __init__(
         self,
@@ -179,6 +182,10 @@ class Problem:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._prepare()
+
+    @property
+    def holds_code(self) -> bool:
+        return snapshots.holds_code(self)
 
     @property
     def input_map(self) -> InputMap | VaryingMap:

@@ -9,7 +9,7 @@ import numpy as np
 
 from planktune.core.arrays import finite_array
 from planktune.core.exceptions import InputError, whole_number
-from planktune.fitting.draws import draws_about
+from planktune.fitting.draws import LACKS_PROBLEM, draws_about
 from planktune.fitting.result import Fit
 from planktune.problem.problem import Problem
 from planktune.sampling.sample import sample
@@ -43,7 +43,9 @@ def choose(problem: object, source: Any, count: int | None, random: np.random.Ge
                 f"the fit's covariance would give wrong bands; project pt.sample(problem, best). {doubts[0]}"
             )
         if doubts:
-            posterior = sample(problem, source, seed=int(random.integers(2**32)), max_steps=MOST_STEPS)
+            if (fitted := source.fitted_problem(problem)) is None:
+                raise InputError(LACKS_PROBLEM.format(purpose="sample the posterior"))
+            posterior = sample(fitted, source, seed=int(random.integers(2**32)), max_steps=MOST_STEPS)
             members = choose(problem, posterior, count, random)
             members.notes.append("The fit's covariance does not describe the posterior, so that was sampled.")
             return members

@@ -13,6 +13,7 @@ from planktune.core.exceptions import InputError
 from planktune.core.result import Procedure, Result
 from planktune.problem.display import shortened
 from planktune.problem.problem import Problem
+from planktune.problem.snapshots import frozen
 from planktune.sampling.diagnostics import Diagnosis, diagnose, diagnose_particles, too_divergent
 from planktune.sampling.plateaus import unreached
 from planktune.sampling.procedures import describe
@@ -51,7 +52,7 @@ class Posterior(Result):
         units = [parameter.unit for parameter in problem.free.parameters.values()]
         counts: dict[str, Any] = dict(zip(("runs", "failed_runs", "last_failure"), tally, strict=True))
         result = cls(problem.card.name, problem.names, units, **counts, **values)
-        result.problem = problem
+        result.problem = frozen(problem)
         return result
 
     @cached_property

@@ -87,6 +87,8 @@ def _add(candidate: Candidate, result: Any) -> None:
         raise InputError(
             f"{candidate.name} was loaded, and so lacks its Problem; renew it by pt.fit(problem, start=it)"
         )
+    if key == "best":
+        result.unchanged_problem()
     setattr(candidate, key, at_maximum(result) if key == "best" else result)
 
 

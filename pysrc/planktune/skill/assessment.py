@@ -15,6 +15,7 @@ from planktune.skill.univariate import scored
 if TYPE_CHECKING:
     import pandas as pd
 
+FITTED = "These are the data that were fitted; pt.cross_validate shows the skill away from them."
 MEMBERS = 199
 PERIODS = ("year", "month")
 
@@ -109,10 +110,11 @@ def _from_result(source: Any, seed: int | None) -> "pd.DataFrame":
             f"the columns `value` and `model`; not {source!r:.60}"
         )
     table = table.assign(variable=table.get("variable", "value"))
-    if problem := getattr(source, "problem", None):
-        table.attrs["notes"] = [
-            "These are the data that were fitted; pt.cross_validate shows the skill away from them."
-        ]
+    if hasattr(source, "observed_units"):  # a fit, which may have been loaded
+        table.attrs["notes"] = [FITTED]
+        table.attrs["units"] = source.observed_units
+    elif problem := getattr(source, "problem", None):
+        table.attrs["notes"] = [FITTED]
         table.attrs["units"] = dict(zip(problem.data.variables, problem.data.units, strict=True))
     elif isinstance(units := getattr(source, "units", None), dict) and isinstance(source, Result):
         table.attrs["units"] = units
@@ -124,7 +126,10 @@ def _from_posterior(posterior: Any, seed: int | None) -> "pd.DataFrame":
     import pandas as pd
 
     if not hasattr(posterior, "problem"):
-        raise InputError("a posterior that was loaded lacks its Problem, so its model cannot be run")
+        raise InputError(
+            "this result lacks its Problem, as one that was loaded does, so its model cannot be run; give it one, as "
+            "in result.problem = problem"
+        )
     problem, random = posterior.problem, np.random.default_rng(seed)
     values = draws.likelihood_values(problem, draws.some_draws(posterior, MEMBERS))
     members = np.concatenate([problem.likelihood.draw(each, random, 1) for each in values])

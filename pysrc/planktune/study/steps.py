@@ -231,8 +231,7 @@ def _check_kind(value: Any, argument: Argument, steps: Mapping[str, Step], where
 def reunite(result: Result, problem: pt.Problem) -> Result:
     """A stored result, with the problem that it held when it was computed."""
     if isinstance(result, pt.Fit):
-        about = result.x if problem.free.random and result.cost < float("inf") else None
-        result.problem = problem.for_estimate(result.estimate or "map", about)
+        result.problem = result.as_minimised(problem)
     elif isinstance(result, pt.Posterior):
         result.problem = problem.for_estimate(POSTERIOR)
     elif hasattr(result, "problem_for"):
