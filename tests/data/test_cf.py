@@ -102,6 +102,7 @@ def test_the_remedies_for_times_work(write):
         (np.float32([1, -5, 3]), {"valid_min": 0}, [1, 3]),
         (np.float32([1, 50, 3]), {"valid_max": 3}, [1, 3]),
         (np.float32([1, 9.96921e36, 3]), {}, [1, 3]),
+        (np.int16([2, -32767, 6]), {"scale_factor": 0.5}, [1, 3]),
         (np.float32([1, -7, 3]), {"missing_value": np.float32(-7)}, [1, 3]),
         (np.int16([0, 301, 300]), {"scale_factor": 0.01, "add_offset": 1, "valid_range": np.int16([0, 300])}, [1, 4]),
         (np.int16([100, 301, 300]), {"scale_factor": 0.01, "valid_range": [0.0, 3.005]}, [1, 3]),

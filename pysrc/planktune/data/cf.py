@@ -18,7 +18,13 @@ from planktune.data.units import conversion
 if TYPE_CHECKING:
     import xarray as xr
 
-DEFAULT_FILL = 9.969209968386869e36  # what NetCDF holds where no real number was written
+# What NetCDF holds where nothing was written, by the type that is stored.
+DEFAULT_FILLS = {
+    "float32": 9.969209968386869e36,
+    "float64": 9.969209968386869e36,
+    "int16": -32767,
+    "int32": -2147483647,
+}
 DAYS_IN_YEAR = {"360_day": 360, "noleap": 365, "365_day": 365, "all_leap": 366, "366_day": 366}
 SINCE = re.compile(r"(?i)\s*(\S+)\s+since\s+(.*\S)\s*")
 VERTICAL_NAMES = ("z", "zi", "depth")
@@ -35,11 +41,15 @@ def masked(array: "xr.DataArray") -> "xr.Variable":
     if variable.dtype.kind not in "fiu":
         return variable
     values = variable.to_numpy()
-    invalid = values == DEFAULT_FILL if values.dtype.kind == "f" else np.zeros(values.shape, dtype=bool)
-    lower, upper = array.attrs.get("valid_range", (array.attrs.get("valid_min"), array.attrs.get("valid_max")))
-    for limit, is_beyond in (lower, np.less), (upper, np.greater):
-        if np.asarray(limit).dtype.kind in "fiu":
-            invalid = invalid | is_beyond(*_comparable(values, np.asarray(limit), array.encoding))
+    invalid = np.zeros(values.shape, dtype=bool)
+    stored = np.dtype(array.encoding.get("dtype", values.dtype)).name
+    has_default = array.encoding.get("_FillValue") is None or stored.startswith("float")
+    fill = DEFAULT_FILLS.get(stored) if has_default and "_Unsigned" not in array.encoding else None
+    valid_range = np.ravel(array.attrs.get("valid_range", []))
+    lower, upper = valid_range if len(valid_range) == 2 else map(array.attrs.get, ("valid_min", "valid_max"))
+    for limit, is_invalid in (fill, np.equal), (lower, np.less), (upper, np.greater):
+        if np.size(limit) == 1 and np.asarray(limit).dtype.kind in "fiu":
+            invalid = invalid | is_invalid(*_comparable(values, np.asarray(limit), array.encoding))
     return variable.copy(data=np.where(invalid, np.nan, values)) if invalid.any() else variable
 
 

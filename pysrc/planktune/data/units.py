@@ -40,6 +40,7 @@ _SPELLINGS = (
     (r"(?i)(?:°|º|\bdeg(?:rees?)?[ _.]?) ?(?:c|celsius)\b|^o?c$|^celsius$", "degC"),
     (r"(?i)^(?:deg(?:rees?)?[ _.]?(?:f|fahrenheit)|fahrenheit)$", "degF"),
     (r"(?i)^(?:deg(?:rees?)?[ _.]?(?:k|kelvin)|kelvins?)$", "K"),
+    (r"(?i)^percent$", "percent"),
     (r"(?i) (?:photons?|quanta)\b", ""),
     (r"\b([μum]?)(?:E|[Ee]insteins?)\b", r"\1mol"),
     (r"(?i)\b(?:cells?|animals|individuals|ind\.?)(?!\w)|#|^-$", "1"),

@@ -7,6 +7,7 @@ import typing
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -126,7 +127,8 @@ class Reader:
                 return self.call(find(text, argument, where), {}, where)
             if kinds(hint, Callable) and Any not in options:
                 raise InputError(f'{where} must name a function, as in "model.py:{argument}", not {text!r}')
-        self.inputs.note(text, folders=argument == "files", later=self.later)
+        # Of the current folder, which holds the results too, the model tells what it takes.
+        self.inputs.note(text, folders=argument == "files" and Path(text) != Path(), later=self.later)
         return text
 
     def _list(self, items: list[Any], hint: Any, argument: str, where: str) -> Any:

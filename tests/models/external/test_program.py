@@ -202,6 +202,9 @@ def test_a_projection_of_levels_is_refused_at_its_first_run(tmp_path, monkeypatc
     with pytest.raises(pt.InputError, match=r"P in o\.nc .* has levels.*`select`"):
         pt.project(problem, source, [1])
     assert len(runs) <= threads()
+    surface = copier(tmp_path, "o.nc", ["P", "flux"], select={"z": 0})
+    chosen = problem.replace(model=surface, observations={"time": [0, 1], "P": [1.0, 1.1]})
+    assert pt.project(chosen, {"a": [1, 2]}, [1]).members.failure.tolist() == ["", ""]
 
 
 def test_arguments_stay_text(tmp_path):

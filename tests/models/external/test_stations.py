@@ -6,9 +6,26 @@ from pathlib import Path
 import pytest
 
 import planktune as pt
+from planktune.core.outputs import RECORD
+from planktune.study.file import read_study
 
 # y is the rate times the station's depth.
 SCRIPT = """awk -v d="$(cat data/depth)" '/rate/ {print "time y\\n0", $2 * d}' p.yaml > out.txt"""
+STUDY = """
+[problem]
+observations = "y.csv"
+free = ["rate"]
+errors = { use = "Normal", sigma = 1 }
+[problem.model]
+use = "ExternalModel"
+command = ["sh", "run.sh"]
+files = "run.sh"
+setup = { BATS = "bats", HOT = "hot" }
+parameters = { rate = { start = 1, bounds = [0.1, 9] } }
+inputs = "p.yaml"
+outputs = { "out.txt" = ["y"] }
+[steps.fit]
+"""
 TABLE = {"station": ["BATS", "HOT"], "time": 0, "y": [6.0, 15.0]}
 
 
@@ -69,6 +86,30 @@ def test_stations_that_do_not_fit_are_named(build):
         problem(build(setup=folders), {"time": [0], "y": 1})
     with pytest.raises(pt.InputError, match="no experiment 'Papa'"):
         build(setup=folders).simulate([0], parameters={"rate": {"Papa": 1}})
+
+
+def test_a_study_calibrates_stations_and_follows_their_files(build):
+    Path("run.sh").write_text(SCRIPT)
+    Path("y.csv").write_text("station,time,y\nBATS,0,6\nHOT,0,15\n")
+    Path("study.toml").write_text(STUDY)
+    before = read_study(Path("study.toml")).steps["fit"].inputs
+    assert {"bats/data/depth", "hot/data/depth", "bats/p.yaml", "hot/p.yaml"} <= before.keys()
+    assert "hot/out.txt" not in before
+    stations = read_study(Path("study.toml")).problems["main"]
+    assert stations.cost([3]) < stations.cost([2.9])
+
+
+def test_a_study_does_not_take_its_results_for_a_part_of_the_current_folder(build, monkeypatch):
+    monkeypatch.chdir("hot")
+    Path("run.sh").write_text(SCRIPT)
+    Path("y.csv").write_text("time,y\n0,15\n")
+    Path("study.toml").write_text(STUDY.replace('files = "run.sh"', 'files = "."').replace("setup =", "#"))
+    before = read_study(Path("study.toml")).steps["fit"].inputs
+    Path("results").mkdir()
+    for name in ".lock", RECORD, "results.nc":
+        Path("results", name).touch()
+    assert "data/depth" in before
+    assert read_study(Path("study.toml")).steps["fit"].inputs == before
 
 
 def test_a_linked_program_is_not_told_of_stations_either():

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from planktune.core.exceptions import InputError, finite_number
+from planktune.core.outputs import RECORD
 
 Where = str | os.PathLike[str]
 PATIENCE = 0.2  # seconds between looks at the clock, and at whether the work is still wanted
@@ -34,9 +35,15 @@ def existing(paths: Where | Iterable[Where]) -> list[Path]:
 
 
 def contents(folder: Path) -> list[Path]:
-    """What is in a folder, but for hidden folders such as .git, and links that lead nowhere."""
-    entries = sorted(Path(os.path.abspath(folder)).iterdir())
-    return [path for path in entries if path.is_file() or (path.is_dir() and not path.name.startswith("."))]
+    """What is in a folder, but for hidden folders such as .git, the results of studies, and links that lead nowhere."""
+
+    def is_needed(path: Path) -> bool:
+        if not path.is_dir():
+            return path.is_file() and path.name != RECORD
+        is_of_study = (path / RECORD).exists() and (path / ".lock").exists()
+        return not (path.name.startswith(".") or is_of_study)
+
+    return list(filter(is_needed, sorted(Path(os.path.abspath(folder)).iterdir())))
 
 
 def checked_command(command: Where | Sequence[Where]) -> list[str]:
