@@ -48,7 +48,7 @@ def masked(array: "xr.DataArray") -> "xr.Variable":
     valid_range = np.ravel(array.attrs.get("valid_range", []))
     lower, upper = valid_range if len(valid_range) == 2 else map(array.attrs.get, ("valid_min", "valid_max"))
     for limit, is_invalid in (fill, np.equal), (lower, np.less), (upper, np.greater):
-        if np.size(limit) == 1 and np.asarray(limit).dtype.kind in "fiu":
+        if np.asarray(limit).size == 1 and np.asarray(limit).dtype.kind in "fiu":
             invalid = invalid | is_invalid(*_comparable(values, np.asarray(limit), array.encoding))
     return variable.copy(data=np.where(invalid, np.nan, values)) if invalid.any() else variable
 

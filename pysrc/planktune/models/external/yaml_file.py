@@ -73,7 +73,7 @@ class Yaml(InputFile):
             raise InputError(f"{self.path} cannot be read as YAML: {error}") from None
         except RecursionError:
             raise InputError(f"{self.path}: its values are nested too deeply") from None
-        pending = [] if root is None else [("", root, root)]
+        pending: list[tuple[str, Node, Node]] = [] if root is None else [("", root, root)]
         seen = set()
         while pending:
             path, key, node = pending.pop()
