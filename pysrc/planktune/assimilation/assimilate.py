@@ -150,6 +150,7 @@ def _logged(pilot: Pilot, log: bool | Sequence[str] | None, *noises: Noise) -> M
             signed = unsure.difference(np.compress(pilot.stays_positive(), states))
             log = [name for name in log if name not in signed]
     names = states * log if isinstance(log, bool) else [log] if isinstance(log, str) else list(log)
+    names = problem.card.layout("states").expand(names)
     for name in set(names) - set(states):
         raise unknown("state", name, states, "log")
     return np.isin(states, names).repeat(count_levels(problem))

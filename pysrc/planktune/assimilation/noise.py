@@ -8,7 +8,7 @@ import numpy as np
 
 from planktune.assimilation.course import count_levels, depths_of
 from planktune.core.arrays import Floats, Indices, Mask
-from planktune.core.exceptions import InputError, finite_number, unknown
+from planktune.core.exceptions import InputError, finite_number
 from planktune.core.parameter import Parameter
 from planktune.core.result import Result
 from planktune.problem.problem import Problem
@@ -43,8 +43,7 @@ class Noise:
         given, states, levels = {} if given is None else given, list(problem.card.states), count_levels(problem)
         if not isinstance(given, Mapping):
             raise InputError(f"`{kind}` must be like {{'{states[0]}': 0.1}} or {{'{states[0]}': {{'relative': 0.1}}}}")
-        for name in given.keys() - set(states):
-            raise unknown("state", name, states, kind)
+        given = problem.card.layout("states").spread(given, kind)
         found, estimated = {}, dict[str, Any]()
         for name in (name for name in states if name in given):
             value, what = given[name], f"the {kind} of {name}"
@@ -121,5 +120,6 @@ def read_with_values(
     named = dict(x.items()) if hasattr(x, "items") and all(isinstance(key, str) for key, _ in x.items()) else {}
     kinds = {"noise": noise, "spread": spread}
     noises = [Noise.read(problem, sizes, kind, depth_scale, fitted=named) for kind, sizes in kinds.items()]
-    sizes = {f"{kind}.{name}" for kind, given in kinds.items() for name in given or ()}
+    states = problem.card.layout("states")
+    sizes = {f"{kind}.{name}" for kind, given in kinds.items() for name in states.expand(given or ())}
     return problem.free.vector({key: named[key] for key in named if key not in sizes} if named else x), noises

@@ -50,10 +50,10 @@ class Stepper:
         self.problem, self.corrections, self.spread, card = problem, corrections, spread, problem.card
         self.parameters, self.initial = settings_at(problem, x[None], index)
         self.others, self.readings = x[None, problem.free.own :], [Reading(problem, stop.rows) for stop in course.stops]
-        self.places = [list(card.parameters).index(each.name) for each in corrections]
+        self.places = card.layout("parameters").positions(correction.name for correction in corrections)
         names = list(dict.fromkeys(name for each in corrections for name in [*each.on, each.where] if name))
         self.wanted = [[names.index(name) for name in [*each.on, each.where] if name] for each in corrections]
-        self.variables = variables = np.array([list(card.variables).index(name) for name in names])
+        self.variables = variables = np.array(card.layout("variables").positions(names))
         self.begins = np.array([self.start, *(stop.time for stop in course.stops[:-1])])
         direct = variables.max() < len(card.states)
         self.lookouts = [None if direct else course.leg(time, time, variables, None) for time in self.begins]

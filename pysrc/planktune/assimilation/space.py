@@ -19,7 +19,7 @@ def chosen(problem: Problem, estimate: bool | Sequence[str]) -> Indices:
     own = problem.names[: problem.free.own]
     if estimate is True and not own:
         raise InputError("`estimate` needs a problem with free parameters of the model")
-    names = own * estimate if isinstance(estimate, bool) else [estimate] if isinstance(estimate, str) else estimate
+    names = own * estimate if isinstance(estimate, bool) else problem.free.expand(estimate)
     for name in set(names) - set(own):
         raise unknown("free parameter of the model called", name, own, "estimate")
     return np.flatnonzero(np.isin(own, list(names)))

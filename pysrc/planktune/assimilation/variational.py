@@ -152,10 +152,9 @@ def weak_4dvar(
 
     path, converged = best["path"], bool(best["remaining"] < REMAINING)
     sigma, residuals = problem.likelihood.standardised(path.values)
+    states = problem.card.layout("states")
     shares = {"observations": path.misfit} | {
-        f"{each.kind} of {name}": path.costs[each.kind][list(problem.card.states).index(name)]
-        for each in noises
-        for name in each.names
+        f"{each.kind} of {name}": path.costs[each.kind][states.position(name)] for each in noises for name in each.names
     }
     notes = [f"The gradient promises J a further fall of up to {best['remaining']:.2g}; raise `max_evaluations`."] * (
         not converged

@@ -1,5 +1,6 @@
 """The exceptions that planktune raises."""
 
+import re
 from collections.abc import Iterable
 
 LONGEST_MESSAGE = 3000
@@ -33,7 +34,11 @@ def unknown(kind: str, name: object, valid: Iterable[str], where: str = "") -> I
     choices = list(valid)
     folded = {choice.casefold(): choice for choice in choices}
     text = f"{where}{': ' if where else ''}no {kind} {name!r}"
-    if nearest := get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.4):
+    array = re.split(r"[(\[]", str(name))[0].strip()
+    if elements := [choice for choice in choices if re.fullmatch(rf"{re.escape(array)}\(\d+\)", choice)]:
+        text += f"; {array} is an array, so name one of its elements, which count from 1."
+        choices = elements if len(elements) <= 6 else [*elements[:3], "...", elements[-1]]
+    elif nearest := get_close_matches(str(name).casefold(), folded, n=1, cutoff=0.4):
         text += f"; did you mean {folded[nearest[0]]!r}?"
     else:
         text += "."

@@ -6,9 +6,15 @@ from typing import Any
 from planktune.core.exceptions import InputError, unknown
 
 
-def element_names(array: str, size: int) -> list[str]:
-    """P(1) to P(size): as Fortran writes them, so that they are not taken for Python's indices."""
-    return [f"{array}({number})" for number in range(1, size + 1)]
+def element_name(array: str, number: int) -> str:
+    """P(1) is the first: it is written as in Fortran, so that it is not taken for an index of Python's."""
+    return f"{array}({number})"
+
+
+def array_of(element: str) -> str:
+    """P for P(3). A name of any other form is returned as it is."""
+    array, _, number = element.rpartition("(")
+    return array if array and number.endswith(")") and number[:-1].isdecimal() else element
 
 
 class Layout:
@@ -17,7 +23,7 @@ class Layout:
     Parameters
     ----------
     elements
-        The name of each element, in order. Those of an array follow each other, as `element_names` gives them.
+        The name of each element, in order. Those of an array follow each other, from P(1) on.
     arrays
         The names that were declared as arrays.
     noun
@@ -40,7 +46,7 @@ class Layout:
         self.arrays: dict[str, list[str]] = {}
         self._positions = {element: position for position, element in enumerate(self.elements)}
         for position, element in enumerate(self.elements):
-            name = element.rpartition("(")[0]
+            name = array_of(element)
             if name in arrays:
                 self.arrays.setdefault(name, []).append(element)
                 end = position + 1
@@ -63,19 +69,19 @@ class Layout:
 
     def positions(self, names: Iterable[str], where: str = "") -> list[int]:
         """The positions of all the elements that `names` stand for."""
-        return [self._positions[element] for name in names for element in self.expand(name, where)]
+        return [self.position(element, where) for element in self.expand(names)]
 
-    def expand(self, name: str, where: str = "") -> list[str]:
-        """The elements that a name stands for: all those of an array, or itself."""
-        if name not in self:
-            raise self.unknown(name, where)
-        return list(self.arrays.get(name, [name]))
+    def expand(self, names: Iterable[str]) -> list[str]:
+        """The names, with each array replaced by its elements. Others are left for the caller to judge."""
+        return [element for name in names for element in self.arrays.get(name, [name])]
 
     def spread(self, values: Mapping[str, Any], where: str = "") -> dict[str, Any]:
         """Values by element. An array takes a list, or one value for all; an element's own value goes before that."""
         spread: dict[str, Any] = {}
         for name, value in values.items():
-            elements = self.expand(name, where)
+            if name not in self:
+                raise self.unknown(name, where)
+            elements = self.expand([name])
             if isinstance(value, list) and name not in self.arrays:
                 raise InputError(f"{where}: {name} is one number, not an array")
             shares = value if isinstance(value, list) else [value] * len(elements)
@@ -87,10 +93,4 @@ class Layout:
 
     def unknown(self, name: object, where: str = "") -> InputError:
         """The error for a name that is not that of an element."""
-        stem = str(name).replace("[", "(").partition("(")[0]
-        if stem not in self.arrays:
-            return unknown(self.noun, name, self.entries, where)
-        elements = self.arrays[stem]
-        place = f"{where}: " if where else ""
-        fault = f"{name!r} is an array" if name == stem else f"no {self.noun} {name!r}"
-        return InputError(f"{place}{fault}; the elements of {stem} are called {elements[0]!r} to {elements[-1]!r}")
+        return unknown(self.noun, name, self.elements, where)

@@ -2,14 +2,23 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from planktune.core.exceptions import InputError, finite_number
 
+Amounts = Mapping[str, Any]  # by state: a number, or a list with one for each element of an array
 
-def _amounts(values: Mapping[str, float], what: str) -> dict[str, float]:
+
+def _amounts(values: Amounts, what: str) -> Amounts:
     if not isinstance(values, Mapping):
         raise InputError(f"{what} must be a dict such as {{'N': 1.0}}, not {values!r}")
-    return {name: finite_number(value, f"{name} in {what}") for name, value in values.items()}
+    return {name: _amount(value, f"{name} in {what}") for name, value in values.items()}
+
+
+def _amount(value: Any, what: str) -> float | list[float]:
+    if isinstance(value, list | tuple) or getattr(value, "ndim", 0):
+        return [finite_number(number, what) for number in value]
+    return finite_number(value, what)
 
 
 @dataclass
@@ -20,7 +29,7 @@ class Addition:
     """
 
     time: float
-    amounts: Mapping[str, float]
+    amounts: Amounts
     until: float | None = None
     experiment: str | None = None
 
@@ -40,7 +49,7 @@ class Dilution:
 
     time: float
     fraction: float
-    medium: Mapping[str, float] = field(default_factory=dict)
+    medium: Amounts = field(default_factory=dict)
     retain: Collection[str] = ()
     experiment: str | None = None
 

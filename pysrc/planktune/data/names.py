@@ -94,6 +94,10 @@ def split_unit(header: str) -> tuple[str, str]:
         return name, unit_of(name, unit)
     if re.fullmatch(r"\w+[(\[]\d+[)\]]", header) or len(header) > LONGEST_NAME:  # an index, or a title
         return name, unit
+    if element := re.fullmatch(r"(\w+)(\(\d+\))([ _].+)", header):  # of an array, as in P(3)_sd
+        array, number, rest = element.groups()
+        name, unit = split_unit(array + rest)
+        return name.replace(array, array + number, 1), unit
     if parts := next(filter(None, (re.fullmatch(form, header, re.IGNORECASE) for form in _BRACKETS)), None):
         name, unit = parts[1].rstrip("_") + (parts[3] or ""), parts[2].strip()
         if role_of(unit) in DETAILS:

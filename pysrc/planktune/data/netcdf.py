@@ -11,6 +11,7 @@ import numpy as np
 from planktune.core.exceptions import InputError
 from planktune.data import cf
 from planktune.data.columns import MAPPING, MOST_CELLS, Table, named_columns
+from planktune.data.elements import split_arrays
 from planktune.data.names import mentions, role_of
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def from_dataset(dataset: "xr.Dataset", name: str, hints: str = "") -> Table:
     """A row for each cell of the variables. `hints` is text with the names of those that are wanted."""
     import xarray as xr
 
-    dataset = xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)
+    dataset = split_arrays(xr.decode_cf(dataset, decode_times=False, decode_timedelta=False))
     time = _time(dataset)
     wanted = _wanted(dataset, name, hints)
     part = dataset[wanted]

@@ -91,7 +91,10 @@ def design(
     if not (targets := [name for name in targets if name in names]):
         raise InputError("the targets of pt.design must be parameters of the model")
     variables = data.unobserved if variables is None else [variables] if isinstance(variables, str) else variables
-    for name in {*variables, *(sigma or {})} - set(data.unobserved):
+    layout = problem.card.layout("variables")
+    variables = layout.expand(variables)
+    sigma = layout.spread(sigma or {}, "sigma")
+    for name in {*variables, *sigma} - set(data.unobserved):
         raise unknown("variable that is not yet observed called", name, data.unobserved)
     options, candidates = _candidates(problem, list(variables), times)
     if len(candidates) * len(names) > MOST_ENTRIES:
@@ -102,7 +105,7 @@ def design(
     linear = probe.linearise(best.x[: len(names)])
     if linear.cost == np.inf:
         raise ModelFailure(probe.failures.last)
-    widths = _widths(best, unit, probe.data, linear.residuals[: len(candidates)], sigma or {}, relative)
+    widths = _widths(best, unit, probe.data, linear.residuals[: len(candidates)], sigma, relative)
     free, scale = problem.free, problem.free.sizes(best.x)
     added = np.pad(linear.tangents[:, : len(candidates)] / widths, ((0, len(scale) - len(names)), (0, 0)))
     now = best.problem.linearise(best.x).tangents * scale[:, None] / unit

@@ -34,7 +34,7 @@ def chosen_names(problem: Problem, names: Any) -> list[str]:
     if names is None:
         random = {int(column) for link in problem.free.random for column in link.columns.ravel()}
         return [name for index, name in enumerate(problem.names) if index not in random]
-    listed = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+    listed = list(dict.fromkeys(problem.free.expand(names)))
     for name in listed:
         if name not in problem.names:
             raise unknown("free parameter", name, problem.names)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from planktune.core.exceptions import InputError, finite_number, unknown, whole_number
-from planktune.core.layout import Layout, element_names
+from planktune.core.layout import Layout, element_name
 from planktune.core.parameter import Parameter
 from planktune.core.toml import read_toml
 
@@ -104,6 +104,8 @@ class Card:
 
     def layout(self, kind: str) -> Layout:
         """Of the "states", "parameters", "forcing", "observables", "variables" or "settings"."""
+        if not self.arrays:
+            return Layout(getattr(self, kind), (), NOUNS[kind])
         arrays = {section: {name for within, name in self.arrays if within == section} for section in KEYS}
         arrays["variables"] = arrays["states"] | arrays["observables"]
         arrays["settings"] = arrays["parameters"] | {f"initial.{name}" for name in arrays["states"]}
@@ -194,8 +196,8 @@ def _split(name: str, entry: dict[str, Any], size: int) -> dict[str, dict[str, A
     """An array's entry, as one for each element."""
     lists = _listed(entry)
     return {
-        element: entry | {key: values[index] for key, values in lists.items()}
-        for index, element in enumerate(element_names(name, size))
+        element_name(name, index + 1): entry | {key: values[index] for key, values in lists.items()}
+        for index in range(size)
     }
 
 

@@ -11,12 +11,13 @@ from planktune.core.arrays import Floats, Indices, finite_array
 from planktune.core.exceptions import InputError, finite_number, unknown
 from planktune.data.clock import Clock
 from planktune.data.columns import label
-from planktune.data.events import Addition, Dilution, Event
+from planktune.data.events import Event
 from planktune.data.forcing import TimeSeries, converted, load_forcing
 from planktune.data.names import folded, match
 from planktune.data.observations import ONLY_EXPERIMENT
 from planktune.data.units import to_model
 from planktune.models.card import Card
+from planktune.models.elements import event_by_element, is_by_experiment, values_by_element
 from planktune.models.hosts import climate
 from planktune.models.interface import Experiment, Inputs, Plan
 
@@ -27,7 +28,7 @@ class Conditions:
     """Forcing, events, the start of the runs, and values for parameters and initial states.
 
     The start and each value may be a dict by experiment. A value may also be one number for each member of an
-    ensemble or, for a parameter, a TimeSeries.
+    ensemble or, for a parameter, a TimeSeries. What is given for an array is kept by element.
     """
 
     def __init__(
@@ -42,17 +43,17 @@ class Conditions:
         self.card, self.start, self.clock = card, start, clock
         self.forcing = load_forcing(forcing, clock)
         self.notes = list(self.forcing.notes)  # `plan` adds the conversions of units
-        self.events = [events] if isinstance(events, Event) else list(events or ())
-        self.values = dict({} if values is None else values)
+        settings = card.layout("settings")
+        self.values = values_by_element(settings, values)
         for name in self.values:
-            if name not in card.settings:
+            if name not in settings:
                 raise unknown_setting(card, name)
-        for event in self.events:
-            if not isinstance(event, Addition | Dilution):
+        states = card.layout("states")
+        self.events: list[Event] = []
+        for event in [events] if isinstance(events, Event) else events or ():
+            if not isinstance(event, Event):
                 raise InputError(f"an event must be a pt.Addition or a pt.Dilution, not {event!r}")
-            for name in event.amounts if isinstance(event, Addition) else [*event.medium, *event.retain]:
-                if name not in card.states:
-                    raise unknown("state", name, card.states, f"the event at time {event.time:g}")
+            self.events.append(event_by_element(states, event))
         self._respell(self.forcing.experiments)
 
     def _respell(self, names: Iterable[str]) -> None:
@@ -63,8 +64,7 @@ class Conditions:
             return spellings.setdefault(folded(label(name)), label(name))
 
         def by_experiment(value: Any, what: str) -> Any:
-            is_labelled = hasattr(value, "items") and all(isinstance(name, str) for name, _ in value.items())
-            if not (is_labelled or isinstance(value, Mapping)):
+            if not is_by_experiment(value):
                 return value
             found = {spelt(name): each for name, each in value.items()}
             if len(found) < len(value):
@@ -214,9 +214,9 @@ class Conditions:
 
 
 def unknown_setting(card: Card, name: str) -> InputError:
-    if name in card.states:
+    if name in card.layout("states"):
         return InputError(f"{name} is a state; its initial value is called 'initial.{name}'")
-    return unknown("parameter", name, card.settings)
+    return card.layout("settings").unknown(name)
 
 
 def _pick(value: Any, experiment: str) -> Any:

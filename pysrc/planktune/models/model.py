@@ -9,13 +9,16 @@ import numpy as np
 
 from planktune.core import text
 from planktune.core.arrays import Floats, finite_array
-from planktune.core.exceptions import InputError, ModelFailure, unknown
+from planktune.core.exceptions import InputError, ModelFailure
 from planktune.core.executor import map_units
+from planktune.core.layout import Layout
+from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.events import Addition, Event
 from planktune.data.table import read_table
 from planktune.models.card import Card
 from planktune.models.conditions import SLACK, Conditions
+from planktune.models.elements import data_variables
 from planktune.models.interface import Each, Inputs, Outputs, Plan, Prepared, count_members
 
 if TYPE_CHECKING:
@@ -62,12 +65,15 @@ class Model(ABC):
         variables: Sequence[str] | None = None,
         depths: Any = None,
     ) -> "xr.Dataset":
-        """The variables at `times`, with dimensions ([member,] [experiment,] time[, depth]).
+        """The variables at `times`, with dimensions ([member,] [experiment,] time[, depth][, element]).
 
         `parameters` changes values, `initial.NAME` included: a number, a pt.TimeSeries, an array with one number for
         each member, or a dict of those by experiment. A single run that fails raises ModelFailure. In an ensemble
         it gives NaN from there on, and its reason stands in the coordinate `failure`. A model with levels is read
         at their centres, or at `depths`.
+
+        An array takes one value for all its elements, or one for each; its ensemble has shape (members, elements).
+        One element goes by a name such as "P(3)", counted from 1, in `parameters`, `events` and `variables`.
         """
         clock = Clock(self.card.time_unit, origin)
         times = wanted_times(times, clock)
@@ -115,19 +121,42 @@ class Model(ABC):
 
     def __repr__(self) -> str:
         card = self.card
+        settings = card.settings
+        layout = card.layout("settings")
         rows = [
-            (n, p.start, "" if p.bounds is None else "{:g} to {:g}".format(*p.bounds), p.unit, p.about)
-            for n, p in card.settings.items()
+            _row(_declared(layout, name), [settings[element] for element in layout.expand([name])])
+            for name in layout.entries
         ]
+        listed = {"Variables": card.layout("variables"), "Forcing": card.layout("forcing")}
         return text.paragraphs(
             f"Model {card.name}{card.about and ': '}{card.about}",
             text.table(("parameter", "value", "range", "unit", "meaning"), rows),
             "\n".join(
-                f"{title}: {', '.join(names)}"
-                for title, names in [("Variables", [*card.variables]), ("Forcing", [*card.forcing])]
+                f"{title}: {', '.join(_declared(names, name) for name in names.entries)}"
+                for title, names in listed.items()
                 if names
             ),
         )
+
+
+def _declared(layout: Layout, name: str) -> str:
+    """A name, with the numbers of its elements if it is an array."""
+    return f"{name}(1:{len(layout.arrays[name])})" if name in layout.arrays else name
+
+
+def _row(name: str, elements: list[Parameter]) -> tuple[object, ...]:
+    """One row of a model's table. Where an array's elements differ, it shows the first and the last."""
+
+    def ends(values: list[Any]) -> Any:
+        if len(set(values)) == 1:
+            return values[0]
+        return " ... ".join(f"{value:g}" if isinstance(value, float) else value for value in (values[0], values[-1]))
+
+    cells = [
+        (element.start, "{:g} to {:g}".format(*element.bounds) if element.bounds else "", element.unit, element.about)
+        for element in elements
+    ]
+    return name, *(ends(list(column)) for column in zip(*cells, strict=True))
 
 
 def wanted_times(times: Any, clock: Clock) -> Floats:
@@ -143,7 +172,8 @@ def still_to_come(event: Event, start: float) -> list[Event]:
         return [replace(event, time=max(event.time, start))]
     if isinstance(event, Addition) and event.until is not None and event.until > start:
         share = (event.until - start) / (event.until - event.time)
-        return [replace(event, time=start, amounts={name: share * amount for name, amount in event.amounts.items()})]
+        amounts = {name: np.multiply(share, amount) for name, amount in event.amounts.items()}
+        return [replace(event, time=start, amounts=amounts)]
     return []
 
 
@@ -191,17 +221,16 @@ def simulate(
 ) -> "xr.Dataset":
     import xarray as xr
 
-    known = conditions.card.variables
-    wanted = list(known) if variables is None else [variables] if isinstance(variables, str) else list(variables)
-    for name in set(wanted) - set(known):
-        raise unknown("variable", name, known)
+    layout = conditions.card.layout("variables")
+    names = list(layout.entries if variables is None else [variables] if isinstance(variables, str) else variables)
+    wanted = list(dict.fromkeys(layout.expand(names)))
+    positions = np.array(layout.positions(wanted))
     depths = model.depths if depths is None else finite_array(depths, "depths").ravel()
     levels = {} if depths is None else {"depth": ("depth", depths, {"units": "m", "positive": "down"})}
     shape = len(wanted), len(experiments), len(times), 1 if depths is None else len(depths)
     if times.ndim != 1 or not 0 < np.prod(shape, dtype=float) <= MOST_VALUES / 10:
         raise InputError(f"give a list of times, and ask for 1 to {MOST_VALUES // 10:,} values of each run")
     variable, experiment, time, level = np.indices(shape).reshape(4, -1)
-    positions = np.array([list(known).index(name) for name in wanted])
     plan = conditions.plan(experiments, experiment, times[time], positions[variable])
     plan.place = None if depths is None else depths[level]
     prepared = model.prepare(plan)
@@ -218,15 +247,14 @@ def simulate(
 
     values = values.reshape(members, *shape[: 3 + len(levels)])
     dimensions = ("member", "experiment", "time", *levels)
+    arrays, elements = data_variables(conditions.card, names, wanted, dimensions, values.swapaxes(0, 1))
     run = xr.Dataset(
-        {
-            name: (dimensions, values[:, index], {"units": known[name].unit, "long_name": known[name].about or name})
-            for index, name in enumerate(wanted)
-        },
+        arrays,
         coords={
             "experiment": list(experiments),
             "time": ("time", times, {"unit": conditions.card.time_unit}),
             **levels,
+            **elements,
         },
         attrs={"model": conditions.card.name},
     )

@@ -12,6 +12,7 @@ from planktune.core.exceptions import InputError, ModelFailure, finite_number, w
 from planktune.core.executor import progress
 from planktune.core.result import Procedure, Record
 from planktune.models.conditions import unknown_setting
+from planktune.models.elements import values_by_element
 from planktune.ocean.fields import in_boxes, opened
 from planktune.ocean.host import FLUX, VARIABLES
 from planktune.ocean.model import MOST_YEARS, Ocean
@@ -113,7 +114,7 @@ def equilibrium(
         raise InputError("this model has its circulation and forcing already")
     ocean = model if isinstance(model, Ocean) else Ocean(model, circulation, forcing)
     card, host, years = ocean.card, ocean.host, ocean.years if years is None else years
-    changed = dict({} if parameters is None else parameters)
+    changed = values_by_element(card.layout("settings"), parameters)
     for name in set(changed) - set(card.settings):
         raise unknown_setting(card, name)
     values = {name: finite_number(changed.get(name, each.start), name) for name, each in card.settings.items()}

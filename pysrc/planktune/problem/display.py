@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from planktune.core import text
+from planktune.core.layout import array_of
 from planktune.problem.overview import stated_priors
 
 if TYPE_CHECKING:
@@ -17,11 +18,17 @@ SHOWN = 4
 def shortened(rows: Iterable[Sequence[object]]) -> list[Sequence[object]]:
     """The rows of a table by parameter, with only the first few of a parameter's many values."""
     kept: list[Sequence[object]] = []
-    for _, group in itertools.groupby(rows, lambda row: str(row[0]).partition("[")[:2]):
+    for _, group in itertools.groupby(rows, lambda row: _parameter_of(str(row[0]))):
         own = list(group)
         more = (f"... {len(own) - SHOWN} more", *[""] * (len(own[0]) - 1))
         kept += own if len(own) <= MOST_OF_ONE else [*own[:SHOWN], more]
     return kept
+
+
+def _parameter_of(name: str) -> tuple[str, str]:
+    """What the values of one parameter have in common, as do the elements of one array."""
+    parameter, bracket, _ = name.partition("[")
+    return array_of(parameter), bracket
 
 
 def describe(problem: "Problem") -> str:

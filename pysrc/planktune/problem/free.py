@@ -8,17 +8,19 @@ import numpy as np
 
 from planktune.core.arrays import Floats, Indices, finite_array
 from planktune.core.exceptions import InputError, unknown
+from planktune.core.layout import Layout
 from planktune.core.parameter import Parameter
 from planktune.core.result import Result
 from planktune.data.forcing import TimeSeries
 from planktune.models.card import Card
 from planktune.models.conditions import unknown_setting
 from planktune.models.differences import step_sizes
+from planktune.models.elements import values_by_element
 from planktune.problem.groups import assign
 from planktune.problem.priors import Correlated, Prior
 from planktune.problem.vary import Random, Shared, Variation
 
-Free = Iterable[str] | Mapping[str, Parameter | Variation | None]
+Free = Iterable[str] | Mapping[str, Parameter | Variation | list[Parameter] | None]
 MOST_FREE = 5000  # the methods hold dense matrices of this size
 MOST_DESCRIBED = 40
 MOST_APART = 8  # values of one parameter that a search scatters independently
@@ -51,6 +53,14 @@ def forcing_errors(card: Card) -> dict[str, Parameter]:
     return errors | {f"offset.{name}": Parameter(0.0, unit=driver.unit) for name, driver in card.forcing.items()}
 
 
+def free_elements(settings: Layout, free: Free | None) -> list[str] | dict[str, Any]:
+    """`free`, with each array replaced by its elements. In a dict, an element's own entry goes before its array's."""
+    if not isinstance(free, Mapping):
+        return settings.expand([free] if isinstance(free, str) else free or ())
+    shares = settings.spread({name: given for name, given in free.items() if name in settings.arrays}, "free")
+    return {name: free[name] if name in free else shares[name] for name in settings.expand(free)}
+
+
 class FreeParameters:
     """Names, starts and bounds, in the order of `x`."""
 
@@ -66,7 +76,9 @@ class FreeParameters:
         self.links: dict[str, Link] = {}
         self.joint = joint
         settings = forcing_errors(card) | card.settings
-        for name in [free] if isinstance(free, str) else free:
+        self.layout = card.layout("settings")
+        free = free_elements(self.layout, free)
+        for name in free:
             if name not in settings:
                 if str(name).startswith(("factor.", "offset.", "forcing.")) or name in card.forcing:
                     raise unknown("error of the forcing called", name, forcing_errors(card))
@@ -175,6 +187,13 @@ class FreeParameters:
     def random(self) -> list[Link]:
         return [link for link in self.links.values() if link.random]
 
+    def expand(self, names: str | Iterable[str]) -> list[str]:
+        """The names, with each array replaced by those of its elements that are free."""
+        expanded = []
+        for name in [names] if isinstance(names, str) else names:
+            expanded += [element for element in self.layout.expand([name]) if element in self.links] or [name]
+        return expanded
+
     def tied(self, x: Floats) -> Floats:
         """Rows of x, with random values at their centre, and with all of a parameter's many values the same."""
         x = x.copy()
@@ -193,7 +212,7 @@ class FreeParameters:
         x = getattr(x, "values", x) if isinstance(x, Result) else x  # a Fit
         keys = list(x.keys()) if hasattr(x, "keys") else []
         if isinstance(x, Mapping) or any(isinstance(key, str) for key in keys):
-            x = dict(x.items())
+            x = values_by_element(self.layout, dict(x.items()))
             for name in self.links.keys() & x.keys() if not self.shared else ():  # one number for all of its values
                 value = x[name] if name in self.parameters else x.pop(name)
                 x = dict.fromkeys((self.names[i] for i in self.links[name].columns.ravel()), value) | x

@@ -141,7 +141,7 @@ class VaryingMap:
         for link, direction in zip(links, first, strict=False):
             if link.name not in tables:
                 kind = int(link.name not in card.parameters)
-                at = list(card.settings).index(link.name) - kind * len(card.parameters)
+                at = free.layout.position(link.name) - kind * len(card.parameters)
                 base[kind][0, :, at] = 0
                 places = np.arange(count) * base[kind].shape[2] + at
                 entries[kind].append((places, link.columns[link.group, 0], np.ones(count), np.full(count, direction)))

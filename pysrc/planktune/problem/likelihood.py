@@ -7,6 +7,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError, unknown
+from planktune.core.layout import Layout
 from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
@@ -148,6 +149,21 @@ class Likelihood:
             for term in self.terms
             for variable, count in zip(*np.unique(self.data.variable[term.rows], return_counts=True), strict=True)
         ]
+
+
+def errors_by_element(variables: Layout, errors: Errors) -> Errors:
+    """`errors`, with each array replaced by those of its elements that have no error model of their own."""
+    if not (variables.arrays and isinstance(errors, Mapping)):
+        return errors
+    groups = {key: key if isinstance(key, tuple) else (key,) for key in errors}
+    named = {name for group in groups.values() for name in group}
+    expanded: dict[str | tuple[str, ...], ErrorModel] = {}
+    for key, group in groups.items():
+        elements = tuple(name for name in variables.expand(group) if name in group or name not in named)
+        if elements and elements in expanded:
+            raise InputError(f"errors: {elements[0]} has two error models")
+        expanded[elements] = errors[key]
+    return expanded
 
 
 def _assign(errors: Errors, data: Observations, variables: Collection[str]) -> list[tuple[ErrorModel, list[str]]]:

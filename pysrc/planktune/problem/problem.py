@@ -17,14 +17,15 @@ from planktune.data.clock import Clock
 from planktune.data.events import Event
 from planktune.data.observations import Observations, load_observations
 from planktune.models.conditions import Conditions
+from planktune.models.elements import values_by_element
 from planktune.models.interface import Outputs, count_members
 from planktune.models.model import MOST_VALUES, Model
 from planktune.problem import display, runs, snapshots
 from planktune.problem.approximate import SIZE, ApproximateLikelihood
-from planktune.problem.free import Free, FreeParameters
+from planktune.problem.free import Free, FreeParameters, free_elements
 from planktune.problem.inputs import InputMap, VaryingMap
 from planktune.problem.laplace import Laplace
-from planktune.problem.likelihood import Errors, Likelihood
+from planktune.problem.likelihood import Errors, Likelihood, errors_by_element
 from planktune.problem.penalty import Penalty
 from planktune.problem.priors import Correlated
 from planktune.problem.start import check_default_start
@@ -65,6 +66,8 @@ class Problem(HoldsCode):
 
     `x` is in natural units, in the order of `free`, or a dict by name. The cost is J = -2 ln(likelihood × prior),
     less its constant terms. Bounds hold for fits and samplers; the methods here evaluate any `x`.
+
+    An array's name stands for all its elements, and one of them goes by a name such as "mu(3)", counted from 1.
     """
 
     is_frozen = False  # whether the user's code in it is a snapshot, as in a result
@@ -89,7 +92,10 @@ class Problem(HoldsCode):
         data = observations if isinstance(observations, Observations) else load_observations(observations, clock)
         self.model, self.card = model, model.card_for(data.time)
         self.data = data.for_model({name: variable.unit for name, variable in self.card.variables.items()})
-        free = [free] if isinstance(free, str) else dict(free) if isinstance(free, Mapping) else list(free or ())
+        settings = self.card.layout("settings")
+        free = free_elements(settings, free)
+        parameters = values_by_element(settings, parameters)
+        errors = errors_by_element(self.card.layout("variables"), errors)
         self.conditions = Conditions(self.card, clock, forcing, events, parameters, 0.0 if start is None else start)
         self.conditions.check_experiments(self.data.experiments)
         if start is None:
@@ -111,7 +117,7 @@ class Problem(HoldsCode):
             "forcing": self.conditions.forcing,
             "free": free,
             "errors": errors,
-            "parameters": dict(parameters or {}),
+            "parameters": parameters,
             "priors": joint,
             "events": list(self.conditions.events),
             "start": start,
@@ -148,7 +154,7 @@ class Problem(HoldsCode):
 
     def _prepare(self) -> None:
         data, free = self.data, self.free
-        variable = np.array([list(self.card.variables).index(name) for name in data.variables])[data.variable]
+        variable = np.array(self.card.layout("variables").positions(data.variables))[data.variable]
         sized = np.zeros(int(isinstance(self.likelihood, ApproximateLikelihood)), dtype=np.intp)
         like = np.concatenate([np.arange(len(data)), self.likelihood.extra.like, sized])
         time = np.concatenate([data.time, self.likelihood.extra.time, data.time[sized]])

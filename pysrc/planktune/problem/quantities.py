@@ -9,6 +9,8 @@ import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, unknown
+from planktune.core.layout import Layout
+from planktune.models.elements import data_variables
 from planktune.models.interface import Outputs
 from planktune.problem.scenario import Scenario
 
@@ -41,16 +43,22 @@ class Quantity(NamedTuple):
 
 
 class Formula:
-    """A sum of variables, such as "N + P", or one of SUMMARIES of it, such as "max(P)"."""
+    """A sum of variables, such as "N + P(2)" or "N + sum(P)", or one of SUMMARIES of it, such as "max(N)"."""
 
-    def __init__(self, formula: str, variables: Sequence[str]) -> None:
-        call = None if formula in variables else re.fullmatch(r"\s*(\w+)\((.*)\)\s*", formula)
+    def __init__(self, formula: str, variables: Layout) -> None:
+        is_plain = all(term in variables for term in _terms(formula, variables))
+        call = None if is_plain else re.fullmatch(r"\s*(\w+)\((.*)\)\s*", formula)
+        if call and call[1] in variables.arrays:  # an element that the array lacks
+            call = None
         self.summary, inner = call.groups() if call else ("", formula)
-        self.terms = [inner] if inner in variables else [term.strip() for term in inner.split("+")]
+        self.terms = _terms(inner, variables)
         if call and self.summary not in SUMMARIES:
             raise unknown("summary", self.summary, SUMMARIES, formula)
-        for term in set(self.terms) - set(variables):
-            raise unknown("variable", term, variables)
+        for term in self.terms:
+            if term in variables.arrays:
+                raise InputError(f"{formula}: {term} is an array; write sum({term}), or an element such as {term}(1)")
+            if term not in variables:
+                raise variables.unknown(term)
 
     def __call__(self, run: "xr.Dataset") -> "xr.DataArray":
         total = sum((run[term] for term in self.terms[1:]), run[self.terms[0]])
@@ -59,7 +67,16 @@ class Formula:
         return (SUMMARIES[self.summary](total) if self.summary else total).drop_attrs().assign_attrs(units=unit)
 
 
-def derivations(derived: Derived, variables: Sequence[str]) -> dict[str, Callable[["xr.Dataset"], Any]]:
+def _terms(formula: str, variables: Layout) -> list[str]:
+    """The terms of a sum, with sum(P) written out."""
+    if formula in variables:
+        return [formula]
+    sums = {f"sum({name})": elements for name, elements in variables.arrays.items()}
+    terms = [term.strip() for term in formula.split("+")]
+    return [element for term in terms for element in sums.get(term, [term])]
+
+
+def derivations(derived: Derived, variables: Layout) -> dict[str, Callable[["xr.Dataset"], Any]]:
     """Functions of a run, by name."""
     named: Any = derived or {}
     if not isinstance(named, Mapping):
@@ -87,15 +104,18 @@ class Quantities:
         wanted: Derived,
         examples: Floats,
     ) -> None:
-        known = list(scenario.card.variables)
-        kept = known if kept is None else [kept] if isinstance(kept, str) else list(dict.fromkeys(kept))
-        for name in set(kept) - set(known):
-            raise unknown("variable", name, known)
-        derived = derivations(wanted, known)
+        layout = scenario.card.layout("variables")
+        known = layout.elements
+        kept = known if kept is None else list(dict.fromkeys(layout.expand([kept] if isinstance(kept, str) else kept)))
+        if strangers := [name for name in kept if name not in layout]:
+            raise layout.unknown(strangers[0])
+        derived = derivations(wanted, layout)
         # A user's function may read any variable.
         read = [term for each in derived.values() for term in (each.terms if isinstance(each, Formula) else known)]
         scenario.prepare(list(dict.fromkeys([*kept, *read])))
         self.scenario, self.derived = scenario, derived
+        has_functions = not all(isinstance(function, Formula) for function in derived.values())
+        self.arrays = list(layout.arrays) if has_functions else []  # which they read whole, as from `simulate`
         for name in derived.keys() & {*kept, *AXES, "statistic"}:
             raise InputError(f"{name} is already a variable or an axis; give the derived quantity another name")
         self.axes = {"experiment": scenario.experiments} if any(scenario.experiments) else {}
@@ -121,14 +141,13 @@ class Quantities:
 
         scenario, card = self.scenario, self.scenario.card
         arrays = values.reshape(len(values), len(scenario.variables), *map(len, self.axes.values())).swapaxes(0, 1)
-        variables = {
-            name: (("member", *self.axes), array, {"units": card.variables[name].unit})
-            for name, array in zip(scenario.variables, arrays, strict=True)
-        }
+        wanted = [*scenario.variables, *self.arrays]
+        variables, elements = data_variables(card, wanted, scenario.variables, ("member", *self.axes), arrays)
         names = scenario.free.names[: scenario.free.own]
         free: Any = {name: ("member", column) for name, column in zip(names, scenario.with_pinned(x).T, strict=False)}
         variables = {name: each for name, each in free.items() if name not in (*AXES, "member")} | variables
-        return xr.Dataset(variables, self.axes | {"time": ("time", scenario.times, {"unit": card.time_unit})})
+        time = ("time", scenario.times, {"unit": card.time_unit})
+        return xr.Dataset(variables, self.axes | elements | {"time": time})
 
     def run(self, x: Floats) -> Outputs:
         """(members, values), with NaN throughout for a member that failed."""

@@ -13,9 +13,10 @@ from planktune.core.executor import check_stop
 from planktune.data.clock import Clock
 from planktune.data.forcing import TimeSeries
 from planktune.models.conditions import Conditions
+from planktune.models.elements import values_by_element
 from planktune.models.interface import Outputs, count_members
 from planktune.models.model import Model, wanted_times
-from planktune.problem.free import Free, FreeParameters
+from planktune.problem.free import Free, FreeParameters, free_elements
 from planktune.problem.inputs import InputMap, VaryingMap
 from planktune.problem.problem import Problem
 
@@ -51,9 +52,11 @@ class Scenario:
         clock = Clock(self.model.card.time_unit, given.get("origin"))
         times = None if times is None else wanted_times(times, clock)
         self.card = problem.card if problem else self.model.card_for(np.zeros(1) if times is None else times)
-        values = old["parameters"] | dict(changes.get("parameters", {}))
-        freed = problem.free.links if problem else free if pin else ()
-        pins = {name: values.pop(name) for name in changes.get("parameters", {}) if name in freed}
+        settings = self.card.layout("settings")
+        changed = values_by_element(settings, changes.get("parameters"))
+        values = old["parameters"] | changed
+        freed = problem.free.links if problem else free_elements(settings, free) if pin else ()
+        pins = {name: values.pop(name) for name in changed if name in freed}
         self.conditions = Conditions(self.card, clock, given["forcing"], given["events"], values, given["start"])
         self.experiments = self._experiments(problem, "forcing" in changes)
         self.free = problem.free if problem else FreeParameters(self.card, free, values, self.experiments)
@@ -108,7 +111,7 @@ class Scenario:
                 "give other `times` or `variables`"
             )
         variable, experiment, time = np.indices(self.shape).reshape(3, -1)
-        positions = np.array([list(self.card.variables).index(name) for name in self.variables])
+        positions = np.array(self.card.layout("variables").positions(self.variables))
         plan = self.conditions.plan(
             self.experiments, experiment, self.times[time], positions[variable], self.free.links
         )

@@ -10,6 +10,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats, Indices, Mask, finite_array
 from planktune.core.exceptions import InputError, finite_number, unknown
+from planktune.core.layout import array_of
 from planktune.core.parameter import Parameter
 from planktune.data.columns import occurring
 from planktune.data.observations import Observations
@@ -81,9 +82,9 @@ class Settings:
         columns = np.full(len(stated), -1)
         for variable in occurring(self.variable[np.isnan(stated)]):
             name, own = self.names[variable], self.variable == variable
-            if isinstance(setting, Mapping) and name not in setting:
+            value = setting.get(name, setting.get(array_of(name))) if isinstance(setting, Mapping) else setting
+            if isinstance(setting, Mapping) and value is None:
                 raise unknown("entry for", name, setting, kind)
-            value = setting[name] if isinstance(setting, Mapping) else setting
             if isinstance(value, Parameter):
                 self.parameters[key := common or f"{kind}.{name}"] = value
                 columns[own] = len(stated) + list(self.parameters).index(key)

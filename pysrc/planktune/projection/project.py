@@ -79,7 +79,7 @@ def project(
     random = np.random.default_rng(seed)
     table, source, notes = choose(problem, posterior, members, random)
     cases, x = set_up(table)
-    known, given = cases[0].scenario.free, {*table.columns, *(parameters or {})}
+    known, given = cases[0].scenario.free, {*table.columns, *cases[0].scenario.free.expand(parameters or ())}
     if unmoved := [name for name in known.names[: known.own] if not given & {name, name.partition("[")[0]}]:
         notes.append(f"Every member has the problem's start for {text.listing(unmoved)}.")
 

@@ -13,6 +13,7 @@ from planktune.core.parameter import Parameter
 from planktune.core.result import REVIEW, Procedure, Record
 from planktune.fitting.fit import fit
 from planktune.fitting.result import Fit
+from planktune.models.elements import values_by_element
 from planktune.problem.problem import Problem
 from planktune.selection import criteria as c
 from planktune.selection.cross import check_problem, unconverged_note
@@ -94,6 +95,7 @@ def reduce_model(
         raise InputError("the problem has no free parameter to take away")
     if not isinstance(fixed := fixed or {}, Mapping):
         raise InputError(f'`fixed` must be like {{"m_P": 0}}, not {fixed!r:.60}')
+    fixed = values_by_element(problem.free.layout, fixed)
     for name in fixed.keys() - problem.free.links.keys():
         raise unknown("free parameter", name, problem.free.links, "fixed")
     values = {name: finite_number(value, f"the fixed value of {name}") for name, value in fixed.items()}

@@ -7,6 +7,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, finite_number, probability, unknown, whole_number
+from planktune.core.layout import Layout
 from planktune.fitting.draws import draws_about
 from planktune.fitting.result import Fit
 from planktune.models.hosts.places import placed_name
@@ -96,7 +97,7 @@ def sensitivity(
         examples = ranges.values(blocks[:, 0, : len(columns)])
     target: Target
     if scenario:
-        target = Quantities(scenario, *_wanted(of, list(card.variables)), examples)
+        target = Quantities(scenario, *_wanted(of, card.layout("variables")), examples)
         parallel = scenario.prepared.threadsafe
     elif isinstance(problem, Problem):
         target = Cost(problem)
@@ -123,7 +124,10 @@ def sensitivity(
 
 def _every(subject: object, fixed: Mapping[str, Any] | None) -> list[str]:
     """The parameters of a model that are given no value."""
-    return [name for name in subject.card.parameters if name not in (fixed or {})] if isinstance(subject, Model) else []
+    if not isinstance(subject, Model):
+        return []
+    given = set(subject.card.layout("settings").expand(fixed or ()))
+    return [name for name in subject.card.parameters if name not in given]
 
 
 def _columns(known: FreeParameters, free: Free | None, possible: Sequence[int]) -> list[int]:
@@ -131,7 +135,7 @@ def _columns(known: FreeParameters, free: Free | None, possible: Sequence[int]) 
     names = {known.names[index]: [index] for index in possible}
     groups = {name: [i for i in link.columns.ravel().tolist() if i in possible] for name, link in known.links.items()}
     names = {name: own for name, own in groups.items() if own} | names
-    wanted = [free] if isinstance(free, str) else list(names if free is None else free)
+    wanted = list(names) if free is None else known.expand(free)
     for name in set(wanted) - set(names):
         raise unknown("free parameter", name, names)
     if not wanted:
@@ -139,7 +143,7 @@ def _columns(known: FreeParameters, free: Free | None, possible: Sequence[int]) 
     return sorted({index for name in wanted for index in names[name]})
 
 
-def _wanted(of: Derived, variables: Sequence[str]) -> tuple[list[str] | None, Derived]:
+def _wanted(of: Derived, variables: Layout) -> tuple[list[str] | None, Derived]:
     """The variables, and the derived quantities."""
     if of == "outputs" or isinstance(of, Mapping):
         return (None, None) if of == "outputs" else ([], of)

@@ -28,6 +28,7 @@ class Ranges:
         bounds: Mapping[str, Sequence[float]],
     ) -> None:
         self.centre, self.columns, self.names = centre, list(columns), [free.names[i] for i in columns]
+        bounds = {element: bounds.get(element, pair) for name, pair in bounds.items() for element in free.expand(name)}
         for name in bounds.keys() - set(self.names):
             raise unknown("varied parameter", name, self.names, "bounds")
         if spread is not None and not finite_number(spread, "spread") > 0:

@@ -14,6 +14,7 @@ from planktune.core.arrays import Floats, Indices, split_by
 from planktune.core.exceptions import InputError, finite_number, unknown
 from planktune.data.clock import SECONDS, Clock
 from planktune.data.columns import Column, Table
+from planktune.data.elements import split_arrays
 from planktune.data.formula import UNKNOWN, evaluate
 from planktune.data.mapping import Options
 from planktune.data.names import tidy
@@ -63,7 +64,7 @@ def match(
         tolerance[role] = finite_number(tolerance[role], f"the tolerance for {role}")
     land = None if land is None else finite_number(land, "land")
     with ExitStack() as stack:
-        datasets = _opened(output, stack)
+        datasets = [split_arrays(dataset) for dataset in _opened(output, stack)]
         modelled = list(dict.fromkeys(str(name) for dataset in datasets for name in dataset.data_vars))
         table, positions = samples.read_table(
             observations, Options(**{k: v for k, v in reading.items() if v is not None})

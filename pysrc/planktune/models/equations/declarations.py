@@ -6,7 +6,7 @@ from typing import Any
 
 from planktune.core import text
 from planktune.core.exceptions import InputError
-from planktune.core.layout import Layout
+from planktune.core.layout import Layout, array_of
 from planktune.core.parameter import Parameter
 from planktune.models import card as cards
 from planktune.models.card import KEYS, Card
@@ -55,8 +55,8 @@ def step(length: float | None) -> float | None:
 def _check_apart(names: Iterable[str], layout: Layout) -> None:
     """Any text can be a name, unless it reads as an element of an array."""
     for name in names:
-        array = name.rpartition("(")[0]
-        if array in layout.arrays:
+        array = array_of(name)
+        if array != name and array in layout.arrays:
             raise InputError(f"{name!r} would be taken for an element of the array {array}; rename it")
 
 

@@ -1,13 +1,18 @@
 """Figures of a fit."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from planktune.core.exceptions import InputError
+from planktune.core.layout import array_of
 from planktune.core.text import natural_order
 from planktune.ocean.grid import PLACE
 from planktune.output.figures import draws
@@ -17,6 +22,8 @@ from planktune.output.figures.sections import sections
 
 if TYPE_CHECKING:
     from planktune.fitting.result import Fit
+
+MOST_ROWS_OF_ARRAY = 5
 
 
 @draws("Fit", "fit")
@@ -32,11 +39,14 @@ def fit(result: "Fit", figure: Figure) -> None:
         return
     variables, experiments = table["variable"].unique(), sorted(table["experiment"].unique(), key=natural_order)
     colours = [BLUE] if len(experiments) == 1 else palette(len(experiments))
-    figure.set_size_inches(9, 0.7 + 1.9 * len(variables))
-    panels = figure.subplots(len(variables), 2, sharex=True, squeeze=False, width_ratios=(3, 2))
-    for (left, right), variable in zip(panels, variables, strict=True):
-        for experiment, rows in table[table["variable"] == variable].groupby("experiment", sort=False):
-            colour = colours[experiments.index(experiment)]
+    rows_of_panels = _rows_of_panels(variables)
+    figure.set_size_inches(9, 0.7 + 1.9 * len(rows_of_panels))
+    panels = figure.subplots(len(rows_of_panels), 2, sharex=True, squeeze=False, width_ratios=(3, 2))
+    for (left, right), (name, shown) in zip(panels, rows_of_panels.items(), strict=True):
+        by_element = _colours_of_elements(right, name, shown) if len(shown) > 1 else {}
+        chosen = table[table["variable"].isin(shown)]
+        for (variable, experiment), rows in chosen.groupby(["variable", "experiment"], sort=False):
+            colour = by_element.get(variable, colours[experiments.index(experiment)])
             for panel, column in (left, "value"), (right, "residual"):
                 for below, own in rows.groupby(rows.reindex(columns=["limit"])["limit"].notna()):
                     marker, size = ("v", 5) if below else ("o", 3)
@@ -46,15 +56,36 @@ def fit(result: "Fit", figure: Figure) -> None:
                 left.plot(curve["time"], curve, color=colour, lw=1.2)
             else:
                 left.plot(*rows.sort_values("time")[["time", "model"]].to_numpy().T, color=colour, lw=1.2)
-        left.set_ylabel(label(variable, curves[variable].attrs.get("units", "") if variable in curves else ""))
+        units = {curves[variable].attrs.get("units", "") for variable in shown if variable in curves}
+        left.set_ylabel(label(name, ", ".join(sorted(units))))
         right.set_ylabel("residual / σ")
         right.axhspan(-2, 2, color="0.93", zorder=0)
         right.axhline(0, color="0.5", lw=0.6, zorder=1)
     for panel in panels[-1]:
         panel.set_xlabel(label("time", curves["time"].attrs.get("unit", "") if "time" in curves else "", " "))
-    if 1 < len(experiments) <= MOST_IN_LEGEND:
+    if 1 < len(experiments) <= MOST_IN_LEGEND and any(len(shown) == 1 for shown in rows_of_panels.values()):
         handles = [mpl.lines.Line2D([], [], color=colour, marker="o", ms=3) for colour in colours]
         figure.legend(handles, experiments, loc="outside right center")
+
+
+def _rows_of_panels(variables: Iterable[str]) -> dict[str, list[str]]:
+    """The variables in each row, by its name. The elements of an array share a row if they are many."""
+    arrays: dict[str, list[str]] = {}
+    for variable in variables:
+        arrays.setdefault(array_of(variable), []).append(variable)
+    rows: dict[str, list[str]] = {}
+    for array, elements in arrays.items():
+        is_crowded = len(elements) > MOST_ROWS_OF_ARRAY and array not in elements
+        rows |= {array: elements} if is_crowded else {element: [element] for element in elements}
+    return rows
+
+
+def _colours_of_elements(panel: Axes, array: str, elements: list[str]) -> dict[Any, Any]:
+    """A colour for each element, with their scale beside the panel."""
+    numbers = [int(element.removeprefix(array).strip("()")) for element in elements]
+    scale = ScalarMappable(Normalize(min(numbers), max(numbers)), "viridis")
+    panel.figure.colorbar(scale, ax=panel, label=f"element of {array}", ticks=MaxNLocator(4, integer=True))
+    return dict(zip(elements, scale.to_rgba(np.array(numbers)), strict=True))
 
 
 @draws("Fit", "waterfall")
