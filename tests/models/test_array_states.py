@@ -1,5 +1,8 @@
 """Array states, parameters and observables, from the card to the results."""
 
+import pickle
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,7 @@ from numpy.testing import assert_allclose
 import planktune as pt
 from planktune.models.card import Card, read_card
 from planktune.models.equations import declarations
+from planktune.study.file import read_study
 
 SPECTRUM = """
 name = "spectrum"
@@ -252,6 +256,34 @@ def test_a_table_gives_elements_with_units_and_errors(model):
     assert_allclose([data.value, data.sigma], [[0.5, 2.0], [0.1, 0.3]])
     with pytest.raises(pt.InputError, match="P is an array"):
         pt.Problem(model, {"time": [1], "P": [2.0]})
+
+
+def test_a_study_file_takes_arrays(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("model.pickle").write_bytes(pickle.dumps(model))
+    Path("model.py").write_text(
+        "import pathlib, pickle\nmodel = pickle.loads(pathlib.Path('model.pickle').read_bytes())"
+    )
+    Path("data.csv").write_text("time,P(1),P(6)\n2,1,1\n")
+    Path("study.toml").write_text("""
+        [problem]
+        model = "model.py:model"
+        observations = "data.csv"
+        errors = { P = { use = "Normal", sigma = 0.1 } }
+        parameters = { initial.P = [1, 2, 3, 4, 5, 6] }
+        events = [{ use = "Addition", time = 0, amounts = { P = [6, 5, 4, 3, 2, 1] } }]
+        free = { m = { bounds = [0, 3] }, "m(6)" = { start = 1.0 } }
+        [steps.fit]
+    """)
+    problem = read_study(Path("study.toml")).problems["main"]
+    assert_allclose(problem.predict(problem.free.start), 7 * np.exp([-0.2, -2.0]))
+
+
+def test_noise_on_an_array_is_noise_on_each_element(problem, best):
+    whole, listed = (
+        pt.assimilate(problem, "ekf", x=best, noise=noise) for noise in ({"P": 0.1}, dict.fromkeys(ELEMENTS, 0.1))
+    )
+    assert whole.log_likelihood == listed.log_likelihood < problem.log_likelihood(best.x)
 
 
 def test_projections_take_arrays_their_sums_and_elements(problem):

@@ -16,7 +16,7 @@ def _amounts(values: Amounts, what: str) -> Amounts:
 
 
 def _amount(value: Any, what: str) -> float | list[float]:
-    if isinstance(value, list | tuple) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0:
         return [finite_number(number, what) for number in value]
     return finite_number(value, what)
 

@@ -20,7 +20,7 @@ from planktune.problem.groups import assign
 from planktune.problem.priors import Correlated, Prior
 from planktune.problem.vary import Random, Shared, Variation
 
-Free = Iterable[str] | Mapping[str, Parameter | Variation | list[Parameter] | None]
+Free = Iterable[str] | Mapping[str, Parameter | Variation | None]
 MOST_FREE = 5000  # the methods hold dense matrices of this size
 MOST_DESCRIBED = 40
 MOST_APART = 8  # values of one parameter that a search scatters independently
