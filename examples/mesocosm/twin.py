@@ -27,10 +27,16 @@ DAYS, TANKS = 23, 9
 ABSOLUTE = pd.Series([8, 0.05, 0.05, 0.2, 2], VARIABLES)
 RELATIVE = pd.Series([0, 0.05, 0.15, 0.1, 0.1], VARIABLES)
 GAPS = {"PON": [4, 9, 17], "DIC": [20]}
+FURTHER = ["P_m", "theta_N", "PhyN0"]  # free beside the loss rates; the paper does not list its own
 
 
-def phases(bloom_ends=BLOOM_ENDS):
-    return [pt.errors.Correlation(VARIABLES, GROWTH, until=bloom_ends), pt.errors.Correlation(VARIABLES, POST_BLOOM)]
+def phases(bloom_ends=BLOOM_ENDS, observed=VARIABLES):
+    """The paper's correlations, among those of its variables that are `observed`."""
+    names = [name for name in VARIABLES if name in observed]
+    if len(names) < 2:
+        return []
+    growth, after = (pd.DataFrame(matrix, VARIABLES, VARIABLES).loc[names, names] for matrix in (GROWTH, POST_BLOOM))
+    return [pt.errors.Correlation(names, growth, until=bloom_ends), pt.errors.Correlation(names, after)]
 
 
 def forcing(days=DAYS):

@@ -1,6 +1,7 @@
 """The mesocosm model, fitted to twelve real tanks at three temperatures (Ahme et al. 2024)."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import matplotlib as mpl
@@ -22,11 +23,34 @@ TABLES = [
         {"PON": "µmol N/L", "POC": "µg C/L"},
     ),
 ]
+# The header says mmol, but the values are µmol/kg. A litre of this water weighs 1.022 kg at 18 °C, and 1.024 at 6 °C.
+CARBONATE = ("CarbonateChemistry.xlsx", {"DIC": "DIC_mmolkgSW * 1.023"}, {"DIC": "µmol C/L"})
+
+
+def workbooks_in(folder):
+    return next((folder / name for name in ("raw", "Data") if (folder / name).is_dir()), folder)
+
+
+def read_treatment(folder, temperature):
+    """The observations, with DIC, and the forcing of the four tanks at one temperature, for the mesocosm example."""
+    model = pt.load_model("mesocosm")
+    tables = workbooks_in(folder)
+    observations = []
+    for name, columns, units in [CARBONATE, *TABLES]:
+        read = partial(pt.read_observations, tables / name, TANK | columns, units=units, model=model)
+        # The three samples of day 0 are of the water that filled all tanks, although they are labelled 6 °C.
+        water = read(keep={"day": (0, 0)})
+        observations.append(water.assign(experiment=water["experiment"].str.replace("6_", "water_")))
+        observations.append(read(keep={"day": (3, None), "temp": (temperature, temperature)}))
+    forcing = pt.read_observations(
+        tables / "Metadata.xlsx", TANK | {"temperature": "temp_DEG"}, keep={"temp": (temperature, temperature)}
+    )
+    return pd.concat(observations, ignore_index=True), forcing
 
 
 def build_problem(folder):
     model = pt.load_model("mesocosm")
-    tables = next((folder / name for name in ("raw", "Data") if (folder / name).is_dir()), folder)
+    tables = workbooks_in(folder)
     observations = [
         # The samples of day 0 belong to no single tank.
         pt.read_observations(tables / name, TANK | columns, units=units, keep={"day": (3, None)}, model=model)
@@ -102,6 +126,10 @@ def main():
     parser.add_argument("folder", type=Path, help="holds the published workbooks; see this example's README")
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for figures and tables")
     options = parser.parse_args()
+    fit_figure = options.output / "planktotrons_fit.png"
+    ellipses = options.output / "planktotrons_ellipses.png"
+    stored_fit = options.output / "planktotrons_fit.nc"
+    pt.check_outputs(fit_figure, ellipses, stored_fit)
 
     problem = build_problem(options.folder)
     best = pt.fit(problem)
@@ -111,14 +139,13 @@ def main():
     )
     print(*(f"- {line}" for line in misses(problem, best, table)), sep="\n")
 
-    options.output.mkdir(parents=True, exist_ok=True)
-    with mpl.rc_context({"font.size": 8.5}):
-        draw(best, table).savefig(options.output / "planktotrons_fit.png", dpi=200)
-    best.curvature.plot(options.output / "planktotrons_ellipses.png")
-    best.save(options.output / "planktotrons_fit.nc")
-    print(
-        f"\nWrote planktotrons_fit.png, planktotrons_ellipses.png and planktotrons_fit.nc in {options.output.resolve()}"
-    )
+    with mpl.rc_context({"font.size": 8.5}), pt.writing(fit_figure) as draft:
+        draw(best, table).savefig(draft, dpi=200)
+    with pt.writing(ellipses) as draft:
+        best.curvature.plot(draft)
+    with pt.writing(stored_fit) as draft:
+        best.save(draft)
+    print(f"\nWrote {fit_figure.name}, {ellipses.name} and {stored_fit.name} in {options.output.resolve()}")
 
 
 if __name__ == "__main__":

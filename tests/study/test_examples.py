@@ -25,6 +25,7 @@ def test_the_mesocosm_example(tmp_path):
     output = installed("example", "mesocosm", cwd=tmp_path)
     assert "SYNTHETIC" in output
     assert "NOT CONVERGED" not in output
+    assert output.count("by annealing and BFGS") == output.count("64 walkers") == 2
     assert re.findall(r"(?m)^(YES|NO|PARTLY) ", output) == ["YES", "NO", "YES", "YES", "PARTLY", "PARTLY"]
     table = pd.read_csv(tmp_path / "mesocosm_table.csv", index_col=0)
     assert table.loc["J at the optimum"].tolist() == ["94.744", "103.967"]
@@ -37,6 +38,17 @@ def test_the_mesocosm_example(tmp_path):
     assert "SYNTHETIC" in page
     assert 'class="alert"' not in page
     assert len(page) < 5e6
+
+
+@pytest.mark.slow
+def test_the_mesocosm_example_on_the_planktotrons(tmp_path):
+    output = installed("example", "mesocosm", "--planktotrons", public_data("mesocosm_toptrons2022"), cwd=tmp_path)
+    assert not re.search(r"\bnan\b|\binf\b|NOT CONVERGED|no ellipse", output)
+    assert len(re.findall(r"(?m)^(YES|NO|PARTLY) ", output)) == 6
+    table = pd.read_csv(tmp_path / "mesocosm_table.csv", index_col=0)
+    assert table.loc["J at the optimum"].astype(float).tolist() == pytest.approx([210.7, 155.9], abs=0.1)
+    assert table.loc["MCMC r(g_m, Phi_agg)"].astype(float).tolist() == pytest.approx([-0.71, -0.72], abs=0.04)
+    assert (table.filter(like="r(", axis="index").astype(float).abs() < 1).all(axis=None)
 
 
 @pytest.mark.slow

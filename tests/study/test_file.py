@@ -271,12 +271,14 @@ def test_the_mesocosm_study_gives_the_numbers_of_its_script(desk, mesocosm, monk
     monkeypatch.syspath_prepend(folder := ROOT / "examples" / "mesocosm")
     desk.run(folder, "-o", "results")
     found, tables = desk.results(), [folder / f"synthetic_{name}.csv" for name in ("observations", "forcing")]
-    for ending, phases in ("", twin.phases()), (" without covariances", ()):
-        analysis = example("mesocosm", "run").analyse(mesocosm, *tables, {}, twin.phases(), phases, 1)
+    script = example("mesocosm", "run")
+    setup = script.Setup(mesocosm, *tables, {}, twin.phases())
+    for ending, correlated in ("", True), (" without covariances", False):
+        analysis = script.analyse(setup, twin.FURTHER, correlated, 1)
         assert_array_equal(found[f"fit{ending}"].x, analysis.best.x)
         assert_array_equal(found[f"sample{ending}"].draws, analysis.posterior.draws)
         assert found[f"threshold{ending}"].table["value"].item() == analysis.threshold
-        if phases:
+        if correlated:
             assert str(found["identify"]) == str(pt.identify(analysis.problem, analysis.best, analysis.posterior))
 
 
