@@ -1,12 +1,16 @@
 """What a step's key must notice, so that no stale result is kept."""
 
+import os
 import sys
 from pathlib import Path
 
+import h5py
 import pytest
 
 import planktune as pt
 from planktune.study.file import read_study
+
+from .conftest import PROBLEM
 
 FIT = "[steps.fit]\nstart = {}\n"
 COUNT = '[steps.count]\nuse = "mine.py:count"\n'
@@ -35,6 +39,87 @@ def test_a_file_that_ones_own_code_reads(desk, monkeypatch, top, inside):
     Path("curve.py").write_text(f"{code}{top}\nopen('log', 'a').close()\nopen('log').close()\n")
     desk.write(FIT)
     assert read_study(Path("study.toml")).steps["fit"].inputs.keys() == {"curve.py", "data.csv", file.name}
+
+
+NAMED = PROBLEM + 'variables = ["y"]\n'  # so that no call is needed to build the problem
+
+
+def scale_curve(expression):
+    Path("curve.py").write_text(Path("curve.py").read_text().replace("a * np.exp", f"{expression} * a * np.exp"))
+
+
+@pytest.mark.parametrize("condition", ["True", "k < 0.9"], ids=["always", "not near the start"])
+def test_a_file_that_the_function_reads_as_it_runs(desk, condition):
+    scale_curve(f"(float(open('scale.txt').read()) if {condition} else 1)")
+    desk.write("[steps.fit]\nstarts = 2\n[steps.curvature]\n", NAMED)
+
+    def run_with(scale):
+        Path("scale.txt").write_text(scale)
+        return set(desk.run().values()), desk.results()["fit"].values["a"]
+
+    states, first = run_with("1")
+    assert states == {"computed"}
+    assert run_with("2") == ({"computed"}, pytest.approx(first / 2, rel=1e-4))
+    assert run_with("1") == ({"kept"}, first)
+
+
+def test_a_file_that_only_workers_read(desk):
+    scale_curve(f"(1 if os.getpid() == {os.getpid()} else len(open('scale.txt').read()))")
+    desk.write("[steps.fit]\nstarts = 2\n", NAMED)
+    for text in "a", "b":
+        Path("scale.txt").write_text(text)
+        assert desk.run("-j", 2 if text == "a" else 1) == {"fit": "computed"}
+
+
+def test_a_file_that_the_function_reads_outside_python(desk):
+    scale_curve("__import__('h5py').File('scale.h5')['scale'][()]")
+    desk.write(FIT, NAMED)
+    for scale, state in (1, "computed"), (2, "computed"), (2, "kept"):
+        with h5py.File("scale.h5", "w") as file:
+            file["scale"] = scale
+        assert desk.run() == {"fit": state}
+        assert scale * desk.results()["fit"].values["a"] == pytest.approx(3, rel=0.05)
+
+
+def test_the_output_of_a_program_that_the_function_runs_is_no_input(desk):
+    scale_curve("(os.system(f'echo {a:.17g} > out.txt') + float(open('out.txt').read()) / a)")
+    desk.write("[steps.fit]\nstart = { a = 3, k = 0.3 }\n", NAMED)
+    assert [desk.run()["fit"] for _ in range(2)] == ["computed", "kept"]
+
+
+def test_a_step_of_ones_own_that_reads_a_file_which_may_be_absent(desk):
+    Path("mine.py").write_text(
+        "def count():\n    try: return len(open('extra.txt').read())\n    except FileNotFoundError: return 0"
+    )
+    desk.write(COUNT)
+    assert [desk.run()["count"] for _ in range(2)] == ["computed", "kept"]
+    for text in "1", "12":
+        Path("extra.txt").write_text(text)
+        assert desk.run() == {"count": "computed"}
+        assert desk.results()["count"].table["value"].item() == len(text)
+
+
+@pytest.mark.parametrize(("later", "state"), [("1", "resumed"), ("2", "computed")])
+def test_checkpoints_hold_only_while_the_files_that_they_read_do(desk, monkeypatch, later, state):
+    Path("mine.py").write_text(
+        "import os\nfrom planktune.core.executor import map_units\n"
+        "def count():\n"
+        "    total = sum(map_units(lambda _: int(open('extra.txt').read()), [1, 2], label='Counting'))\n"
+        "    return total / int(os.environ['DIVISOR'])"
+    )
+    desk.write(COUNT)
+    Path("extra.txt").write_text("1")
+    monkeypatch.setenv("DIVISOR", "0")
+    assert desk.command("run", "-j", 1)[0] == 1
+    Path("extra.txt").write_text(later)
+    monkeypatch.setenv("DIVISOR", "1")
+    assert desk.run() == {"count": state}
+    assert desk.results()["count"].table["value"].item() == 2 * int(later)
+
+
+def test_a_study_may_depend_on_the_folder_that_holds_its_results(desk):
+    desk.write(FIT, top='depends = ["."]\n')
+    assert [desk.run()["fit"] for _ in range(2)] == ["computed", "kept"]
 
 
 def test_depends_holds_for_a_step_without_a_problem(desk):

@@ -99,5 +99,8 @@ class Checkpoints:
                     archive.writestr("outcomes.json", json.dumps(waiting))
                     archive.writestr("arrays", raw)
                 self._files += 1
-                self.folder.mkdir(parents=True, exist_ok=True)
-                write_whole(self.folder / f"{self._files:06}.zip", content.getbuffer())
+                self.write(f"{self._files:06}.zip", content.getbuffer())
+
+    def write(self, name: str, content: memoryview) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_whole(self.folder / name, content)

@@ -18,6 +18,7 @@ from typing import Any
 from planktune.core.by_value import dumps
 from planktune.core.exceptions import InputError, PlanktuneError
 from planktune.core.executor import as_unit
+from planktune.core.watch import Opened, is_watched, tell_watchers, watching
 
 FEWEST_SENT, MOST_SENT = 16, 2048  # units that are away at once; between these, MOST_BYTES decides
 MOST_BYTES = 2**28
@@ -39,13 +40,15 @@ def run_on(
     try:
         while True:
             for index, unit in itertools.islice(units, room - len(away)):
-                future = executor.submit(run_unit, packed, _packed(unit), threadsafe)
+                future = executor.submit(run_unit, packed, _packed(unit), threadsafe, is_watched())
                 away[future] = index
                 future.add_done_callback(back.put)
             if not away:
                 return
             future = back.get()
-            keep(away.pop(future), *future.result())
+            outcome, seconds, opened = future.result()
+            tell_watchers(opened)
+            keep(away.pop(future), outcome, seconds)
     except (BrokenExecutor, CancelledError) as error:
         raise PlanktuneError(f"the workers were lost: {str(error) or 'their work was cancelled'}") from error
     finally:
@@ -60,11 +63,16 @@ def _packed(value: Any) -> bytes:
         raise InputError(f"the model cannot be sent to other processes ({error}); run it without them") from error
 
 
-def run_unit(work: bytes, unit: bytes, threadsafe: bool) -> tuple[Any, float]:
-    """In a worker, whose other cores belong to the executor. A model that is not safe in threads runs alone."""
-    with nullcontext() if threadsafe else _alone, as_unit(threading.Event()):
+def run_unit(work: bytes, unit: bytes, threadsafe: bool, watched: bool) -> tuple[Any, float, Opened]:
+    """In a worker, whose other cores belong to the executor. A model that is not safe in threads runs alone.
+
+    Gives the outcome, its seconds and, if they are `watched`, the files that were opened.
+    """
+    watch = watching() if watched else nullcontext(Opened())
+    with nullcontext() if threadsafe else _alone, as_unit(threading.Event()), watch as opened:
         started = time.perf_counter()
-        return _unpacked(work)(pickle.loads(unit)), time.perf_counter() - started
+        outcome = _unpacked(work)(pickle.loads(unit))
+        return outcome, time.perf_counter() - started, opened
 
 
 _unpacked = functools.lru_cache(maxsize=2)(pickle.loads)  # a worker loads the model once for many units

@@ -83,6 +83,17 @@ def load(path: str | os.PathLike[str], step: str | None = None) -> Any:
         raise InputError(f"cannot open {path} as a stored result: {error}") from None
 
 
+def attributes(path: Path) -> Attributes:
+    """Those at the root of a stored result, without reading the rest."""
+    import h5netcdf
+
+    try:
+        with h5netcdf.File(path, "r") as file:
+            return dict(file.attrs)
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"cannot open {path} as a stored result: {error}") from None
+
+
 def _results(tree: "xr.DataTree", path: object, step: str | None) -> Any:
     if "planktune_format" not in tree.attrs:
         raise InputError(f"{path} is a NetCDF file, but not a result that planktune stored")

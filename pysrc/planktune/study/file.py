@@ -9,12 +9,13 @@ from typing import Any
 import planktune as pt
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.toml import read_toml
+from planktune.core.watch import watching
 from planktune.models.model import Model
-from planktune.study.inputs import Inputs
+from planktune.study import unnamed
+from planktune.study.inputs import Code, Inputs
 from planktune.study.signatures import public
 from planktune.study.steps import MAIN, Step, checked_seed, read_step
 from planktune.study.values import USE, ProblemNamed, Reader, key_path, range_length
-from planktune.study.watch import Code, watching
 
 KEYS: dict[str, Any] = {"title": str, "about": str, "seed": int, "depends": list[str]}
 SECTIONS = ("define", "problem", "problems", "steps")
@@ -31,21 +32,22 @@ class Study:
     about: str
     problems: dict[str, pt.Problem]
     steps: dict[str, Step]
+    python: Code
 
 
 def read_study(path: Path) -> Study:
     """Builds every problem, and checks every step. The working folder must be the file's."""
     text, document = read_toml(path, MOST_BYTES)
     try:
-        with watching() as python:
-            return _study(text, document, python)
+        return _study(text, document)
     except RecursionError:
         raise InputError(f"{path}: its values are nested too deeply, or a definition uses itself") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from error.__cause__
 
 
-def _study(text: str, document: dict[str, Any], python: Code) -> Study:
+def _study(text: str, document: dict[str, Any]) -> Study:
+    python = Code()
     common = Inputs(python)
     for key, value in document.items():
         if key not in (*KEYS, *SECTIONS):
@@ -67,7 +69,8 @@ def _study(text: str, document: dict[str, Any], python: Code) -> Study:
     if MAIN in others:
         raise InputError(f"problems.{MAIN}: that is the name of [problem]; choose another")
 
-    study = Study(text, document.get("title"), document.get("about", ""), {}, {})
+    study = Study(text, document.get("title"), document.get("about", ""), {}, {}, python)
+    began = unnamed.mark_time()
     keys, read, stand_ins = {}, {}, {}
     for name, changes in {MAIN: {}, **others}.items():
         where = "problem" if name == MAIN else key_path("problems", name)
@@ -77,20 +80,28 @@ def _study(text: str, document: dict[str, Any], python: Code) -> Study:
             if not isinstance(stand_ins[name], str) or stand_ins[name] not in steps:
                 raise unknown("step", stand_ins[name], steps, f"{where}.model")
             table = main | {key: value for key, value in changes.items() if key != "model"}
-        study.problems[name], read[name] = _problem(table, Reader(inputs), where), inputs
-        inputs.note_unnamed()
+        with watching() as opened:
+            problem = study.problems[name] = _problem(table, Reader(inputs), where)
+            if isinstance(problem.model, pt.FunctionModel):
+                inputs.fingerprints[f"outputs of the problem {name}"] = unnamed.fingerprint(problem)
+        inputs.note_unnamed(opened, began)
+        read[name] = inputs
         keys[name] = _hash(sorted(table.items()), sorted((common.hashes | inputs.hashes).items()))
     for name, table in steps.items():
         table, inputs = _table(table, key_path("steps", name)), Inputs(python)
         about = _about(table, study)
         context = _context(study.problems[about].model, study.problems[about].description)
-        step = read_step(name, table, Reader(inputs, study.problems, study.steps, context, later=True), seed)
-        inputs.note_unnamed()
+        with watching() as opened:
+            step = read_step(name, table, Reader(inputs, study.problems, study.steps, context, later=True), seed)
+        inputs.note_unnamed(opened, began)
         problems = step.named(ProblemNamed)
         step.take_models(stand_ins, study.steps)
         for each in common, *map(read.__getitem__, problems), inputs:
             step.inputs |= each.hashes
             step.read_later |= each.read_later
+        for source in inputs, *map(read.__getitem__, problems), *map(study.steps.__getitem__, step.needs):
+            step.runs_python |= source.runs_python
+            step.fingerprints |= source.fingerprints
         step.key = _hash(
             pt.__version__,
             sorted((table | {USE: step.use}).items()),

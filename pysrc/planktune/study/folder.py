@@ -1,6 +1,7 @@
 """Runs a study into a folder, and goes on from what is there. docs/study.md describes the folder."""
 
 import fcntl
+import hashlib
 import json
 import platform
 import shutil
@@ -15,7 +16,6 @@ from pathlib import Path
 from typing import Any
 
 import planktune as pt
-from planktune.core.checkpoints import Checkpoints
 from planktune.core.exceptions import InputError, PlanktuneError
 from planktune.core.executor import resuming
 from planktune.core.files import DRAFTS
@@ -24,6 +24,7 @@ from planktune.models.compiled._engine import instruction_sets
 from planktune.output import store
 from planktune.output.reporting.folder import check_report
 from planktune.study.file import Study
+from planktune.study.reads import Reads, StepCheckpoints
 from planktune.study.steps import Step, reunite
 
 LIBRARIES = ("planktune", "numpy", "scipy", "pandas", "xarray", "emcee")
@@ -65,6 +66,7 @@ def locked(folder: Path) -> Iterator[None]:
 def run_steps(study: Study, folder: Path) -> Iterator[Outcome]:
     """A step that fails holds up only those that need it."""
     results: dict[str, Result] = {}
+    reads = Reads(study.python.written)
     for step in study.steps.values():
         if missing := [name for name in step.needs if name not in results]:
             yield Outcome(step, "skipped", error=f"it needs the step {missing[0]}")
@@ -72,7 +74,7 @@ def run_steps(study: Study, folder: Path) -> Iterator[Outcome]:
         started = time.perf_counter()
         try:
             problems = step.with_models(study.problems, results)
-            state, result = _obtain(study, step, partial(step.run, problems, results), folder)
+            state, result = _obtain(study, step, partial(step.run, problems, results), folder, reads)
         except Exception as error:
             if not (explained := isinstance(error, PlanktuneError)):  # such as a fault in the user's function
                 traceback.print_exc()
@@ -82,23 +84,31 @@ def run_steps(study: Study, folder: Path) -> Iterator[Outcome]:
         yield Outcome(step, state, result, seconds=time.perf_counter() - started)
 
 
-def _obtain(study: Study, step: Step, run: Callable[[], Result], folder: Path) -> tuple[str, Result]:
+def _obtain(study: Study, step: Step, run: Callable[[], Result], folder: Path, reads: Reads) -> tuple[str, Result]:
     """Later steps always get the result as it was stored, so they cannot tell whether the run was broken off."""
     key = step.key[:16]
-    for path in (folder / "steps").glob(f"*-{key}.nc"):
+    for path in sorted((folder / "steps").glob(f"*-{key}*.nc")):
         with suppress(InputError):  # it was damaged since
-            return "kept", pt.load(path)
-    path, checkpoints = folder / "steps" / f"{step.name}-{key}.nc", Checkpoints(folder / "checkpoints" / key)
+            if reads.accept(step, inputs := json.loads(store.attributes(path).get("inputs", "{}"))):
+                result = pt.load(path)
+                step.inputs = inputs
+                return "kept", result
+    checkpoints = StepCheckpoints(folder / "checkpoints" / key, step, reads)
     if changed := step.changed_input():
         raise InputError(f"{changed} has changed since this run began; run the study again")
     with resuming(checkpoints):
         try:
-            result = run()
+            with reads.during(step):
+                result = run()
         finally:  # also after Ctrl-C, since work on the changed file must not be kept under the old key
             if changed := step.changed_input():
                 checkpoints.discard()
         if changed:
             raise InputError(f"{changed} changed while the step ran; run the study again")
+        step.inputs = reads.inputs(step)
+        # One key has several results if a file that only the run could tell of has changed.
+        variant = hashlib.sha256(json.dumps(step.inputs).encode()).hexdigest()[:8]
+        path = folder / "steps" / f"{step.name}-{key}-{variant}.nc"
         store.save(result, path, _of_study(study) | _of_step(step))
         checkpoints.discard()
     with suppress(OSError):

@@ -8,18 +8,29 @@ import re
 import shutil
 import sys
 import traceback
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.files import digest
+from planktune.core.watch import Opened
 from planktune.models.compiled.source import read_source
 from planktune.models.model import Model
-from planktune.study.watch import Code
+from planktune.study import unnamed
 
 CODE = re.compile(r"(.+\.py):(\w+)")
 PATTERN = re.compile(r"[*?[]")
+
+
+@dataclass
+class Code:
+    """The Python files that a study has run, and the files that they have opened without the study naming them."""
+
+    modules: dict[Path, ModuleType] = field(default_factory=dict)
+    read: set[str] = field(default_factory=set)
+    written: set[str] = field(default_factory=set)
 
 
 class Inputs:
@@ -29,25 +40,36 @@ class Inputs:
         self.python, self.runs_python = python, False
         self.hashes: dict[str, str] = {}
         self.read_later: set[str] = set()  # those that are read while a step runs
+        self.fingerprints: dict[str, str] = {}
 
     def note(self, name: str | Path, folders: bool = False, later: bool = False) -> None:
         """Hash the file of that name, if there is one, or those that a pattern such as "out_*.nc" names."""
         path = os.path.normpath(os.path.expanduser(name))
         if os.path.isfile(path):
-            path = path.removeprefix(os.path.join(Path.cwd(), ""))
+            path = unnamed.shortened(path)
             self.hashes[path] = digest(path)
             self.read_later |= {path} if later else set()
         elif folders and os.path.isdir(path):
+            results = {lock.parent for lock in Path(path).glob("*/**/.lock") if lock.with_name("steps").is_dir()}
             for inner in sorted(Path(path).rglob("*")):
-                if inner.is_file() and "__pycache__" not in inner.parts:
+                if inner.is_file() and "__pycache__" not in inner.parts and results.isdisjoint(inner.parents):
                     self.note(inner, later=later)
         elif PATTERN.search(path):
             for match in filter(os.path.isfile, sorted(glob.glob(path))):
                 self.note(match, later=later)
 
-    def note_unnamed(self) -> None:
+    def note_unnamed(self, opened: Opened, began: float) -> None:
         """All that the study's Python files have read so far, since they may keep it for a later call."""
-        for path in self.python.inputs() if self.runs_python else ():
+        if not self.runs_python:
+            return
+        python = self.python
+        python.written |= opened.written
+        for path in unnamed.users_files(Opened(opened.read, python.written)) - self.hashes.keys():
+            if unnamed.changed_since(began, path):  # by a program that the code has run
+                python.written.add(os.path.abspath(path))
+            else:
+                python.read.add(path)
+        for path in sorted(python.read):
             self.note(path)
 
     def note_model(self, model: Model) -> None:

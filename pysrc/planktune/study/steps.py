@@ -39,6 +39,8 @@ class Step:
     key: str = ""  # a hash of all that its result depends on
     inputs: dict[str, str] = dataclasses.field(default_factory=dict)
     read_later: set[str] = dataclasses.field(default_factory=set)  # the inputs that are read while it runs
+    runs_python: bool = False  # the user's, which may read any file
+    fingerprints: dict[str, str] = dataclasses.field(default_factory=dict)  # of the functions that it rests on
     stand_ins: dict[str, str] = dataclasses.field(default_factory=dict)  # by problem, the step that gives its model
 
     @property

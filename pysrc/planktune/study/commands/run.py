@@ -80,6 +80,7 @@ def _run(study: "Study", folder: Path, scheduler: Any, report: bool, say: Any) -
                 took = f" in {outcome.seconds:.1f} s" * (outcome.state in ("computed", "resumed"))
                 say(f"== {outcome.step.name}: {outcome.state}{took} ==\n{outcome.error or outcome.result}")
         results = {each.step.name: each.result for each in outcomes if each.result is not None}
+        check_folder(study, folder, report)  # the steps may have read more than the study names
         if results:
             files.append(save_results(study, results, folder))
         if results and report:
