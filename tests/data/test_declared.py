@@ -219,6 +219,19 @@ def test_ameriflux_suffixes(table):
     assert_allclose(found["until"][0], 1 + 1 / 48)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "CTD\ndate,N\n2020-05-02,3\n",
+        "# date time N\n2020-05-02 00:00:00 3\n",
+        "# time\tN\n2020-05-02 00:00:00\t3\n",
+        "Cruise,Station,date,N\nA,1,2020-05-02,3\n",
+    ],
+)
+def test_an_ordinary_table_is_not_taken_for_a_format(table, text):
+    assert read(table(text))[["time", "variable", "value"]].values.tolist() == [[1, "N", 3]]
+
+
 def test_a_range_of_dates_in_a_format(table):
     for name in "time", "date":
         assert read(table(BOTTLE), {"N": "N"}, keep={name: ("2020-05-03", None)})["value"].tolist() == [29.5]

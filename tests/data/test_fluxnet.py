@@ -45,6 +45,11 @@ def test_a_daily_file(file):
     assert kept["variable"].tolist() == ["TA_F", "VPD_F", "P_F", "GPP_NT_VUT_REF"]
 
 
+def test_a_range_of_dates(file):
+    kept = pt.read_observations(file(DAILY), {"T": "VPD_F"}, origin=ORIGIN, keep={"time": (None, "2004-02-29")})
+    assert kept["value"].tolist() == [2.512, 3.512]
+
+
 def test_forcing_keeps_filled_values(file):
     series = pt.read_forcing(file(DAILY), {"Tair": "TA_F"}, origin=ORIGIN).experiments[""]["Tair"]
     assert (series.times.tolist(), series.values.tolist()) == ([58, 59, 60, 61], [1.5, 2.5, 3.5, 3.5])

@@ -21,6 +21,8 @@ ORIGIN = "2021-06-01"
         ("qualifier", ["good", "ND", "?"]),
         ("N_censored", ["FALSE", "TRUE", "bad"]),
         ("N detected", ["1", "0", "bad"]),
+        ("Nflag", ["", "<", "bad"]),
+        ("N_flag_lab", ["", "<", "bad"]),
         ("remark", ["calm", "<", "bad"]),
     ],
 )
@@ -34,6 +36,14 @@ def test_flags_in_a_column_of_their_own(header, flags, columns):
 def test_flags_in_a_long_table(columns):
     long = {"time": [1, 2, 3], "variable": "N", "value": [4, 0.1, 99], "flag": ["", "<", "bad"]}
     assert_allclose(pt.read_observations(long, columns)[["value", "limit"]], [[4, np.nan], [0.1, 0.1]])
+
+
+def test_signs_are_flags_under_any_name():
+    assert pt.read_observations({"time": [1], "op": "<", "N": 0.1})["limit"].tolist() == [0.1]
+
+
+def test_a_flagged_reading_takes_the_stated_limit():
+    assert pt.read_observations({"time": [1], "N": 0.01, "N_flag": "<", "N_lod": 0.05})["limit"].tolist() == [0.05]
 
 
 def test_a_flag_rates_only_its_own_variable():
@@ -95,7 +105,6 @@ def test_a_full_date_beside_its_parts(table, text):
         (("2021-06-02", "2021-06-03"), [1, 2]),
         ((None, "2021-06-03 06:00"), [1]),
         ((datetime.date(2021, 6, 3), pd.Timestamp("2021-06-04")), [2]),
-        ({"min": "2021-06-03"}, [2, 3]),
     ],
 )
 def test_a_range_of_dates(wanted, expected):
@@ -106,11 +115,19 @@ def test_a_range_of_dates(wanted, expected):
         assert found["value"].tolist() == expected
 
 
+@pytest.mark.parametrize("zone", ["", "Z", "+02:00"])
+def test_a_range_of_dates_with_times_of_day(zone):
+    samples = {"date": "2021-06-02", "time": [f"01:00{zone}", f"18:00{zone}"], "N": [1, 2]}
+    for start, expected in ("2021-06-02", [1, 2]), ("2021-06-02 12:00", [2]):
+        found = pt.read_observations(samples, keep={"time": (start, None)}, origin=f"{ORIGIN}T00:00{zone}")
+        assert found["value"].tolist() == expected
+
+
 def test_a_range_that_cannot_be_kept_is_named():
     with pytest.raises(pt.InputError, match="holds none"):
         pt.read_observations({"time": [1], "N": 1}, keep={"time": (ORIGIN, None)})
     with pytest.raises(pt.InputError, match="leaves no row"):
-        pt.read_observations({"time": [1], "N": 1}, keep={"time": {"min": 2}})
+        pt.read_observations({"time": [1], "N": 1}, keep={"time": (2, None)})
 
 
 @pytest.mark.parametrize(
@@ -138,6 +155,11 @@ def test_wells_with_rows_of_labels(table):
     by_dose = {"a_0": [1, 5, 2, 6], "a_5": [3, 7], "b_0": [4, 8]}
     assert found.groupby("experiment")["value"].agg(list).to_dict() == by_dose
     assert "missing" not in " ".join(found.attrs["notes"])
+
+
+def test_wells_with_a_row_of_units(table):
+    found = pt.read_observations(table("time,a,a / h,cells/ml,cells/ml / 12,3,4"), {"P": "a"})
+    assert found[["time", "value", "unit"]].values.tolist() == [[0.5, 3, "cells/ml"], [0.5, 4, "cells/ml"]]
 
 
 def test_each_well_counts_once(table):

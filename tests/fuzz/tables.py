@@ -27,6 +27,14 @@ SAMPLES = [
     ("year,month,day,N\n2021,6,2,1\n2021,6,3,2\n", {"columns": {"time": ["year", "month", "day"]}, **ORIGIN}),
     ("TIMESTAMP_START,TIMESTAMP_END,TA_F,TA_F_QC\n202106010000,202106010030,9.5,0\n202106010030,202106010100,-9999,2\n"
      "202106010100,202106010130,9,1\n", ORIGIN),
+    ("time,N,N_flag,P\n0:15:00,1,<,2\n25:00:00,2,bad,3\n26:00:00,3,,4\n", {}),
+    ("time,a,a,b\n,1,2,1\n0,1,2,3\n1,4,5,6\n", {"columns": {"N": "{experiment}"}}),
+    ("title\nt,a,x\n1,2,3\n2,3,4\nend\n", {"header": 2, "last_row": 4, "names": ["time", "N", "P"]}),
+    ("date,year,month,day,hour,N\n2021-06-02,2021,6,2,6,1\n", {"keep": {"date": ("2021-06-01", None)}, **ORIGIN}),
+    ("/begin_header\n/fields=date,time,depth,N\n/missing=-99\n/end_header\n20210602 06:00:00 5 1.5\n", ORIGIN),
+    ("BOTTLE,20210701X\nSTNNBR,DATE,CTDPRS,N,N_FLAG_W\n,,DBAR,UMOL/L,\n4,20210602,10,0.3,2\nEND_DATA\n", ORIGIN),
+    ("Cruise\tStation\tyyyy-mm-dd\tDepth\tN\tQV:ODV\nA\t1\t2021-06-02\t5\t1\t0\n\t\t\t9\t2\t4\n", ORIGIN),
+    ("2021-06-02 00:00:00 2 1\n-20 4\n0 8\n", {"names": ["N"], **ORIGIN}),
 ]  # fmt: skip
 UNITS = ["µg C/L", "mmol N m-3", "10^6 cells/ml", "°C", "µmol photons m-2 s-1", "(g/m**2)**2 per day", "%", "K"]
 DATES = [

@@ -11,7 +11,7 @@ from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
 from planktune.data import cf
 from planktune.data.columns import MAPPING, Column, Table, ending_above, label
-from planktune.data.dates import elapsed_seconds, holds_dates, is_elapsed, joined_times
+from planktune.data.dates import elapsed_seconds, holds_dates, is_elapsed, join_date_and_time
 from planktune.data.names import DATE
 from planktune.data.numbers import numbers
 from planktune.data.units import conversion
@@ -37,7 +37,7 @@ class Clock:
     def read(self, table: Table) -> Floats:
         """The times in a table's time column, none of them blank."""
         table.date_format = self.date_format
-        _join_date_and_hour(table)
+        join_date_and_time(table)
         name = table.find("time")
         if name is None:
             names = [*table.left_out, *table.columns]
@@ -166,11 +166,3 @@ class Clock:
 
 def _kind(column: Column) -> str:
     return column.cells.dtype.kind if isinstance(column.cells, np.ndarray) else "O"
-
-
-def _join_date_and_hour(table: Table) -> None:
-    """Make one column of a `date` and a `time` of day."""
-    date, hour = table.look_up("date"), table.look_up("time")
-    if date and hour and len(table.rows) and re.match(r"\d\d?:\d\d", label(table.columns[hour].cells[0])):
-        table.columns[date].cells = joined_times(table, [date, hour]).cells
-        del table.columns[hour]

@@ -35,6 +35,7 @@ class Rating(NamedTuple):
     flags: str
     rated: str | None
     scheme: Mapping[str, Verdict] | None
+    is_sure: bool = True  # or else the flags only stand next to that column
 
 
 class Flags(NamedTuple):
@@ -44,6 +45,7 @@ class Flags(NamedTuple):
     texts: list[str]
     verdicts: Any
     which: Indices
+    is_sure: bool
 
 
 @dataclass

@@ -13,7 +13,8 @@ from planktune.data.names import DATE, mentions, role_of
 from planktune.data.numbers import numbers
 
 TIME_OF_DAY = ("hour", "minute", "second")
-PARTS = ("year", "month", "day", "doy", *TIME_OF_DAY)
+CALENDAR = ("year", "month", "doy")  # unlike `day` and `hour`, these are no times of an experiment
+PARTS = (*CALENDAR, "day", *TIME_OF_DAY)
 MIDNIGHT = r"[T ]00:00:00(\.0+)?$"
 ELAPSED = r"(?:(\d+)(?:\.| days?,? ))?(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))?"  # days, hours, minutes and seconds
 DAY = 86400
@@ -71,19 +72,32 @@ def _not_elapsed(table: Table, name: str, row: int, is_short: bool) -> InputErro
 
 
 def joined_times(table: Table, names: list[str]) -> Column:
-    """One column of dates: from a date, or a year, a month and a day; and then a time, or an hour, a minute and so on.
+    """One column of dates: from a date, or a year, a month and a day, and then a time or an hour and so on.
 
-    For a stated `date_format` to read, they are only joined by spaces.
+    Two numbers are a year and its day. For a stated `date_format` to read, the parts are only joined by spaces.
     """
     parts = []
     for name in names:
         texts, index = table.labels(name)
         parts.append(np.array([re.sub(MIDNIGHT, "", text) for text in texts], dtype=object)[index])
+    if len(names) == 2 and not table.date_format and all(re.fullmatch(r"\d{4}", year) for year in set(parts[0])):
+        return _from_day_of_year(table, names)
     size = 1 if holds_dates(table.columns[names[0]]) else 3  # of the date
     if names[size:] and not table.date_format and all(re.fullmatch(r"[\d.,]+", cell) for cell in parts[size][:1]):
         parts[size:] = [_clock_times(table, names[size:])]
     cells = [" ".join(row) for row in zip(*parts, strict=True)]
     return Column(cells, " and ".join(names), DATE)
+
+
+def _from_day_of_year(table: Table, names: list[str]) -> Column:
+    """The first of January is day 1, and its noon 1.5."""
+    years, days = (numbers(table, name) for name in names)
+    if "month" in names[1].casefold() or not np.all((days >= 1) & (days < 367)):
+        raise InputError(
+            f"{table.name}: beside {names[0]} alone, {names[1]} must be the day of the year, from 1 to 366"
+        )
+    dates = (years - 1970).astype(int).astype("M8[Y]") + np.round((days - 1) * DAY).astype("m8[s]")
+    return Column(dates, " and ".join(names), DATE)
 
 
 def _clock_times(table: Table, names: list[str]) -> Any:
@@ -99,14 +113,37 @@ def _clock_times(table: Table, names: list[str]) -> Any:
     )
 
 
+def join_date_and_time(table: Table) -> None:
+    """Make one column of a `date` and a `time` of day."""
+    date = table.look_up("date")
+    time = table.look_up("time")
+    if not (date and time and len(table.rows)) or table.columns[date].spare:
+        return
+    if re.match(r"\d\d?:\d\d", label(table.columns[time].cells[0])):
+        table.columns[date].cells = joined_times(table, [date, time]).cells
+        del table.columns[time]
+
+
+def _parts(table: Table, taken: Collection[str]) -> dict[str, str]:
+    """The columns for the year, the month and so on, but for those that the texts `taken` put to another use."""
+    parts = {part: name for part in PARTS if (name := table.look_up(part)) and not table.columns[name].spare}
+    return {part: name for part, name in parts.items() if not any(mentions(text, name) for text in taken)}
+
+
+def set_aside_date_parts(table: Table, taken: Collection[str]) -> None:
+    """Where the time is mapped to a full date, its year and month are no variables."""
+    for part, name in _parts(table, taken).items():
+        if part in CALENDAR:
+            table.columns[name].spare = True
+
+
 def settle_date_parts(table: Table, taken: Collection[str]) -> None:
     """Where a full date stands beside its year, month and day, the date counts. It gains the hour if it has none.
 
     `taken` are texts that name the columns which the user has put to another use.
     """
-    parts = {part: name for part in PARTS if (name := table.look_up(part)) and not table.columns[name].spare}
-    parts = {part: name for part, name in parts.items() if not any(mentions(text, name) for text in taken)}
-    if not parts.keys() & {"month", "doy"}:
+    parts = _parts(table, taken)
+    if not parts.keys() & CALENDAR:
         return
     times = [name for name, column in table.columns.items() if role_of(name) == "time" and not column.spare]
     dates = [name for name in times if name not in parts.values() and holds_dates(table.columns[name])]

@@ -117,7 +117,7 @@ def find_header(rows: Iterable[Sequence[Any]], hints: str) -> Header | None:
         below = [cell.lstrip("# ") for cell in below]
         if _has_twins(names) and above and not _has_twins(_joined(above, names)):
             names = _joined(above, names)
-        elif below and (_has_twins(names) or any(unit and not name for name, unit in zip(names, below, strict=False))):
+        elif below and _continues_names(below, names):
             names, below = _joined(names, below), []
         best = Header(hits, names, _units(below), after, is_comment)
     return best
@@ -126,6 +126,13 @@ def find_header(rows: Iterable[Sequence[Any]], hints: str) -> Header | None:
 def _is_known(header: str, hints: str) -> bool:
     name = split_unit(header)[0]
     return role_of(name) == "time" or mentions(hints, name)
+
+
+def _continues_names(below: list[str], names: list[str]) -> bool:
+    """Whether the row below a header is a part of the names. Units reach under the time, and leave twins alike."""
+    if _has_twins(names):
+        return not (below[0] and _has_twins(_joined(names, below)))
+    return any(unit and not name for name, unit in zip(names, below, strict=False))
 
 
 def _has_twins(names: list[str]) -> bool:
@@ -145,7 +152,8 @@ def read_text(name: str, text: str, hints: str, layout: Layout) -> Table:
     """A table from delimited text."""
     stream = io.StringIO(text)
     top = list(islice(stream, MOST_TITLE_LINES + (layout.header_row or 0)))
-    quote = "'" if any(re.match(r"'[^']+'[,;\t| ]", line) for line in top) else '"'
+    is_single = any(re.match(r"'[^']+'[,;\t| ]", line) for line in top) and not any('"' in line for line in top)
+    quote = "'" if is_single else '"'
 
     def reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
         if separator == " ":
@@ -160,9 +168,14 @@ def read_text(name: str, text: str, hints: str, layout: Layout) -> Table:
             yield from [[]] * (source.line_num - line - 1) + [row]
             line = source.line_num
 
+    def top_rows(separator: str) -> Iterator[list[str]]:
+        """Where spaces separate the names, the # before a header is no column."""
+        lines = [re.sub(r"^#\s+", "#", line) for line in top] if separator == " " else top
+        return by_line(reader(lines, separator))
+
     def headers(separators: str) -> Iterator[tuple[Header, str]]:
         for separator in separators:
-            if separator in "".join(top) and (header := header_in(by_line(reader(top, separator)), hints, layout)):
+            if separator in "".join(top) and (header := header_in(top_rows(separator), hints, layout)):
                 yield header, separator
 
     def stated_header() -> tuple[Header, str]:
@@ -170,7 +183,7 @@ def read_text(name: str, text: str, hints: str, layout: Layout) -> Table:
         row = layout.header_row
         lines = top[row - 1 : row] if row else [line for line in top if line.strip() and not line.startswith("#")]
         separator = next((mark for mark in "\t;|," if lines and mark in lines[0].strip()), " ")
-        if (header := header_in(by_line(reader(top, separator)), hints, layout)) is None:
+        if (header := header_in(top_rows(separator), hints, layout)) is None:
             raise no_header(name, layout)
         return header, separator
 

@@ -2,18 +2,17 @@
 
 import datetime
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from planktune.core.arrays import Mask
+from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError, finite_number, unknown
-from planktune.data.clock import SECONDS, Clock
+from planktune.data.clock import SECONDS, ZONE, Clock
 from planktune.data.columns import Table, label
 from planktune.data.numbers import numbers
 
-ENDS = ("min", "max")  # of a range in a study file, which has no tuples
 DAY = r"\d{4}-\d\d-\d\d"
 
 
@@ -52,10 +51,6 @@ def kept(table: Table, name: str, wanted: Any) -> Table:
 
 def _ends(wanted: Any) -> tuple[Any, Any] | None:
     """The ends of a range; or None for labels."""
-    if isinstance(wanted, Mapping):
-        if not wanted.keys() <= set(ENDS):
-            raise InputError(f"a range in `keep` has the keys {' and '.join(ENDS)}, not {list(wanted)!r:.60}")
-        return wanted.get("min"), wanted.get("max")
     if isinstance(wanted, tuple) and len(wanted) == 2:
         are_labels = all(isinstance(end, str) for end in wanted) and not all(map(_is_date, wanted))
         return None if are_labels else wanted
@@ -83,10 +78,18 @@ def _within_dates(table: Table, name: str, low: Any, high: Any) -> Mask:
             f"{table.name}: `keep` gives dates for {name}, which holds none. Give a range of numbers; or, for dates "
             "such as 20210601, read the table with date_format='%Y%m%d'"
         )
+    zone = ZONE.search("\n".join(table.labels(name, blanks=True)[0][:2]))
+
+    def seconds_after(end: Any) -> Floats:
+        """An end without a time zone is in that of the first date."""
+        if zone and not ZONE.search(str(end)):
+            midnight = "T00:00" if re.fullmatch(DAY, str(end)) else ""
+            end = f"{end}{midnight}{re.sub(r'^:[0-9.]+ ?', '', zone[0]).replace('UTC', 'Z').replace('GMT', 'Z')}"
+        return Clock("second", end, table.date_format).read_column(table, name)
+
     chosen = np.ones(len(table.rows), dtype=bool)
     if low is not None:
-        chosen &= Clock("second", low, table.date_format).read_column(table, name) >= 0
+        chosen &= seconds_after(low) >= 0
     if high is not None:
-        after = Clock("second", high, table.date_format).read_column(table, name)
-        chosen &= after < SECONDS["day"] if re.fullmatch(DAY, str(high)) else after <= 0
+        chosen &= seconds_after(high) < SECONDS["day"] if re.fullmatch(DAY, str(high)) else seconds_after(high) <= 0
     return chosen

@@ -77,6 +77,8 @@ def wide_cells(table: Table) -> Cells:
     names = [name for name in names if name not in words]
     if not names:
         raise InputError(f"{table.name} holds no observations: it has no column of numbers besides the times")
+    if "z" in names and len(names) > 1:  # a depth, which would pass for a model's Z
+        check_unused(table, {"z": table.columns["z"]}, by_name=False)
     if unit := table.find("unit"):
         units = table.labels(unit, blanks=True)[0]
         if len(names) > 1 or len(units) > 1:
@@ -134,6 +136,8 @@ def _read(
     value, below = measurements(table, name)
     found = {role: _detail(table, role, column, value, units, unit) for role, column in details.items()}
     if "limit" in found:
+        if table.columns[name].flags:  # a flagged value may be the reading, and not the limit
+            below = below & ~(value < found["limit"])
         value, below = with_limits(value, below, found.pop("limit"))
     for row in np.flatnonzero(below & np.isnan(value))[:1]:
         raise unstated_limit(table, row, name)

@@ -12,7 +12,13 @@ from planktune.core.arrays import finite_array
 from planktune.core.exceptions import InputError, unknown
 from planktune.data import fluxnet
 from planktune.data.columns import MAPPING, Column, Table, label
-from planktune.data.dates import joined_times, refuse_lost_date, settle_date_parts
+from planktune.data.dates import (
+    join_date_and_time,
+    joined_times,
+    refuse_lost_date,
+    set_aside_date_parts,
+    settle_date_parts,
+)
 from planktune.data.depths import refuse_sea_floor
 from planktune.data.flags import attach_flags
 from planktune.data.formula import UNKNOWN, evaluate
@@ -25,6 +31,7 @@ from planktune.data.table import is_table, open_table
 from planktune.data.unused import check_unused
 from planktune.data.wells import stack_wells
 
+FLAG = r"(?:(.+)_)?flag"
 MOST_LISTED = 30  # of the columns that are left out
 
 
@@ -45,6 +52,7 @@ class Options:
     names: Sequence[str] | None = None
     good_flags: Collection[float | str] | float | str = ()
     date_format: str | None = None
+    flags: Mapping[str, str] = field(default_factory=dict)  # the entries of `columns` such as N_flag
 
     def __post_init__(self) -> None:
         fluxnet.checked_quality(self.quality)
@@ -52,6 +60,9 @@ class Options:
             given = getattr(self, name)
             if not isinstance(given, Mapping) or not all(isinstance(key, str) for key in given):
                 raise InputError(f"{name} must be a dict by name, not {given!r:.60}")
+        flags = {key: spec for key, spec in self.columns.items() if re.fullmatch(FLAG, key) and isinstance(spec, str)}
+        object.__setattr__(self, "flags", {**self.flags, **flags})
+        object.__setattr__(self, "columns", {key: spec for key, spec in self.columns.items() if key not in flags})
         for code in listed(self.missing):
             if not isinstance(code, str | Real):
                 raise InputError(f"missing must list numbers or words, not {code!r:.60}")
@@ -102,6 +113,8 @@ def opened_table(source: Any, what: str, options: Options) -> Table:
     table.decimal = options.decimal
     table.date_format = options.date_format
     table.missing = [*table.missing, *listed(options.missing)]
+    twins = {key: column.twin for key, column in table.columns.items() if column.twin}
+    table = _without_ignored(table, [key for key, name in twins.items() if name in listed(options.ignore)])
     table = stack_wells(table, variables, options.texts(of_parts=True))
     table.fluxnet = fluxnet.is_fluxnet(table)
     if table.fluxnet:
@@ -115,15 +128,28 @@ def opened_table(source: Any, what: str, options: Options) -> Table:
     if table.fluxnet:
         fluxnet.interpret(table)
     elif not any(name.casefold() == "time" for name in options.columns):
-        settle_date_parts(table, [*variables, *listed(options.ignore)])
+        settle_date_parts(table, [*variables, *map(str, listed(options.ignore))])
+        join_date_and_time(table)
+    elif table.look_up("date") and options.columns.get("time") == table.look_up("date"):
+        set_aside_date_parts(table, variables)
     for name, wanted in by_date.items():
         table = kept(table, _to_keep_by(table, name, options), wanted)
-    table = _without_ignored(table, listed(options.ignore))
+    table = _without_ignored(table, [name for name in listed(options.ignore) if name not in twins.values()])
     wanted_columns = list(filter(None, map(table.look_up, texts_in(options.columns.values()))))
-    attach_flags(table, listed(options.good_flags), wanted_columns, chosen_by)
+    attach_flags(table, _stated_flags(table, options), listed(options.good_flags), wanted_columns, chosen_by)
     if table.fluxnet and options.quality:
         fluxnet.screen(table, options.quality, variables)
     return table
+
+
+def _stated_flags(table: Table, options: Options) -> dict[str, str | None]:
+    """The column that each mapped column of flags rates, or None for the whole row."""
+    rated: dict[str, str | None] = {}
+    for key, flags in options.flags.items():
+        owner = re.sub(FLAG, r"\1", key)
+        source = options.columns.get(owner)
+        rated[table.require(flags)] = table.require(source if isinstance(source, str) else owner) if owner else None
+    return rated
 
 
 def _to_keep_by(table: Table, name: str, options: Options) -> str:
@@ -145,6 +171,8 @@ def _without_ignored(table: Table, names: list[Any]) -> Table:
             variables = table.labels(column)[0]
             if (variable := match(label(name), variables)) is None:
                 raise unknown("column or variable", name, [*table.columns, *variables], table.name)
+            if len(variables) == 1:
+                raise InputError(f"{table.name} holds no other variable than {variable}")
             table = kept(table, column, [other for other in variables if other != variable])
         else:
             headers.append(table.columns.pop(table.require(name)).header)
@@ -267,8 +295,9 @@ def _is_choice(table: Table, specs: Mapping[str, Any]) -> bool:
 def _state_limits(table: Table, specs: Mapping[str, Any]) -> dict[str, Any]:
     """Give the columns that the mapping uses the limits that it states for them, as NO2_limit. Returns the rest."""
     rest = dict(specs)
+    sources = _sources(table, specs)
     for target, spec in specs.items():
-        owner, role = detail_of(target, _sources(table, specs)) or ("", "")
+        owner, role = detail_of(target, sources) or ("", "")
         if role == "limit" and not detail_of(target, specs):
             column = _column(table, target, spec)[0]
             limits = numbers(replace(table, columns={target: column}), target)

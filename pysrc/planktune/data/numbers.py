@@ -16,7 +16,10 @@ BLANKS = frozenset(("", "na", "nan", "n/a", "#n/a", "null", "none", "<na>", "nat
 UNDETECTED = frozenset(("bdl", "b.d.l.", "bd", "b.d.", "<lod", "<dl", "<mdl"))
 CODES = (-999.0, -9999.0, -99999.0, -999.9, -999.99, -9999.9, -9999.99, 1e20, 9.969209968386869e36, 9.96921e36)
 DOUBTFUL = (-99.0, -99.9, -99.99)  # codes only where no other value is near
-ABOVE = ">"  # in `missing`, it stands for all values above an upper limit
+# In `missing`, each of these stands for all the values that start with it.
+ABOVE = ">"
+MARKS = "?/*"  # of quality
+USUAL_FLAGS = {"0", "1", "2"}  # each means "good" in some convention
 TIMES = ("time", "until")  # to which `missing` does not apply
 LARGEST = 1e100  # nothing measured is larger, and sums of squares stay finite
 _START = r"(?m)^[ <≤]*[-+−]?"
@@ -65,9 +68,16 @@ def _apply_flags(table: Table, column: Column, flags: Flags, values: Floats, bel
     """Blank the values that are flagged as poor, and add those below a limit to `below`."""
     verdict = flags.verdicts[flags.which]
     present = ~np.isnan(values) | below
+    if not flags.is_sure and (doubtful := present & (verdict != Verdict.GOOD)).any():
+        raise InputError(
+            f"{table.where(int(doubtful.argmax()))}: {flags.name} seems to hold flags. If they rate {column.header}, "
+            f"{MAPPING}{ {f'{column.header}_flag': flags.name} }; if the whole row, with "
+            f"columns={ {'flag': flags.name} }; if neither, with ignore=[{flags.name!r}]"
+        )
     if (unknown := present & (verdict == Verdict.UNKNOWN)).any():
         texts = sorted({flags.texts[index] for index in np.unique(flags.which[unknown])})
-        usual = flags.texts[np.bincount(flags.which[unknown]).argmax()]
+        counts = dict(zip(flags.texts, np.bincount(flags.which[unknown]), strict=False))
+        usual = max(texts, key=lambda text: (text in USUAL_FLAGS, counts[text]))
         raise InputError(
             f"{table.where(int(unknown.argmax()))}: {flags.name} rates {column.header} with the flags {texts!s:.200}, "
             f"whose meanings are not known. Read the table with those that mark good values, as in "
@@ -106,7 +116,7 @@ def is_text(table: Table, name: str) -> bool:
     column = table.columns[name]
     if column.below is not None or getattr(column.cells, "dtype", np.dtype(object)).kind in "fiu":
         return False
-    if re.search(r"(?m)^[ <>≤≥~(+−-]*[.,]?\d", "\n".join(map(str, column.cells[:50]))):
+    if re.search(r"(?m)^[ <>≤≥~(?/*+−-]*[.,]?\d", "\n".join(map(str, column.cells[:50]))):
         return False
     words = {text.casefold() for text in table.labels(name, blanks=True)[0]} - _blanks(table)
     return bool(words) and not any(re.match(r"[<>≤≥~(+−.,-]* ?\d", word) or word in UNDETECTED for word in words)
@@ -145,7 +155,7 @@ def _parse(table: Table, name: str, text: str) -> tuple[Floats, Mask]:
         word = tidy(label(cell)).casefold()
         if word in blanks or word.replace(" ", "") in UNDETECTED:
             return np.nan, word not in blanks
-        if ABOVE in blanks and word.startswith((">", "≥")):
+        if word[0].replace("≥", ABOVE) in blanks & {ABOVE, *MARKS}:
             return np.nan, False
         number = re.sub(r"^(<=?|≤) ?", "", word)
         is_limit, other = number != word, "." if mark == "," else ","
@@ -173,10 +183,17 @@ def _not_a_number(table: Table, name: str, row: int) -> InputError:
     if cell.startswith((">", "≥")) and role_of(name) not in TIMES:
         return _above_limit(table, row, f"{name} is {cell!r:.60}, and so")
     remedy = f"Correct it; or, if it marks a missing value, read the table with missing=[{cell!r:.60}]"
-    if re.fullmatch(r"[-+−]?[\d ]+[.,][\d.,]+", cell):
+    if re.match(rf"[{MARKS}][-+]?[.,]?\d", cell) and role_of(name) not in TIMES:
+        marks = sorted({text[0] for text in table.labels(name, blanks=True)[0] if text.startswith(tuple(MARKS))})
+        remedy = f"To leave out all values with such marks of quality, read the table with missing={marks}"
+    elif re.fullmatch(r"[-+−]?[\d ]+[.,][\d.,]+", cell):
         remedy = "If it has thousands separators, read the table with decimal='.' or decimal=','"
     elif role_of(name) in TIMES:
-        remedy = f"Correct it{ending_above(table.rows[row]) if row and table.is_file else ''}"
+        remedy = "Correct it"
+        if table.is_file and row:
+            remedy += ending_above(table.rows[row])
+        elif table.is_file:
+            remedy += f"; or, if this row is the header, read the table with header={table.rows[row]}"
     elif is_text(table, name) and role_of(name) != "value":
         remedy = f"To leave the column out, {MAPPING}{{{role_of(name) or name!r}: None}}"
     return InputError(f"{table.where(row)}: {name} is {cell!r:.60}, which is not a number. {remedy}")

@@ -22,13 +22,18 @@ _WORDS = {
     "experiment": r"id|tank|mesocosm|bag|enclosure|flask|well|plot|vessel|reactor|treatment|station|site|cast|lat|lon"
     r"|latitude|longitude",
 }
+_UNITS = dict.fromkeys(("m", "dbar", "db"), "depth") | dict.fromkeys(("h", "hr", "hour", "hours", "min"), "time")
 # Of all the values that a column of a design has, the share that is in one sample at the least
 CROSSED = 0.6
 NESTED = 0.25  # for whole numbers without a unit, as when a quarter of the tanks is sampled each day
-BY_CHANCE = 1e-3  # measurements that are in order in every sample are less likely than this
+# How unlikely it must be that measurements are in order in every sample. Three in one sample have a chance of 1/6.
+BY_CHANCE = 1e-3
+BY_CHANCE_IN_MOST = 0.2
 
 
-def check_unused(table: Table, unused: Mapping[str, Column], experiments_stated: bool = False) -> None:
+def check_unused(
+    table: Table, unused: Mapping[str, Column], experiments_stated: bool = False, by_name: bool = True
+) -> None:
     """Refuse to leave out a column that tells otherwise equal samples apart, unless it may be one more measurement.
 
     Where the user has stated the experiments, whatever else may name one holds replicates.
@@ -42,18 +47,19 @@ def check_unused(table: Table, unused: Mapping[str, Column], experiments_stated:
         return
     rows = repeated[np.argsort(sample[repeated], kind="stable")]
     sample = sample[rows]
+    are_most = 2 * len(rows) > len(table.rows)
     others = replace(table, columns=doubtful).take(rows)
     for name in doubtful:
         texts, index = others.labels(name, blanks=True)
         differs = (sample[1:] == sample[:-1]) & (index[1:] != index[:-1])
         if not differs.any():
             continue
-        role = _role_by_name(name, doubtful[name].unit)
+        role = _role_by_name(name, doubtful[name].unit) if by_name else None
         if role is None and is_text(others, name):
             role = "experiment"
         if role == "experiment" and experiments_stated:
             continue
-        if role or _is_design(sample, _levels(table, texts)[index], bool(doubtful[name].unit)):
+        if role or _is_design(sample, _levels(table, texts)[index], bool(doubtful[name].unit), are_most):
             row = int(differs.argmax())
             raise InputError(
                 f"{others.where(row + 1)}: {name} tells this row from {table.row_word} {others.rows[row]}. "
@@ -73,6 +79,8 @@ def _samples(table: Table) -> Indices:
 def _role_by_name(name: str, unit: str) -> str | None:
     if role_of(name) in _WORDS:
         return role_of(name)
+    if unit in _UNITS:
+        return _UNITS[unit]
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
     if name == "Z" or re.search(r"(?i)\bper\b|_per_|/|-\d", f"{name} {unit}"):  # zooplankton, or a rate or the like
         return None
@@ -82,10 +90,11 @@ def _role_by_name(name: str, unit: str) -> str | None:
     return None
 
 
-def _is_design(sample: Indices, values: Floats, has_unit: bool) -> bool:
+def _is_design(sample: Indices, values: Floats, has_unit: bool, are_most: bool) -> bool:
     """Whether numbers look set, as depths, hours and tanks are, and not measured. The rows are sorted by sample.
 
-    Set numbers come back from one sample to the next, or are in order within each.
+    Set numbers come back from one sample to the next, or are in order within each. Less evidence will do if these rows
+    `are_most` of the table.
     """
     sample = sample[~np.isnan(values)]
     values = values[~np.isnan(values)]
@@ -96,13 +105,13 @@ def _is_design(sample: Indices, values: Floats, has_unit: bool) -> bool:
         return False
     are_labels = not (has_unit or np.any(levels % 1 > 0))
     if len(sizes) == 1:
-        recur = are_labels
+        recur = are_labels and are_most
     else:
         recur = 3 * len(levels) <= 2 * len(pairs) and sizes.mean() >= (NESTED if are_labels else CROSSED) * len(levels)
     steps = np.diff(values)[sample[1:] == sample[:-1]]
     log_orders = sum(math.lgamma(size + 1) for size in sizes)
-    in_order = ((steps >= 0).all() or (steps <= 0).all()) and -log_orders < math.log(BY_CHANCE)
-    return bool(recur or in_order)
+    is_unlikely = -log_orders < math.log(BY_CHANCE_IN_MOST if are_most else BY_CHANCE)
+    return bool(recur or (is_unlikely and ((steps >= 0).all() or (steps <= 0).all())))
 
 
 def _levels(table: Table, texts: list[str]) -> Floats:
@@ -119,6 +128,8 @@ def _as_time(table: Table, name: str, column: Column) -> tuple[str, dict[str, An
     time = table.columns[table.find("time") or ""]
     if holds_dates(column):
         return "is the time", {"time": name}
+    if "year" in name.casefold():
+        return "is the year", {"time": [name, time.header]}
     if time.unit == DATE or holds_dates(time):
         return "is the time of day", {"time": [*time.header.split(" and "), name]}
     return "is the hour", {

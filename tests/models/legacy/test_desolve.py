@@ -60,6 +60,17 @@ def test_a_stiff_run_and_a_failed_one(build):
     assert run.out.values[1].tolist() == [7, 7]
 
 
+def test_the_user_is_told_that_r_starts_at_the_first_time(build):
+    def problem(times, **start):
+        return pt.Problem(model, {"time": times, "a": 1}, {"f": 1.0}, errors=pt.errors.Normal(1), **start)
+
+    model = build()
+    assert "give start=2.0" in " ".join(str(problem([2, 4, 9])).split())
+    assert "In R" not in str(problem([2, 4, 9], start=2))
+    with pytest.raises(pt.InputError, match="deSolve starts at the first time"):
+        problem([1990, 1991])
+
+
 def test_counts_that_disagree_are_refused(build):
     with pytest.raises(pt.InputError, match="asks for 3 parameters and constants, but is given 2"):
         build({"k1": 1.0, "k2": 1.0}).simulate([1], {"f": 1.0})

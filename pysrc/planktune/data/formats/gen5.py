@@ -8,8 +8,7 @@ from planktune.data.formats import parts
 
 
 def declares(top: list[str]) -> bool:
-    first = next((line for line in top if line.strip("\t,; ")), "")
-    return first.lstrip('"').startswith("Software Version") and any("Reader Type" in line for line in top)
+    return any("Software Version" in line for line in top) and any("Reader Type" in line for line in top)
 
 
 def read(name: str, lines: list[str]) -> Table:
@@ -20,7 +19,7 @@ def read(name: str, lines: list[str]) -> Table:
         if "Time" in cells[:2] and sum(map(bool, cells)) > 2:
             blocks.append(_block(rows[index:], cells.index("Time")))
     if not blocks:
-        raise InputError(f"{name} has no block of wells by Time; export the kinetic read as a table")
+        raise InputError(f"{name} has no block of wells by Time; give the row of its header as `header`")
     if len(blocks) > 1:
         choices = " or ".join(f"header={block[0][0]}, last_row={block[-1][0]}" for block in blocks)
         raise InputError(f"{name} has {len(blocks)} blocks of readings; read the table with {choices}")

@@ -9,6 +9,7 @@ import re
 from planktune.core.exceptions import InputError
 from planktune.data.columns import Column, Table
 from planktune.data.formats import parts
+from planktune.data.names import role_of, split_unit
 from planktune.data.numbers import numbers
 
 COMMENTS = ("#", "!")
@@ -16,12 +17,19 @@ STAMP = r"\s*\d{4}[-/]\d\d[-/]\d\d[ \t]+\d\d:\d\d:\d\d[ \t]+[-+.\d]"
 
 
 def declares(top: list[str]) -> bool:
-    for line in top:
-        if re.match(r"(?i)#\s*date\s+time\s", line):  # a header, so it is an ordinary table
-            return False
-        if line.strip() and not line.startswith(COMMENTS):
-            return bool(re.match(STAMP, line))
+    above = ""
+    for line in filter(str.strip, top):
+        if not line.startswith(COMMENTS):
+            return bool(re.match(STAMP, line)) and not _is_header(above, line)
+        above = line
     return False
+
+
+def _is_header(comment: str, row: str) -> bool:
+    """Whether a comment names the columns of the row below it, which makes an ordinary table."""
+    separator = "\t" if "\t" in comment else None
+    names = parts.split(comment.lstrip("# "), separator)
+    return len(names) == len(parts.split(row, separator)) and role_of(split_unit(names[0])[0]) == "time"
 
 
 def read(name: str, lines: list[str]) -> Table:
@@ -38,6 +46,8 @@ def _is_stamp(cells: list[str]) -> bool:
 
 
 def _numbered(name: str, rows: list[parts.Row]) -> Table:
+    if not rows:
+        raise InputError(f"{name} holds no values")
     return parts.table_of(name, [f"column {index + 1}" for index in range(len(rows[0][1]))], rows)
 
 

@@ -60,7 +60,7 @@ def _fill_stations(headers: list[str], rows: list[parts.Row]) -> int:
 
 
 def _is_flag(header: str) -> bool:
-    return header.partition(":")[0] in ("QV", "QF")
+    return header.partition(":")[0].upper() in ("QV", "QF")
 
 
 def _name_companions(headers: list[str]) -> tuple[list[str], list[tuple[str, str | None, str]]]:
@@ -71,11 +71,11 @@ def _name_companions(headers: list[str]) -> tuple[list[str], list[tuple[str, str
     for header in headers:
         if _is_flag(header):
             _, scheme, stated = [*header.split(":", 2), "", ""][:3]
-            rated = None if stated == "SAMPLE" else stated or variable
+            rated = None if stated.upper() == "SAMPLE" else stated or variable
             named.append(f"{split_unit(rated or 'sample')[0]} flag")
             if named.count(named[-1]) > 1:  # one variable in two units
                 named[-1] += f" {len(named)}"
-            ratings.append((named[-1], rated, scheme or "ODV"))
+            ratings.append((named[-1], rated, scheme.upper() or "ODV"))
         elif header.startswith("STANDARD_DEV"):
             named.append(f"{split_unit(variable)[0]}_sd")
         elif header.startswith("INFOS"):

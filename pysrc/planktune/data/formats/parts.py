@@ -43,7 +43,9 @@ def table_of(name: str, headers: Sequence[str], rows: Sequence[Row], units: Sequ
     width = max((index + 1 for index, header in enumerate(headers) if header), default=0)
     for number, cells in rows:
         if len(cells) < width or any(cells[width:]):
-            raise InputError(f"{name}, line {number}: the row has {len(cells)} cells, but the header has {width}")
+            raise InputError(
+                f"{name}, line {number}: the row has {len(cells)} cells, but the table has {width} columns"
+            )
     columns = (
         (header, [cells[index] for _, cells in rows], units[index] if index < len(units) else "")
         for index, header in enumerate(headers)

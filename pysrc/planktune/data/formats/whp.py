@@ -15,12 +15,14 @@ BOOKKEEPING = ("EXPOCODE", "SECT_ID", "CASTNO", "SAMPNO", "BTLNBR", "CTDRAW", "C
 
 
 def declares(top: list[str]) -> bool:
-    return bool(re.match(r"(BOTTLE|CTD)([,;] ?\d{8}|[,; ]*$)", top[0]))
+    below = [line for line in top[1:] if not line.lstrip('"').startswith("#")]  # comments may fill all of `top`
+    has_station = not below or any("STNNBR" in line.upper() for line in below)
+    return bool(re.match(r'"?(BOTTLE|CTD)\b\W*(\d{8}|$)', top[0])) and has_station
 
 
 def read(name: str, lines: list[str]) -> Table:
-    end = next((index for index, line in enumerate(lines) if line.lstrip().startswith("END_DATA")), len(lines))
-    rows = parts.rows_from(lines[:end], 1, ";" if ";" in lines[0] else ",", ("#", '"#'))
+    end = next((index for index, line in enumerate(lines) if line.lstrip(' "').startswith("END_DATA")), len(lines))
+    rows = parts.rows_from(lines[:end], 1, parts.separator_of(lines[0]), ("#", '"#'))
     constants = {}  # a CTD file states its station, date and position once
     while rows and "=" in rows[0][1][0]:
         key, _, value = rows.pop(0)[1][0].partition("=")
@@ -29,7 +31,7 @@ def read(name: str, lines: list[str]) -> Table:
         raise InputError(f"{name}: a WHP-Exchange file needs a line of names, a line of units and its rows")
     number, names = rows.pop(0)
     units = rows.pop(0)[1] if rows[0][0] == number + 1 else []  # a line with no unit at all is an empty row
-    table = parts.table_of(name, names, rows, [UNITS.get(unit, unit) for unit in units])
+    table = parts.table_of(name, [key.upper() for key in names], rows, [UNITS.get(unit, unit) for unit in units])
     table.missing = [MISSING]
     for key in constants.keys() - {"NUMBER_HEADERS"}:
         parts.add_constant(table, key, constants[key])
