@@ -124,6 +124,15 @@ def test_a_tower_is_averaged_to_days():
     assert "missing on 1 days" in repr(problem)
 
 
+def test_a_tower_with_ameriflux_names():
+    names = {"TA_F": "TA_PI_F_1_1_1", "SW_IN_F": "SW_IN_1_1_1", "VPD_F": "VPD_PI", "P_F": "P", "CO2_F_MDS": "CO2_1"}
+    names |= {"GPP_NT_VUT_REF": "GPP_PI_F", "LE_F_MDS": "LE_PI_F"}
+    renamed = hours().rename(columns=names).assign(TA_1_1_1=-9999, LE=-9999)
+    ours, usual = (pt.tower_problem(table, 50.0, fapar=0.8, errors=pt.errors.Normal(1)) for table in (renamed, hours()))
+    assert drivers(ours).equals(drivers(usual))
+    assert_allclose(np.sort(ours.data.value), np.sort(usual.data.value))
+
+
 def test_sites_with_their_own_fapar():
     sparse = pd.DataFrame({"date": pd.date_range("2001-01-01", "2002-12-31", freq="16D")})
     sparse["fapar"] = 0.5 + sparse["date"].dt.day_of_year / 1000
