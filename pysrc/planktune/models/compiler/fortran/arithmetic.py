@@ -194,8 +194,16 @@ def _exact(graph: Graph, type_: Type, symbol: str, a: int, b: int) -> int:
     first = graph.value_of(a)
     second = graph.value_of(b)
     if first is None or second is None:
+        if symbol == "*":
+            _refuse_if_long(type_)
         return graph.apply(ARITHMETIC[symbol], a, b)
     return whole(graph, EXACT[symbol](first, second), type_)
+
+
+def _refuse_if_long(type_: Type) -> None:
+    """A double might not hold the result exactly."""
+    if type_ is LONG:
+        raise Unsupported("a product of long integers that is known only in a run")
 
 
 def _quotient(graph: Graph, type_: Type, a: int, b: int) -> int:
@@ -209,6 +217,8 @@ def _integer_power(graph: Graph, type_: Type, base: int, exponent: int) -> int:
     number = graph.value_of(base)
     if number == 0 and count is not None and count < 0:
         raise Unsupported("an integer division by 0")
+    if number is None or count is None:
+        _refuse_if_long(type_)
     power = graph.power(base, exponent)
     if count is not None and count >= 0:
         return checked(graph, type_, power)

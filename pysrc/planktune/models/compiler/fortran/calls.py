@@ -17,6 +17,7 @@ from planktune.models.compiler.fortran import (
     scopes,
     statements,
 )
+from planktune.models.compiler.fortran.allocation import Allocatable
 from planktune.models.compiler.fortran.outline import Outline, outline_of
 from planktune.models.compiler.fortran.parsing import Syntax, kind, name_of
 from planktune.models.compiler.fortran.refusals import Unsupported
@@ -35,7 +36,7 @@ class Actuals(NamedTuple):
     def matched(self, routine: str, names: list[str], optional: set[str]) -> dict[str, scopes.Argument]:
         """By the names of the dummies, without those that are absent."""
         if len(self.positional) > len(names):
-            raise BuildError(f"`{routine}` takes {len(names)} arguments, but is given {len(self.positional)}")
+            raise BuildError(f"`{routine}` is given {len(self.positional)} arguments, but takes {len(names)}")
         arguments = dict(zip(names, self.positional, strict=False))
         for name, argument in self.keywords.items():
             if name not in names:
@@ -111,9 +112,11 @@ def _intrinsic(scope: scopes.Scope, name: str, nodes: list[Syntax]) -> Value:
     machine = scope.machine
     if name in RANDOM:
         raise refusals.random_numbers(name)
-    if name == "present" and len(nodes) == 1 and kind(nodes[0]) == "Name":
-        is_absent = isinstance(_actual(scope, nodes[0]), scopes.Absent)
-        return scalar(LOGICAL, machine.false if is_absent else machine.true)
+    subject = scope.find(name_of(nodes[0])) if len(nodes) == 1 and kind(nodes[0]) == "Name" else None
+    if name == "present" and subject is not None:
+        return scalar(LOGICAL, machine.graph.constant(not isinstance(subject, scopes.Absent)))
+    if name == "allocated" and isinstance(subject, Allocatable):
+        return scalar(LOGICAL, machine.graph.constant(subject.current is not None))
     if name not in intrinsics.FUNCTIONS:
         if intrinsics.exists(name) or scope.implicit_rule(name) is not None:
             raise Unsupported(f"the function `{name}`")
@@ -208,8 +211,8 @@ def _element(operand: Value | Variable, index: Shape) -> Value | Variable:
     if not operand.shape:
         return operand
     if isinstance(operand, Value):
-        return Value(operand.type, operand.nodes[(*index, ...)])
-    return operand._replace(cells=operand.cells[(*index, ...)], lower=())
+        return Value(operand.type, np.asarray(operand.nodes[index]))
+    return operand._replace(cells=np.asarray(operand.cells[index]), lower=())
 
 
 def enter(procedure: scopes.Procedure, arguments: dict[str, scopes.Argument]) -> scopes.Scope:

@@ -8,6 +8,7 @@ import numpy as np
 
 from planktune.core.exceptions import BuildError
 from planktune.models.compiler.fortran import arithmetic, expressions, scopes
+from planktune.models.compiler.fortran.allocation import Allocatable
 from planktune.models.compiler.fortran.outline import ATTRIBUTES, Declaration, outline_of
 from planktune.models.compiler.fortran.parsing import Syntax, kind, line_of, listed, name_of, quoted
 from planktune.models.compiler.fortran.refusals import Unsupported
@@ -59,7 +60,7 @@ def rank(declaration: Declaration) -> int:
     return len(listed(declaration.dimensions))
 
 
-def _bounds(scope: scopes.Scope, dimensions: Syntax, given: Shape | None = None) -> tuple[Shape, Shape]:
+def bounds(scope: scopes.Scope, dimensions: Syntax, given: Shape | None = None) -> tuple[Shape, Shape]:
     """The lower bounds and the shape. What is left open follows from the `given` shape."""
 
     def bound(expression: Syntax) -> int:
@@ -68,7 +69,7 @@ def _bounds(scope: scopes.Scope, dimensions: Syntax, given: Shape | None = None)
     is_assumed_size = kind(dimensions) == "Assumed_Size_Spec"
     specifications = listed(dimensions.items[0] if is_assumed_size else dimensions)
     lower = [bound(specification.items[0]) for specification in specifications]
-    is_explicit = all(kind(specification) == "Explicit_Shape_Spec" for specification in specifications)
+    is_explicit = all(kind(axis) in ("Explicit_Shape_Spec", "Allocate_Shape_Spec") for axis in specifications)
     if given is None and (is_assumed_size or not is_explicit):
         raise BuildError("this array needs its size")
     if given is not None and not is_explicit:
@@ -92,6 +93,8 @@ def declare(scope: scopes.Scope, name: str, declaration: Declaration) -> scopes.
         return scopes.Absent(name)
     if isinstance(argument, scopes.Procedure) and "external" in attributes:
         return argument
+    if "enumerator" in attributes:
+        return machine.hold(_enumerator(scope, declaration), name, Access.CONSTANT)
     if "external" in attributes:
         return scopes.Foreign(f"the external routine `{name}`")
     if others := attributes - ATTRIBUTES:
@@ -99,8 +102,15 @@ def declare(scope: scopes.Scope, name: str, declaration: Declaration) -> scopes.
     if argument is None and declaration.type is not None and declaration.type.items[0] == "CHARACTER":
         return scopes.Foreign(f"the text `{name}`")
     type_ = declared_type(scope, name, declaration)
+    is_saved = scope.host is None or "save" in attributes or (scope.outline.saves_all and name != scope.outline.result)
+    if "allocatable" in attributes:
+        if argument is not None or is_saved or not rank(declaration):
+            raise Unsupported(f"the allocatable `{name}`, which is not a local array")
+        number = machine.hold(arithmetic.integer(machine, 0), name, Access.FREE)
+        scope.cells.append(number.cells)
+        return Allocatable(machine, type_, rank(declaration), number, scope.cells)
     if isinstance(argument, Value | Variable):
-        lower, shape = _bounds(scope, declaration.dimensions, argument.shape)
+        lower, shape = bounds(scope, declaration.dimensions, argument.shape)
         machine.move_to(call_line)
         return _dummy(scope, name, declaration, argument, type_, shape)._replace(lower=lower)
     if argument is not None:
@@ -110,25 +120,29 @@ def declare(scope: scopes.Scope, name: str, declaration: Declaration) -> scopes.
         value, lower = _initial(scope, type_, declaration)
         access = Access.CONSTANT if "parameter" in attributes else Access.SAVED
         return machine.hold(value, name, access)._replace(lower=lower)
-    lower, shape = _bounds(scope, declaration.dimensions)
+    lower, shape = bounds(scope, declaration.dimensions)
     cells = machine.allocate(type_, shape, name)
     scope.cells.append(cells)
-    is_saved = scope.host is None or "save" in attributes or (scope.outline.saves_all and name != scope.outline.result)
     return Variable(type_, cells, name, Access.SAVED if is_saved else Access.FREE, lower)
+
+
+def _enumerator(scope: scopes.Scope, declaration: Declaration) -> Value:
+    start, distance = declaration.initial
+    return arithmetic.integer(scope.machine, distance + (expressions.known(scope, start, "a value") if start else 0))
 
 
 def _initial(scope: scopes.Scope, type_: Type, declaration: Declaration) -> tuple[Value, Shape]:
     """The value and its lower bounds."""
     machine = scope.machine
     if isinstance(declaration.initial, list):
-        lower, shape = _bounds(scope, declaration.dimensions)
+        lower, shape = bounds(scope, declaration.dimensions)
         nodes = expressions.sequence(scope, declaration.initial, type_).nodes
         if len(nodes) != math.prod(shape):
             raise Unsupported("DATA with more or fewer values than its variable has")
         value = Value(type_, nodes.reshape(shape + type_.axis, order="F"))
     else:
         value = expressions.evaluate(scope, declaration.initial)
-        lower, shape = _bounds(scope, declaration.dimensions, value.shape)
+        lower, shape = bounds(scope, declaration.dimensions, value.shape)
     value = expressions.conformed(machine, value, type_, shape)
     if not type_.axis and any(machine.graph.value_of(node) is None for node in value.nodes.ravel().tolist()):
         raise BuildError("a value that is given in a declaration must be a constant")
@@ -156,11 +170,8 @@ def _dummy(
         access = Access.FREE if "value" in attributes else Access.EXPRESSION
         argument = machine.hold(machine.load(argument), name, access)
         scope.cells.append(argument.cells)
-    if attributes & {"intent(out)", "intent(inout)"} and argument.access in (
-        Access.INPUT,
-        Access.CONSTANT,
-        Access.EXPRESSION,
-    ):
+    is_fixed = argument.access in (Access.INPUT, Access.CONSTANT, Access.EXPRESSION)
+    if is_fixed and attributes & {"intent(out)", "intent(inout)"}:
         raise BuildError(f"{role} may be changed, so it cannot be {argument.access.value}")
     cells = argument.cells
     if shape != argument.shape:
@@ -183,7 +194,7 @@ def derived_type(scope: scopes.Scope, name: str, definition: Syntax) -> Type:
         if declaration.attributes:
             raise Unsupported(f"the {min(declaration.attributes)} component `{component}`")
         type_ = specified_type(scope, declaration.type)
-        lower, shape = _bounds(scope, declaration.dimensions)
+        lower, shape = bounds(scope, declaration.dimensions)
         machine.count_elements(math.prod(shape + type_.axis))
         start = len(defaults)
         if declaration.initial is None:

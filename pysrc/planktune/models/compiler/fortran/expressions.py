@@ -8,6 +8,7 @@ import numpy as np
 
 from planktune.core.exceptions import BuildError
 from planktune.models.compiler.fortran import arithmetic, calls, declarations, designators, scopes
+from planktune.models.compiler.fortran.allocation import Allocatable
 from planktune.models.compiler.fortran.machine import Machine
 from planktune.models.compiler.fortran.parsing import Syntax, kind, listed, name_of, quoted
 from planktune.models.compiler.fortran.refusals import Unsupported
@@ -53,7 +54,7 @@ def operand(scope: scopes.Scope, node: Syntax) -> Value | Variable:
         return _literal(scope, LITERALS[rule], *node.items)
     if rule in REFERENCES and kind(node.items[0]) != "Procedure_Designator":
         name = name_of(node.items[0])
-        if isinstance(scope.find(name), Variable):
+        if isinstance(scope.find(name), Variable | Allocatable):
             return designators.designate(scope, node)
         return calls.function(scope, name, listed(node.items[1]))
     if rule == "Parenthesis":
@@ -85,7 +86,7 @@ def steps(first: int, last: int, stride: int = 1) -> range:
 
 def loop_range(scope: scopes.Scope, limits: list[Syntax]) -> range:
     indices = steps(*(known(scope, limit, "a limit of a loop") for limit in limits if limit is not None))
-    scope.machine.expect_statements(len(indices) * scope.machine.repeats)
+    scope.machine.expect_statements(len(indices))
     return indices
 
 

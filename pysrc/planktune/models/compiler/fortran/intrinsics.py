@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from fparser.two.Fortran2008 import Intrinsic_Name
 
+from planktune.core.exceptions import BuildError
 from planktune.models.compiler.fortran import arithmetic, arrays, elemental
 from planktune.models.compiler.fortran.elemental import conversion, of_numbers, of_reals, operation, rounding
 from planktune.models.compiler.fortran.machine import Machine
@@ -73,10 +74,12 @@ def _selected_int_kind(machine: Machine, r: Value) -> Value:
     return arithmetic.integer(machine, next((kind for kind, most in INTEGER_DIGITS.items() if digits <= most), 16))
 
 
-def _arctangent(machine: Machine, y: Value, x: Value | None) -> Value:
-    if x is None:
-        return of_reals(operation("arctan"))(machine, y)
-    return of_reals(operation("arctan2"))(machine, y, x)
+def _arctangent(machine: Machine, y: Value | None, x: Value | None) -> Value:
+    """`atan(x)` or `atan(y, x)`."""
+    values = [value for value in (y, x) if value is not None]
+    if not values:
+        raise BuildError("`atan` needs its argument `x`")
+    return of_reals(operation("arctan2" if len(values) == 2 else "arctan"))(machine, *values)
 
 
 INTEGER_DIGITS = {1: 2, 2: 4, 4: 9, 8: 18}
@@ -85,7 +88,7 @@ SMOOTH |= {f"a{name}": f"arc{name}" for name in ("sin", "cos", "sinh", "cosh", "
 
 FUNCTIONS = {
     **{name: Function("x", of_reals(operation(meaning))) for name, meaning in SMOOTH.items()},
-    "atan": Function("x y", _arctangent),
+    "atan": Function("y x", _arctangent, 0),
     "atan2": Function("y x", _arctangent, 2),
     "log10": Function("x", of_reals(elemental.log10)),
     "hypot": Function("x y", of_reals(elemental.hypot), 2),

@@ -137,8 +137,8 @@ class Machine:
         """`nodes` has the shape of its cells."""
         if variable.access is Access.SAVED:
             raise refusals.saved_state(variable.name)
-        if variable.access is Access.CHOSEN:
-            raise Unsupported(f"a change to a part of `{variable.name}` that is {variable.access.value}")
+        if variable.access in (Access.CHOSEN, Access.EXPRESSION):
+            raise Unsupported(f"a change to `{variable.name}`, which is here {variable.access.value}")
         if variable.access is not Access.FREE:
             raise BuildError(f"`{variable.name}` is {variable.access.value}, and cannot be changed")
         self.count_elements(nodes.size)

@@ -10,7 +10,7 @@ from planktune.models.compiler.fortran.refusals import Unsupported
 
 ATTRIBUTES = {
     *("parameter", "save", "optional", "value", "target", "contiguous", "protected", "intrinsic", "external"),
-    *("intent(in)", "intent(out)", "intent(inout)"),
+    *("intent(in)", "intent(out)", "intent(inout)", "allocatable"),
 }
 CONTAINERS = {"Specification_Part", "Implicit_Part", "Component_Part", "Module_Subprogram_Part"}
 CONTAINERS |= {"Internal_Subprogram_Part"}
@@ -19,7 +19,11 @@ WITHOUT_EFFECT = {"Contains_Stmt", "Sequence_Stmt", "Private_Components_Stmt", "
 
 @dataclass
 class Declaration:
-    """All that is said of a name. `initial` is an expression, or the list of values from a DATA statement."""
+    """All that is said of a name.
+
+    `initial` is an expression, or the list of values from a DATA statement. For an enumerator, it is the last value
+    that was stated, if any, and the distance from there.
+    """
 
     line: int
     type: Syntax = None
@@ -129,6 +133,8 @@ class _Outliner:
                 self._derived_type(statement)
             case "Interface_Block":
                 self._interface(*statement.content[:-1])
+            case "Enum_Def":
+                self._enumeration(statement.content[1:-1])
             case "Use_Stmt":
                 self._use(*statement.items[2:])
             case "Implicit_Stmt":
@@ -228,6 +234,18 @@ class _Outliner:
                 self._give("external", specifics[-1:])
         if name is not None:
             self.outline.generics.setdefault(name_of(name), []).extend(map(name_of, specifics))
+
+    def _enumeration(self, statements: list[Syntax]) -> None:
+        start = None
+        distance = 0
+        for entry in (entry for statement in statements for entry in listed(statement.items[1])):
+            name = entry
+            if kind(entry) != "Name":
+                name, _, start = entry.items
+                distance = 0
+            self._declaration(name).initial = (start, distance)
+            self._give("enumerator", [name])
+            distance += 1
 
     def _use(self, module: Syntax, only: str, entries: Syntax) -> None:
         names = {}

@@ -14,7 +14,13 @@ from fparser.two.utils import Base
 from planktune.models.compiled.source import Source, formulations_file
 
 Syntax = Any  # a node of fparser's tree
+MOST_NESTED_CALLS = 10
+MOST_NESTED_BRACKETS = 50
 FORMULATION = re.compile(r"^ *(?:\w+ )*function (\w+)\(.*?end function \1$", re.MULTILINE | re.DOTALL)
+# `size**-0.25` is common, though not standard. gfortran reads it as `size**(-0.25)`, and fparser not at all.
+SIGNED_EXPONENT = re.compile(
+    r"\*\* *(- *(?:[\d.]+(?:[ed][-+]?\d+)?(?:_\w+)?|[a-z][\w%]*))(?= *(?:[-+/,)\]!\n]|\*(?! *[*&])))", re.IGNORECASE
+)
 STRING = re.compile(r"""(['"]).*?\1""")
 # What no compiler would take, in a statement at which fparser stops.
 MISTAKE = re.compile(
@@ -39,15 +45,20 @@ class ParseError(Exception):
         self.is_certain = is_certain
 
 
+class TooDeepError(ParseError):
+    """A statement has too many terms, or too many calls within each other."""
+
+
 def parse(source: Source) -> list[Syntax]:
     """The modules and other program units."""
-    reader = _reader(_without_unused_formulations(source))
+    _check_nesting(source.text)
+    reader = _reader(SIGNED_EXPONENT.sub(r"**(\1)", _without_unused_formulations(source)))
     with _parsing:
         parser = _parser()
         try:
             program = parser(reader)
         except RecursionError:
-            raise
+            raise TooDeepError(reader.linecount) from None
         except Exception:  # on bad input, fparser raises many kinds besides its own
             raise _failure(source, reader.linecount) from None
         finally:
@@ -56,6 +67,22 @@ def parse(source: Source) -> list[Syntax]:
     if any(kind(unit) == "Main_Program0" for unit in units):  # statements outside any unit; the others are then lost
         raise ParseError(line_of(units[-1]))
     return units
+
+
+def _check_nesting(text: str) -> None:
+    """fparser's time doubles with each `name(` within another."""
+    is_named: list[bool] = []
+    for token in re.finditer(r"!.*|\w *\(|[()]|(?<=\w) *\n", text):
+        if token[0].startswith("!"):
+            continue
+        if token[0].endswith("("):
+            is_named.append(token[0] != "(")
+        elif token[0] == ")":
+            del is_named[-1:]
+        else:  # the end of a statement
+            is_named.clear()
+        if sum(is_named) > MOST_NESTED_CALLS or len(is_named) > MOST_NESTED_BRACKETS:
+            raise TooDeepError(text.count("\n", 0, token.start()) + 1)
 
 
 def _failure(source: Source, line: int) -> ParseError:

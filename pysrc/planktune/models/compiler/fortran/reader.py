@@ -14,7 +14,7 @@ from planktune.models.compiler.fortran import calls, unset
 from planktune.models.compiler.fortran.machine import Machine
 from planktune.models.compiler.fortran.modules import card_types, given_modules
 from planktune.models.compiler.fortran.outline import outline_of
-from planktune.models.compiler.fortran.parsing import ParseError, Syntax, kind, line_of, name_of, parse
+from planktune.models.compiler.fortran.parsing import ParseError, Syntax, TooDeepError, kind, line_of, name_of, parse
 from planktune.models.compiler.fortran.refusals import Unsupported
 from planktune.models.compiler.fortran.scopes import Argument, Procedure, Scope
 from planktune.models.compiler.fortran.values import REAL, Access, Value
@@ -33,6 +33,7 @@ RESULTS = {
     "observe": "the observable",
     "initialise": "the initial",
 }
+TOO_DEEP = "an expression or a nest of constructs that is this deep"
 NEAR = 0.01  # the reach of the trial points at which an index must be right
 
 
@@ -69,7 +70,7 @@ class _Reader:
             results = {routine: self._run(model, routine) for routine in self.routines}
             return self._equations(results)
         except RecursionError:
-            raise self._located(Unsupported("an expression or a nest of constructs that is this deep")) from None
+            raise self._located(Unsupported(TOO_DEEP)) from None
         except (BuildError, InputError) as error:
             if len(machine.graph.nodes) >= MOST_NODES:
                 raise self._located(Unsupported(f"more than {MOST_NODES:,} operations")) from None
@@ -92,6 +93,8 @@ class _Reader:
             return parse(self.source)
         except ParseError as error:
             self.machine.move_to(error.line)
+            if isinstance(error, TooDeepError):
+                raise Unsupported(TOO_DEEP) from None
             if error.is_certain:
                 raise BuildError("syntax error") from None
             raise Unsupported("this line, unless it has a syntax error") from None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from planktune.core.exceptions import BuildError
 from planktune.models.compiler.fortran import declarations
+from planktune.models.compiler.fortran.allocation import Allocatable
 from planktune.models.compiler.fortran.machine import Machine
 from planktune.models.compiler.fortran.outline import Declaration, Outline, Use
 from planktune.models.compiler.fortran.parsing import Syntax
@@ -47,7 +48,7 @@ class Absent:
     name: str
 
 
-Entity = Variable | Type | Procedure | Generic | Intrinsic | Foreign | Absent
+Entity = Variable | Allocatable | Type | Procedure | Generic | Intrinsic | Foreign | Absent
 Argument = Entity | Value
 
 
@@ -156,8 +157,10 @@ class Scope:
         return "default"
 
     def resolve(self, name: str) -> Entity:
-        """As `find`, but a name that is not declared is a new variable, or an error."""
+        """As `find`, but gives an allocatable's array. A name that is not declared is a new variable, or an error."""
         entity = self.find(name)
+        if isinstance(entity, Allocatable):
+            return entity.variable
         if entity is not None:
             return entity
         if self.implicit_rule(name) is None or self._uses_partial_module():

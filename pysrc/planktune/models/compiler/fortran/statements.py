@@ -9,7 +9,16 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from planktune.core.exceptions import BuildError
-from planktune.models.compiler.fortran import arithmetic, calls, designators, expressions, refusals, scopes
+from planktune.models.compiler.fortran import (
+    arithmetic,
+    calls,
+    declarations,
+    designators,
+    expressions,
+    refusals,
+    scopes,
+)
+from planktune.models.compiler.fortran.allocation import Allocatable
 from planktune.models.compiler.fortran.machine import Machine, Target
 from planktune.models.compiler.fortran.outline import outline_of
 from planktune.models.compiler.fortran.parsing import Syntax, kind, line_of, listed, name_of, quoted
@@ -51,8 +60,7 @@ def execute(scope: scopes.Scope, statement: Syntax) -> None:
         return
     match rule:
         case "Assignment_Stmt":
-            variable, value = _sides(scope, statement)
-            machine.store(variable, value.nodes)
+            _assign(scope, statement)
         case "If_Stmt":
             test, action = statement.items
             machine.branch(expressions.condition(scope, test), partial(execute, scope, action), _nothing)
@@ -66,6 +74,13 @@ def execute(scope: scopes.Scope, statement: Syntax) -> None:
             _forall(scope, statement.items[0], statement.items[1:])
         case "Forall_Construct":
             _forall(scope, statement.content[0].items[1], statement.content[1:-1])
+        case "Allocate_Stmt" if statement.items[0] is None and statement.items[2] is None:
+            for allocation in listed(statement.items[1]):
+                name, dimensions = allocation.items if kind(allocation) == "Allocation" else (statement, None)
+                _allocatable(scope, name, is_allocated=False).allocate(*declarations.bounds(scope, dimensions))
+        case "Deallocate_Stmt" if statement.items[1] is None:
+            for name in listed(statement.items[0]):
+                _allocatable(scope, name, is_allocated=True).deallocate()
         case "Exit_Stmt" | "Cycle_Stmt":
             word, name = statement.items
             machine.jump(_target(machine, word.lower(), name and name_of(name)))
@@ -73,7 +88,7 @@ def execute(scope: scopes.Scope, statement: Syntax) -> None:
             machine.jump(_target(machine, "return", None))
         case "Stop_Stmt" | "Error_Stop_Stmt":
             raise refusals.stop()
-        case "Continue_Stmt" | "End_Do_Stmt" | "Format_Stmt" | "Data_Stmt":
+        case "Continue_Stmt" | "Format_Stmt" | "Data_Stmt":
             pass
         case _:
             raise Unsupported("input or output" if rule in INPUT_AND_OUTPUT else quoted(statement))
@@ -97,6 +112,28 @@ def _target(machine: Machine, jump: str, name: str | None) -> Target:
         if target.jump == "return":
             break
     raise BuildError(f"this `{jump}` is not within {f'`{name}`' if name else 'a loop'}")
+
+
+def _allocatable(scope: scopes.Scope, name: Syntax, is_allocated: bool) -> Allocatable:
+    entity = scope.find(name_of(name))
+    if not isinstance(entity, Allocatable) or (entity.current is not None) != is_allocated:
+        raise Unsupported(f"this change to the allocation of {quoted(name)}")
+    return entity
+
+
+def _assign(scope: scopes.Scope, assignment: Syntax) -> None:
+    machine = scope.machine
+    left, _, right = assignment.items
+    entity = scope.find(name_of(left)) if kind(left) == "Name" else None
+    if isinstance(entity, Allocatable):
+        operand = expressions.operand(scope, right)
+        if operand.shape and (entity.current is None or entity.current.shape != operand.shape):
+            entity.allocate(operand.lower if isinstance(operand, Variable) else (), operand.shape)
+        variable = entity.variable
+        value = expressions.conformed(machine, machine.load(operand), variable.type, variable.shape)
+    else:
+        variable, value = _sides(scope, assignment)
+    machine.store(variable, value.nodes)
 
 
 def _sides(scope: scopes.Scope, assignment: Syntax) -> tuple[Variable, Value]:
@@ -171,7 +208,7 @@ def _select_case(scope: scopes.Scope, construct: Syntax) -> None:
 
 def _loop(scope: scopes.Scope, construct: Syntax) -> None:
     machine = scope.machine
-    head, *block = construct.content
+    head, *block = (part for part in construct.content if kind(part) != "End_Do_Stmt")
     name = _construct_name(construct)
     control = head.items[-1] if kind(head.items[-1]) == "Loop_Control" else None
     test, counter, _, concurrent = control.items if control else (None,) * 4
@@ -179,6 +216,8 @@ def _loop(scope: scopes.Scope, construct: Syntax) -> None:
     loop = machine.open("exit", name)
 
     def run_pass(inner: scopes.Scope) -> None:
+        if not block:
+            machine.count_statement()
         machine.open("cycle", name)
         execute_all(inner, block)
         machine.close()
@@ -188,7 +227,7 @@ def _loop(scope: scopes.Scope, construct: Syntax) -> None:
         for inner, mask in _combinations(scope, concurrent):
             machine.branch(mask, partial(run_pass, inner), _nothing)
     else:
-        passes = _counted(scope, *counter) if counter else _while(scope, test, loop)
+        passes = _counted(scope, counter[0], counter[1], len(block)) if counter else _while(scope, test, loop)
         uncertain_passes = 0
         for _ in passes:
             run_pass(scope)
@@ -202,14 +241,15 @@ def _loop(scope: scopes.Scope, construct: Syntax) -> None:
     machine.close()
 
 
-def _counted(scope: scopes.Scope, name: Syntax, limits: list[Syntax]) -> Iterator[None]:
-    """Sets the counter before each pass, and after the last."""
+def _counted(scope: scopes.Scope, name: Syntax, limits: list[Syntax], length: int) -> Iterator[None]:
+    """Sets the counter before each pass through `length` statements, and after the last."""
     machine = scope.machine
     counter = designators.designate(scope, name)
     if not counter.type.is_integer or counter.shape:
         raise Unsupported("a loop whose counter is not an integer")
     indices = expressions.loop_range(scope, limits)
     machine.repeats *= len(indices)
+    machine.expect_statements(machine.repeats * length)
     for index in indices:
         value = arithmetic.integer(machine, index)
         machine.store(counter, value.nodes)

@@ -1,0 +1,55 @@
+! Synthetic. A routine in the style of FORTRAN 77, on plain arrays, behind a thin wrapper.
+MODULE POND_MODEL
+  USE POND_TYPES
+CONTAINS
+  SUBROUTINE RATES(T, X, P, F, DX)
+    TYPE(STATE) X, DX
+    TYPE(PARAMETERS) P
+    TYPE(FORCING) F
+    INTENT(IN) T, X, P, F
+    DOUBLE PRECISION YDOT(7)
+    CALL DERIVS(7, T, (/X%N, X%P, X%Z, X%D/), YDOT, (/P%MU, P%K, P%G, P%M/))
+    DX%N = YDOT(1); DX%P = YDOT(2:4); DX%Z = YDOT(5:6); DX%D = YDOT(7)
+  END SUBROUTINE
+
+  SUBROUTINE DERIVS(NEQ, T, Y, YDOT, RPAR)
+    IMPLICIT REAL*8 (A-H, O-Z)
+    PARAMETER (NP = 3, NZ = 2, ZERO = 0.D0)
+    DIMENSION Y(NEQ), YDOT(*), RPAR(*), PREF(NP, NZ), DEPTH(0:12)
+    INTRINSIC DEXP
+    SAVE PREF
+    DATA PREF /0.5D0, 2*0.25D0, 0.D0, 0.4D0, 0.6D0/
+    DATA DEPTH /3*120., 80., 40., 3*20., 30., 50., 80., 2*120./, SHIFT, LAG /-1.5, 2/
+
+    MONTH = INT(DMOD(T, 360.D0)/30)
+    FRAC = DMOD(T, 30.D0)/30
+    H = DEPTH(MONTH)*(1 - FRAC) + DEPTH(MONTH + 1)*FRAC + SHIFT*LAG
+    DO 10 I = 1, NEQ
+10  YDOT(I) = ZERO
+    DO 30 J = 1, NZ
+      FOOD = DOT(NP, PREF(:, J), Y(2:))
+      DO 20 I = 1, NP
+        IF (PREF(I, J) .EQ. ZERO) CYCLE
+        GRAZ = RPAR(5)*PREF(I, J)*Y(1 + I)*Y(4 + J)/(RPAR(4) + FOOD)
+        YDOT(1 + I) = YDOT(1 + I) - GRAZ
+        YDOT(4 + J) = YDOT(4 + J) + GRAZ*FLOAT(J)/3
+20    CONTINUE
+30  CONTINUE
+    YDOT(1) = -DMAX1(Y(1) - 1.D-3, ZERO)*DEXP(-.04*H)*TRACE(PREF)
+    YDOT(NEQ) = (0.5 + SIGN(0.5, Y(NEQ) - 0.5))*ALOG10(1 + Y(NEQ))
+    RETURN
+  END SUBROUTINE
+
+  FUNCTION DOT(N, A, B)
+    DIMENSION A(N), B(N)
+    DOT = 0
+    DO K = 1, N
+      DOT = DOT + A(K)*B(K)
+    ENDDO
+  END FUNCTION
+
+  FUNCTION TRACE(A)
+    DIMENSION A(2, *)
+    TRACE = A(1, 1) + A(2, 2)
+  END FUNCTION
+END MODULE
