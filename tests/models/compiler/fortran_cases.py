@@ -93,4 +93,4 @@ def assert_like_gfortran(path, points=None, labels=()):
         t, x, p, f = np.split(point, np.cumsum([1, len(card.states), len(card.parameters) or 1]))
         values = np.array(equations.graph.evaluate(results, t=t, x=x, p=p, f=f))
         wrong = np.flatnonzero(~np.isclose(values, row, rtol=1e-12, atol=1e-14, equal_nan=True))
-        assert not wrong.size, (labels[wrong[0]] if labels else wrong, values[wrong], row[wrong], point)
+        assert not wrong.size, (labels[wrong[0]] if labels else wrong, values[wrong], row[wrong])

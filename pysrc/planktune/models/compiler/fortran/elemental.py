@@ -5,8 +5,6 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-import numpy as np
-
 from planktune.core.exceptions import BuildError
 from planktune.models.compiler.fortran.arithmetic import (
     checked,
@@ -144,24 +142,31 @@ def real_sign(graph: Graph, a: int, b: int) -> int:
     return graph.where(is_negative, graph.apply("negative", size), size)
 
 
-def _remainder(graph: Graph, a: int, p: int, rounded: OnNodes, exact: np.ufunc) -> int:
-    dividend = graph.value_of(a)
-    divisor = graph.value_of(p)
-    if divisor == 0:
+def _remainder(graph: Graph, a: int, p: int, is_negative: int) -> int:
+    """What is left of a by multiples of p, on the side of 0 that `is_negative` names. A zero has that sign too."""
+    if graph.value_of(p) == 0:
         raise Unsupported("the remainder of a division by 0")
-    if dividend is not None and divisor is not None and math.isfinite(dividend):
-        return graph.constant(exact(dividend, divisor))
-    return graph.apply("subtract", a, graph.apply("multiply", rounded(graph, graph.apply("divide", a, p)), p))
+    size = graph.absolute(p)
+
+    def above_zero(dividend: int) -> int:
+        number = graph.value_of(dividend)
+        divisor = graph.value_of(size)
+        if number is not None and divisor is not None:
+            return graph.constant(number % divisor)  # exact
+        multiple = graph.apply("floor", graph.apply("divide", dividend, size))
+        return graph.apply("subtract", dividend, graph.apply("multiply", multiple, size))
+
+    return graph.where(is_negative, graph.apply("negative", above_zero(graph.apply("negative", a))), above_zero(a))
 
 
 def mod(graph: Graph, a: int, p: int) -> int:
     """Has the sign of a."""
-    return _remainder(graph, a, p, Graph.truncate, np.fmod)
+    return _remainder(graph, a, p, graph.apply("less", a, graph.constant(0)))
 
 
 def modulo(graph: Graph, a: int, p: int) -> int:
     """Has the sign of p."""
-    return _remainder(graph, a, p, operation("floor"), np.mod)
+    return _remainder(graph, a, p, graph.apply("less", p, graph.constant(0)))
 
 
 def merge(machine: Machine, tsource: Value, fsource: Value, mask: Value) -> Value:

@@ -1,5 +1,6 @@
 """What a module, procedure, block or derived type declares, with its expressions still to be worked out."""
 
+import itertools
 import string
 from dataclasses import dataclass, field
 
@@ -84,6 +85,10 @@ class _Outliner:
         self.machine.move_to(line_of(head))
         if kind(head) in ("Function_Stmt", "Subroutine_Stmt"):
             self._procedure_head(head)
+        for earlier, later in itertools.pairwise(parts):  # fparser takes them in any order
+            if kind(earlier).endswith("Subprogram_Part") or kind(later) == "Specification_Part":
+                self.machine.move_to(line_of(later))
+                raise BuildError("declarations must come before other statements, and those before `contains`")
         for part in parts:
             if kind(part) == "Execution_Part":
                 self.outline.body = part.content

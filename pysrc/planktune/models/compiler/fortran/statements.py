@@ -23,7 +23,7 @@ from planktune.models.compiler.fortran.machine import Machine, Target
 from planktune.models.compiler.fortran.outline import outline_of
 from planktune.models.compiler.fortran.parsing import Syntax, kind, line_of, listed, name_of, quoted
 from planktune.models.compiler.fortran.refusals import Unsupported
-from planktune.models.compiler.fortran.values import LOGICAL, Access, Value, Variable, scalar
+from planktune.models.compiler.fortran.values import INTEGER, LOGICAL, Access, Value, Variable, scalar
 
 MOST_UNCERTAIN_PASSES = 400  # of a loop that a run may have left already; the graph computes them all
 INPUT_AND_OUTPUT = {
@@ -151,6 +151,8 @@ def _clauses(parts: list[Syntax], *heads: str) -> list[Clause]:
             clauses.append((part, []))
         else:
             clauses[-1][1].append(part)
+    if any(kind(head) in ("Else_Stmt", "Elsewhere_Stmt") for head, _ in clauses[:-1]):
+        raise BuildError("the `else` of this construct must be its last branch")
     return clauses
 
 
@@ -176,31 +178,44 @@ def _select_case(scope: scopes.Scope, construct: Syntax) -> None:
     machine = scope.machine
     graph = machine.graph
     selector = expressions.evaluate(scope, construct.content[0].items[0])
-    if not selector.type.is_integer and selector.type is not LOGICAL:
-        raise BuildError(f"`select case` needs an integer or a logical value, not {selector.type.name}")
+    type_ = LOGICAL if selector.type is LOGICAL else INTEGER
+    node = arithmetic.single(selector, type_)
 
-    def compare(symbol: str, limit: Syntax) -> int:
-        if limit is None:
-            return machine.true
-        value = expressions.evaluate(scope, limit)
-        return arithmetic.single(arithmetic.binary(machine, symbol, selector, value), LOGICAL)
+    def limit(expression: Syntax, default: float) -> float:
+        if expression is None:
+            return default
+        number = graph.value_of(arithmetic.single(expressions.evaluate(scope, expression), type_))
+        if number is None:
+            raise BuildError("a `case` must be a constant")
+        return number
 
-    def matches(case: Syntax) -> int:
-        if kind(case) == "Case_Value_Range":
-            return graph.logical_and(compare(">=", case.items[0]), compare("<=", case.items[1]))
-        return compare(".EQV." if selector.type is LOGICAL else "==", case)
+    def intervals(head: Syntax) -> list[tuple[float, float]]:
+        """There are none for `case default`."""
+        ends = [
+            case.items if kind(case) == "Case_Value_Range" else (case, case) for case in listed(head.items[0].items[0])
+        ]
+        return [(limit(low, -math.inf), limit(high, math.inf)) for low, high in ends]
 
-    def cases(head: Syntax) -> list[Syntax]:
-        return listed(head.items[0].items[0])
+    def lies_within(low: float, high: float) -> int:
+        if low == high:
+            return graph.apply("equal", node, graph.constant(low))
+        above = machine.true if low == -math.inf else graph.apply("less_equal", graph.constant(low), node)
+        below = machine.true if high == math.inf else graph.apply("less_equal", node, graph.constant(high))
+        return graph.logical_and(above, below)
 
     def test(head: Syntax) -> int:
-        return functools.reduce(graph.logical_or, map(matches, cases(head))) if cases(head) else machine.true
+        matches = [lies_within(low, high) for low, high in intervals(head)]
+        return functools.reduce(graph.logical_or, matches) if matches else machine.true
 
     clauses = _clauses(construct.content[1:-1], "Case_Stmt")
     if clauses and kind(clauses[0][0]) != "Case_Stmt":
         raise BuildError("`select case` must be followed by `case`")
-    default_last = sorted(clauses, key=lambda clause: not cases(clause[0]))
-    _first_that_holds(scope, default_last, test)
+    cases = [clause for clause in clauses if intervals(clause[0])]
+    defaults = [clause for clause in clauses if not intervals(clause[0])]
+    ordered = sorted((low, high) for head, _ in cases for low, high in intervals(head) if low <= high)
+    if len(defaults) > 1 or any(first[1] >= second[0] for first, second in itertools.pairwise(ordered)):
+        raise BuildError("two cases of this `select case` overlap")
+    _first_that_holds(scope, cases + defaults, test)
 
 
 # Loops
