@@ -9,7 +9,7 @@ from scipy.optimize import nnls
 from scipy.special import gammaln
 
 import planktune as pt
-from planktune.problem.replicates import shrunk_correlation
+from planktune.problem.errors.replicates import shrunk_correlation
 
 LINE_FREEDOM = 4  # the degrees of freedom with which the line through all days counts against one day's own spread
 SAME_TEMPERATURE = 2.0  # K, between the means of replicate tanks

@@ -10,8 +10,8 @@ from scipy import stats
 
 import planktune as pt
 from cases import ROOT, central_differences, example
-from planktune.problem import approximate
-from planktune.problem.approximate import guarded
+from planktune.problem.likelihood import approximate
+from planktune.problem.likelihood.approximate import guarded
 from planktune.study.cli import main
 
 TIMES = np.arange(1.0, 16)

@@ -10,7 +10,7 @@ import planktune as pt
 from cases import STEADY, central_differences
 from planktune.data.clock import Clock
 from planktune.data.observations import load_observations
-from planktune.problem.likelihood import Likelihood
+from planktune.problem.likelihood.total import Likelihood
 
 E = pt.errors
 TIME, UNTIL = np.array([2.0, 2, 2, 3, 5, 5]), np.array([np.nan, 8, np.nan, 3.5, np.nan, 6])

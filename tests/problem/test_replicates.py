@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import planktune as pt
-from planktune.problem.replicates import PRIOR_FREEDOM, shrunk_correlation
+from planktune.problem.errors.replicates import PRIOR_FREEDOM, shrunk_correlation
 
 TRUTH = np.array([[1, 0.8, -0.6], [0.8, 1, -0.3], [-0.6, -0.3, 1]])
 

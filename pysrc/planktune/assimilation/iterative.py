@@ -13,7 +13,7 @@ from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, whole_number
 from planktune.core.result import Procedure, Record
 from planktune.models.model import run_members
-from planktune.problem.approximate import ApproximateLikelihood
+from planktune.problem.likelihood.approximate import ApproximateLikelihood
 from planktune.problem.problem import Problem
 from planktune.sampling.starts import seeds_from
 

@@ -20,8 +20,8 @@ from planktune.models.card import Card
 from planktune.models.differences import Differenced
 from planktune.models.interface import Each, Inputs, Outputs, Plan, Prepared, Seeds
 from planktune.models.model import Model, default_settings
+from planktune.problem.likelihood.terms import ErrorModel, Extra, Term
 from planktune.problem.problem import Problem
-from planktune.problem.terms import ErrorModel, Extra, Term
 from planktune.sampling.starts import NoDerivatives, seeds_from
 
 MEMBERS = {"enkf": 100, "sqrt": 100, "particle": 500}

@@ -7,10 +7,10 @@ import numpy as np
 from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError
 from planktune.problem.correlation import Whitening
-from planktune.problem.gaussian import FlexibleTerm
-from planktune.problem.independent import DensityTerm
+from planktune.problem.likelihood.flexible import FlexibleTerm
+from planktune.problem.likelihood.independent import DensityTerm
+from planktune.problem.likelihood.terms import EstimatedTerm, GaussianTerm, Term
 from planktune.problem.problem import Problem
-from planktune.problem.terms import EstimatedTerm, GaussianTerm, Term
 
 
 def check_stated(problem: Problem, caller: str) -> None:

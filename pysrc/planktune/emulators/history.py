@@ -18,7 +18,7 @@ from planktune.emulators.runs import Bounds, coarse_problem, no_runs
 from planktune.emulators.surface import scaled
 from planktune.fitting.result import Fit
 from planktune.models.model import Model
-from planktune.problem.approximate import ApproximateLikelihood
+from planktune.problem.likelihood.approximate import ApproximateLikelihood
 from planktune.problem.problem import Problem
 
 if TYPE_CHECKING:

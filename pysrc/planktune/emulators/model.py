@@ -12,7 +12,7 @@ from planktune.emulators.surface import Surface, natural
 from planktune.models.card import Card, Variable
 from planktune.models.interface import Derivatives, Each, Inputs, Outputs, Plan, Prepared, Pullback, Seeds, Wanted
 from planktune.models.model import Model, default_settings
-from planktune.problem.approximate import SIZE, Approximation
+from planktune.problem.likelihood.approximate import SIZE, Approximation
 from planktune.problem.problem import Problem
 
 if TYPE_CHECKING:

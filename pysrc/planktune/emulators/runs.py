@@ -19,7 +19,7 @@ from planktune.emulators.designs import Box
 from planktune.emulators.model import KEYS
 from planktune.emulators.surface import scaled
 from planktune.models.model import Model
-from planktune.problem.approximate import ApproximateLikelihood, relative
+from planktune.problem.likelihood.approximate import ApproximateLikelihood, relative
 from planktune.problem.problem import Problem
 
 if TYPE_CHECKING:

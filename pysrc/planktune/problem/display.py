@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from planktune.core import text
 from planktune.core.layout import array_of
-from planktune.problem.overview import stated_priors
+from planktune.problem.free import FreeParameters
 
 if TYPE_CHECKING:
     from planktune.problem.problem import Problem
@@ -29,6 +29,19 @@ def _parameter_of(name: str) -> tuple[str, str]:
     """What the values of one parameter have in common, as do the elements of one array."""
     parameter, bracket, _ = name.partition("[")
     return array_of(parameter), bracket
+
+
+def stated_priors(free: FreeParameters) -> dict[str, str]:
+    """In words, for each parameter whose prior is not uniform between its bounds."""
+    priors = {name: str(p.prior) for name, p in free.parameters.items() if p.prior is not None}
+    priors |= {name: f"{prior}, correlated" for joint in free.joint for name, prior in joint.marginals.items()}
+    for link in free.random:
+        centre = link.name if isinstance(link.centre, int) else f"{link.centre:g}"
+        spread = f"{link.name}.spread" if isinstance(link.spread, int) else f"{link.spread:g}"
+        about = f"LogNormal(median {centre}, σ {spread})" if link.logarithmic else f"Normal({centre}, {spread})"
+        about += ", smooth in time" * (link.variation.knots is not None)
+        priors |= dict.fromkeys((free.names[i] for i in link.columns.ravel()), about)
+    return priors
 
 
 def describe(problem: "Problem") -> str:

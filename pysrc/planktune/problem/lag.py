@@ -13,11 +13,11 @@ from planktune.core.exceptions import InputError, finite_number
 from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
-from planktune.problem.errors import Normal
-from planktune.problem.lagged import LagTerm, MarginalTerm, PublishedTerm
-from planktune.problem.scatter import independent_gaussian, terms_of
+from planktune.problem.errors.normal import Normal, independent_gaussian
+from planktune.problem.likelihood.lagged import LagTerm, MarginalTerm, PublishedTerm
+from planktune.problem.likelihood.scatter import terms_of
+from planktune.problem.likelihood.terms import ErrorModel, Term
 from planktune.problem.settings import Number, positive, positive_number
-from planktune.problem.terms import ErrorModel, Term
 
 if TYPE_CHECKING:
     import pandas as pd

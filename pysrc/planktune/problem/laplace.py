@@ -4,7 +4,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.problem.free import FreeParameters
-from planktune.problem.likelihood import Likelihood
+from planktune.problem.likelihood.total import Likelihood
 from planktune.problem.penalty import Gaussian, Part
 
 STEP = 1e-4  # relative

@@ -9,7 +9,8 @@ from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import unknown
 from planktune.problem.dual import Dual
 from planktune.problem.free import FreeParameters, Link
-from planktune.problem.priors import LOG_2_PI, Correlated, Prior
+from planktune.problem.priors import Correlated, Prior
+from planktune.problem.priors.families import LOG_2_PI
 from planktune.problem.vary import Random
 
 # What a cost is for. The posterior is the density in natural units, and the rest are the estimates of pt.fit.

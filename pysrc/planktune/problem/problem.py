@@ -21,11 +21,12 @@ from planktune.models.elements import values_by_element
 from planktune.models.interface import Outputs, count_members
 from planktune.models.model import MOST_VALUES, Model
 from planktune.problem import display, runs, snapshots
-from planktune.problem.approximate import SIZE, ApproximateLikelihood
+from planktune.problem.errors import Normal
 from planktune.problem.free import Free, FreeParameters, free_elements
 from planktune.problem.inputs import InputMap, VaryingMap
 from planktune.problem.laplace import Laplace
-from planktune.problem.likelihood import Errors, Likelihood, errors_by_element
+from planktune.problem.likelihood.approximate import SIZE, ApproximateLikelihood
+from planktune.problem.likelihood.total import Errors, Likelihood, errors_by_element
 from planktune.problem.penalty import Penalty
 from planktune.problem.priors import Correlated
 from planktune.problem.start import check_default_start
@@ -127,6 +128,7 @@ class Problem(HoldsCode):
 
     def _likelihood(self, data: Observations, errors: Errors) -> Likelihood:
         # The marginal likelihood depends on σ through more than the residuals, so σ has no closed form there.
+        errors = Normal() if errors is None else errors
         arguments = data, errors, self.card.variables, self.clock, not self.free.random
         approximation = self.model.approximation(data)
         return Likelihood(*arguments) if approximation is None else ApproximateLikelihood(approximation, *arguments)

@@ -14,7 +14,7 @@ from planktune.data.mapping import Options
 from planktune.data.names import match
 from planktune.models.compiled.model import load_model
 from planktune.problem.free import Free
-from planktune.problem.likelihood import Errors
+from planktune.problem.likelihood.total import Errors
 from planktune.problem.problem import Problem
 
 if TYPE_CHECKING:

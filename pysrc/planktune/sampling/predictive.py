@@ -10,8 +10,8 @@ from planktune.core.arrays import Floats, split_by
 from planktune.core.exceptions import whole_number
 from planktune.core.executor import map_units
 from planktune.core.result import Procedure, Record
+from planktune.problem.likelihood.terms import EstimatedTerm, GaussianTerm
 from planktune.problem.problem import Problem
-from planktune.problem.terms import EstimatedTerm, GaussianTerm
 from planktune.sampling.result import Posterior, doubts, draws_for
 from planktune.sampling.starts import seeds_from
 

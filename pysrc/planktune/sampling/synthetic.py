@@ -12,8 +12,8 @@ from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
 from planktune.models.function import FunctionModel
+from planktune.problem.likelihood.terms import ErrorModel, Extra, Term
 from planktune.problem.problem import Problem
-from planktune.problem.terms import ErrorModel, Extra, Term
 from planktune.sampling.starts import NoDerivatives, seeds_from
 
 MOST_STATISTICS = 200

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from planktune.core.arrays import Floats, Mask
+from planktune.problem.likelihood.terms import EstimatedTerm
 from planktune.problem.problem import Failures, Problem
-from planktune.problem.terms import EstimatedTerm
 
 SIGMA_RANGE = 1e6  # the factor over which the prior 1/σ is normalised, for the evidence
 

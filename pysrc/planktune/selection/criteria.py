@@ -6,8 +6,8 @@ from planktune.core.arrays import Floats
 from planktune.core.exceptions import ModelFailure
 from planktune.fitting.fit import fit
 from planktune.fitting.result import Fit
+from planktune.problem.likelihood.terms import EstimatedTerm
 from planktune.problem.problem import Problem
-from planktune.problem.terms import EstimatedTerm
 from planktune.selection.transfer import transfer
 from planktune.uncertainty.residuals import residual_warnings
 

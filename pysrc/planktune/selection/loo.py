@@ -6,10 +6,10 @@ import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
-from planktune.problem.gaussian import FlexibleTerm
-from planktune.problem.independent import DensityTerm
+from planktune.problem.likelihood.flexible import FlexibleTerm
+from planktune.problem.likelihood.independent import DensityTerm
+from planktune.problem.likelihood.terms import EstimatedTerm, GaussianTerm, Term
 from planktune.problem.problem import Problem
-from planktune.problem.terms import EstimatedTerm, GaussianTerm, Term
 
 DRAWS = 2000
 DOUBTFUL = 0.7  # Pareto's k, above which an observation's estimate cannot be trusted

@@ -12,9 +12,9 @@ from planktune.data.observations import Observations
 from planktune.fitting.result import Fit
 from planktune.problem.correlation import Correlation, group_by, phase_of
 from planktune.problem.errors import Replicates
+from planktune.problem.errors.replicates import scatter
 from planktune.problem.groups import assign
-from planktune.problem.replicates import scatter
-from planktune.problem.terms import ErrorModel, EstimatedTerm, GaussianTerm, Term
+from planktune.problem.likelihood.terms import ErrorModel, EstimatedTerm, GaussianTerm, Term
 
 
 @dataclass

@@ -9,7 +9,7 @@ import pandas as pd
 from planktune.core.result import Procedure, Result
 from planktune.core.text import listing
 from planktune.output.reporting.markup import counted
-from planktune.problem.overview import stated_priors
+from planktune.problem.display import stated_priors
 from planktune.problem.problem import Problem
 
 MOST_NAMED = 8  # in a sentence

@@ -9,9 +9,9 @@ from planktune.core.exceptions import InputError
 from planktune.data.observations import Observations
 from planktune.problem.correlation import Whitening
 from planktune.problem.dual import plain
-from planktune.problem.independent import DensityTerm
+from planktune.problem.likelihood.independent import DensityTerm
+from planktune.problem.likelihood.terms import Term
 from planktune.problem.settings import Settings
-from planktune.problem.terms import Term
 
 if TYPE_CHECKING:
     from planktune.problem.errors import Normal

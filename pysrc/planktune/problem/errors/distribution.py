@@ -15,9 +15,9 @@ from planktune.data.columns import occurring
 from planktune.data.names import match
 from planktune.data.observations import Observations, load_observations
 from planktune.data.units import to_model
-from planktune.problem.independent import CensoredTerm, DensityTerm
+from planktune.problem.likelihood.independent import CensoredTerm, DensityTerm
+from planktune.problem.likelihood.terms import ErrorModel, Term
 from planktune.problem.settings import Setting, Settings, checked, describe, is_table
-from planktune.problem.terms import ErrorModel, Term
 
 FEWEST_TO_ESTIMATE = 3
 ROUNDED = 0.1  # of the floor: how far to either side its corner is rounded

@@ -8,11 +8,11 @@ import numpy as np
 from planktune.core.arrays import Floats, Indices
 from planktune.data.observations import Observations
 from planktune.problem.dual import Dual, partials, plain
+from planktune.problem.likelihood.terms import Term
 from planktune.problem.settings import Settings
-from planktune.problem.terms import Term
 
 if TYPE_CHECKING:
-    from planktune.problem.distribution import Distribution
+    from planktune.problem.errors.distribution import Distribution
 
 STEP = 0.1  # of the width, for second differences
 LEAST_BEND = 0.05  # of a Gaussian's; far from the fit, heavy tails curve the wrong way

@@ -1,40 +1,21 @@
-"""Error models: how observations scatter about the model. Users know this module as `pt.errors`."""
+"""Errors that are Gaussian in the values, or in their logarithms."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from planktune.core.arrays import Floats, Indices, finite_array
+from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError, unknown
-from planktune.data.clock import Clock
 from planktune.data.columns import occurring
 from planktune.data.observations import Observations
-from planktune.problem import replicates
 from planktune.problem.correlation import Correlation, samples, whitening
-from planktune.problem.discrepancy import Discrepancy
-from planktune.problem.distribution import FEWEST_TO_ESTIMATE, Distribution
 from planktune.problem.dual import scipy_special
-from planktune.problem.families import Gamma, PowerNormal, SquareRootNormal, StudentT, Truncated
-from planktune.problem.gaussian import FlexibleTerm
-from planktune.problem.groups import Groups
+from planktune.problem.errors.distribution import FEWEST_TO_ESTIMATE, Distribution
+from planktune.problem.likelihood.flexible import FlexibleTerm
+from planktune.problem.likelihood.terms import EstimatedTerm, GaussianTerm, Term
 from planktune.problem.settings import Setting, Settings, checked, describe
-from planktune.problem.terms import ErrorModel, EstimatedTerm, GaussianTerm, Term
-
-__all__ = [
-    "Correlation",
-    "Discrepancy",
-    "Distribution",
-    "ErrorModel",
-    "Gamma",
-    "LogNormal",
-    "Normal",
-    "PowerNormal",
-    "Replicates",
-    "SquareRootNormal",
-    "StudentT",
-    "Truncated",
-]
 
 
 class Normal(Distribution):
@@ -164,34 +145,16 @@ class LogNormal(Normal):
         return np.sqrt(np.log1p((deviation / data.value[rows]) ** 2))
 
 
-class Replicates(ErrorModel):
-    """Gaussian errors, with σ and the correlations between variables estimated from replicates before the fit.
+def normal_log_density(z: Any, sigma: Any) -> Any:
+    return -0.5 * z * z - np.log(np.sqrt(2 * np.pi) * sigma)
 
-    All experiments replicate each other, unless `groups` sorts them into treatments; with "experiment", only values
-    repeated within one do. `until` lists the ends of all phases but the last. σ is pooled over each phase, or with
-    `pool=False` is that of each sampling time. With `log`, all this holds for the logarithms.
-    """
 
-    def __init__(
-        self,
-        groups: Groups = None,
-        until: float | Sequence[float] = (),
-        *,
-        pool: bool = True,
-        correlated: bool = True,
-        log: bool = False,
-    ) -> None:
-        self.ends = np.unique(finite_array(until, "the ends of the phases")).tolist()
-        self.groups, self.pool, self.correlated, self.family = groups, pool, correlated, LogNormal if log else Normal
-
-    def bind(self, data: Observations, rows: Indices, clock: Clock) -> list[Term]:
-        family = self.family()
-        family.check(data, rows)
-        for row in rows[family.censored(data, rows)][:1]:
-            raise InputError(f"{data.where(row)} is below a detection limit, so its replicates cannot give its error")
-        y = np.log(data.value[rows]) if family.logarithmic else data.value[rows]
-        sigma, phases = replicates.scatter(data, rows, y, self.groups, self.ends, self.pool, self.correlated)
-        terms = self.family(correlation=phases).terms(data, rows, sigma)
-        for term in terms:
-            term.about = term.about.replace("the column", "replicates")
-        return terms
+def independent_gaussian(errors: Any, owner: str) -> Normal:
+    """A copy of `errors` that keeps an estimated σ in x."""
+    if not isinstance(errors, Normal):
+        raise InputError(f"{owner} first takes pt.errors.Normal(...) or pt.errors.LogNormal(...), not {errors!r:.60}")
+    if errors.phases or errors.timescale is not None or errors.rescale:
+        raise InputError(f"the errors under {owner} must be independent: no correlation, timescale or rescale")
+    errors = copy.copy(errors)
+    errors.closed_forms = False
+    return errors

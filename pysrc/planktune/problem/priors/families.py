@@ -1,4 +1,4 @@
-"""Prior distributions (Schartau et al. 2017, section 2). Users know this module as `pt.priors`."""
+"""Prior distributions."""
 
 import math
 from collections.abc import Mapping
@@ -10,8 +10,6 @@ from planktune.core.arrays import finite_array
 from planktune.core.exceptions import InputError, finite_number
 from planktune.problem.correlation import Correlation
 from planktune.problem.settings import positive
-
-__all__ = ["Beta", "Correlated", "LogNormal", "LogUniform", "Normal", "Prior", "SquareRootNormal", "Uniform"]
 
 LOG_2_PI = math.log(2 * math.pi)
 INSIDE = 1e-12  # of a range; a bound stays this far from where a density is 0

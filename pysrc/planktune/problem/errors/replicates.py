@@ -4,15 +4,51 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from planktune.core.arrays import Floats, Indices, Mask
+from planktune.core.arrays import Floats, Indices, Mask, finite_array
 from planktune.core.exceptions import InputError
+from planktune.data.clock import Clock
 from planktune.data.observations import Observations
 from planktune.problem.correlation import Correlation, group_by, phase_of, samples
+from planktune.problem.errors.normal import LogNormal, Normal
 from planktune.problem.groups import Groups, assign
+from planktune.problem.likelihood.terms import ErrorModel, Term
 
 PRIOR_FREEDOM = 2.0
 SINGULAR = 1e-10  # an eigenvalue of the covariance of values over their σ
 MOST_ITERATIONS = 1000  # every iterate is positive definite
+
+
+class Replicates(ErrorModel):
+    """Gaussian errors, with σ and the correlations between variables estimated from replicates before the fit.
+
+    All experiments replicate each other, unless `groups` sorts them into treatments; with "experiment", only values
+    repeated within one do. `until` lists the ends of all phases but the last. σ is pooled over each phase, or with
+    `pool=False` is that of each sampling time. With `log`, all this holds for the logarithms.
+    """
+
+    def __init__(
+        self,
+        groups: Groups = None,
+        until: float | Sequence[float] = (),
+        *,
+        pool: bool = True,
+        correlated: bool = True,
+        log: bool = False,
+    ) -> None:
+        self.ends = np.unique(finite_array(until, "the ends of the phases")).tolist()
+        self.groups, self.pool, self.correlated, self.family = groups, pool, correlated, LogNormal if log else Normal
+
+    def bind(self, data: Observations, rows: Indices, clock: Clock) -> list[Term]:
+        family = self.family()
+        family.check(data, rows)
+        for row in rows[family.censored(data, rows)][:1]:
+            raise InputError(f"{data.where(row)} is below a detection limit, so its replicates cannot give its error")
+        y = np.log(data.value[rows]) if family.logarithmic else data.value[rows]
+        sigma, phases = scatter(data, rows, y, self.groups, self.ends, self.pool, self.correlated)
+        terms = self.family(correlation=phases).terms(data, rows, sigma)
+        for term in terms:
+            term.about = term.about.replace("the column", "replicates")
+        return terms
 
 
 def scatter(

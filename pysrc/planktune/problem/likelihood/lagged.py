@@ -12,9 +12,9 @@ from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
 from planktune.problem.correlation import group_by
-from planktune.problem.scatter import ScatterTerm
+from planktune.problem.likelihood.scatter import ScatterTerm
+from planktune.problem.likelihood.terms import Extra, as_squares
 from planktune.problem.settings import describe
-from planktune.problem.terms import Extra, as_squares
 
 if TYPE_CHECKING:
     from planktune.problem.lag import _Lagged

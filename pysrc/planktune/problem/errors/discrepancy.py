@@ -11,16 +11,16 @@ from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
 from planktune.problem.correlation import group_by
+from planktune.problem.errors.normal import Normal, independent_gaussian
 from planktune.problem.groups import assign
-from planktune.problem.noisy_walk import NoisyWalk
-from planktune.problem.scatter import ScatterTerm, independent_gaussian, terms_of
+from planktune.problem.likelihood.noisy_walk import NoisyWalk
+from planktune.problem.likelihood.scatter import ScatterTerm, terms_of
+from planktune.problem.likelihood.terms import ErrorModel, Term
 from planktune.problem.settings import Setting, checked, describe
-from planktune.problem.terms import ErrorModel, Term
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from planktune.problem.errors import Normal
     from planktune.problem.problem import Problem
 
 KINDS = "sigma", "discrepancy", "timescale"  # in the order of NoisyWalk's arguments and changes
@@ -39,7 +39,7 @@ class Discrepancy(ErrorModel):
 
     def __init__(
         self,
-        errors: "Normal",
+        errors: Normal,
         size: Setting | None = None,
         timescale: Setting | None = None,
         *,

@@ -11,8 +11,7 @@ from planktune.core.layout import Layout
 from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
-from planktune.problem.errors import ErrorModel, Normal
-from planktune.problem.terms import Extra, Term
+from planktune.problem.likelihood.terms import ErrorModel, Extra, Term
 
 Errors = ErrorModel | Mapping[str | tuple[str, ...], ErrorModel] | None
 
@@ -168,8 +167,8 @@ def errors_by_element(variables: Layout, errors: Errors) -> Errors:
 
 def _assign(errors: Errors, data: Observations, variables: Collection[str]) -> list[tuple[ErrorModel, list[str]]]:
     """Each error model with the observed variables that it covers."""
-    if errors is None or isinstance(errors, ErrorModel):
-        return [(errors or Normal(), data.variables)]
+    if isinstance(errors, ErrorModel):
+        return [(errors, data.variables)]
     if not isinstance(errors, Mapping) or not all(isinstance(model, ErrorModel) for model in errors.values()):
         raise InputError(f"errors must be like pt.errors.Normal(sigma=0.1), or a dict of those, not {errors!r:.60}")
     assigned, covered = [], set()

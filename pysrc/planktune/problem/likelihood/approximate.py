@@ -13,8 +13,8 @@ from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
-from planktune.problem.likelihood import Errors, Likelihood
-from planktune.problem.terms import GaussianTerm
+from planktune.problem.likelihood.terms import GaussianTerm
+from planktune.problem.likelihood.total import Errors, Likelihood
 
 SIZE = -1  # as a variable in a Plan
 NODES = 128  # pairs of opposite errors, over which other likelihoods than the Gaussian are averaged

@@ -10,25 +10,12 @@ from planktune.core.exceptions import InputError
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
 from planktune.problem.dual import Dual
-from planktune.problem.independent import DensityTerm
+from planktune.problem.likelihood.independent import DensityTerm
+from planktune.problem.likelihood.terms import GaussianTerm, Term
 from planktune.problem.settings import Settings
-from planktune.problem.terms import GaussianTerm, Term
 
 if TYPE_CHECKING:
     from planktune.problem.errors import Normal
-
-
-def independent_gaussian(errors: Any, owner: str) -> "Normal":
-    """A copy of `errors` that keeps an estimated σ in x."""
-    from planktune.problem.errors import Normal
-
-    if not isinstance(errors, Normal):
-        raise InputError(f"{owner} first takes pt.errors.Normal(...) or pt.errors.LogNormal(...), not {errors!r:.60}")
-    if errors.phases or errors.timescale is not None or errors.rescale:
-        raise InputError(f"the errors under {owner} must be independent: no correlation, timescale or rescale")
-    errors = copy.copy(errors)
-    errors.closed_forms = False
-    return errors
 
 
 class ScatterTerm(Term):

@@ -1,0 +1,50 @@
+"""Gamma errors."""
+
+from typing import Any
+
+import numpy as np
+
+from planktune.core.arrays import Floats, Indices
+from planktune.core.exceptions import InputError
+from planktune.data.observations import Observations
+from planktune.problem.dual import chain, scipy_special, shape_rule
+from planktune.problem.errors.distribution import Distribution
+
+# The base class takes any shapes by name, and each family names its own.
+# mypy: disable-error-code="override"
+
+
+class Gamma(Distribution):
+    """Positive, skewed errors. The model is the mean, and σ the standard deviation over the mean."""
+
+    relative = True
+
+    def check(self, data: Observations, rows: Indices) -> None:
+        for row in rows[data.value[rows] <= 0][:1]:
+            raise InputError(
+                f"{data.where(row)}: {data.value[row]:g} cannot occur under Gamma errors. Enter it as below its "
+                "detection limit, as in <0.05, or use other errors for this variable"
+            )
+
+    def log_density(self, y: Any, model: Any, sigma: Any) -> Any:
+        shape = 1 / (sigma * sigma)
+        return _gamma_log_density(shape, shape * y / model) + np.log(shape / model)
+
+    def log_cdf(self, y: Any, model: Any, sigma: Any) -> Any:
+        shape = 1 / (sigma * sigma)
+        rules = shape_rule(_gamma_log_cdf), lambda f, shape, x: np.exp(_gamma_log_density(shape, x) - f)
+        return chain(_gamma_log_cdf, rules, shape, shape * y / model)
+
+    def draw(self, model: Floats, sigma: Floats, random: np.random.Generator) -> Floats:
+        return random.gamma(sigma**-2, model * sigma**2)
+
+
+def _gamma_log_density(shape: Any, x: Any) -> Any:
+    return (shape - 1) * np.log(x) - x - scipy_special().gammaln(shape)
+
+
+def _gamma_log_cdf(shape: Floats, x: Floats) -> Floats:
+    """Below the mean by Kummer's function (DLMF 8.5.1), since the probability itself would underflow."""
+    special = scipy_special()
+    below = _gamma_log_density(shape + 1, x) + np.log(special.hyp1f1(1, shape + 1, np.minimum(x, shape)))
+    return np.where(x < shape, below, np.log1p(-special.gammaincc(shape, x)))

@@ -1,0 +1,41 @@
+"""Student's t errors."""
+
+from typing import Any
+
+import numpy as np
+
+from planktune.core.arrays import Floats
+from planktune.problem.dual import chain, scipy_special, shape_rule
+from planktune.problem.errors.distribution import Distribution
+from planktune.problem.settings import Setting, checked
+
+# The base class takes any shapes by name, and each family names its own.
+# mypy: disable-error-code="override"
+
+
+class StudentT(Distribution):
+    """Heavy tails, for data with outliers: (y - model)/σ has `df` degrees of freedom, which may be a pt.Parameter."""
+
+    def __init__(self, sigma: Any = None, df: Setting = 4.0, **options: Any) -> None:
+        super().__init__(sigma, **options)
+        self.shapes = {"df": checked(df, "df")}
+
+    def log_density(self, y: Any, model: Any, sigma: Any, df: Any) -> Any:
+        return _t_log_density(df, (y - model) / sigma) - np.log(sigma)
+
+    def log_cdf(self, y: Any, model: Any, sigma: Any, df: Any) -> Any:
+        rules = shape_rule(_t_log_cdf), lambda f, df, t: np.exp(_t_log_density(df, t) - f)
+        return chain(_t_log_cdf, rules, df, (y - model) / sigma)
+
+    def draw(self, model: Floats, sigma: Floats, random: np.random.Generator, df: Floats) -> Floats:
+        return model + sigma * random.standard_t(df)
+
+
+def _t_log_density(df: Any, t: Any) -> Any:
+    gammaln = scipy_special().gammaln
+    return gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(np.pi * df) / 2 - (df + 1) / 2 * np.log1p(t * t / df)
+
+
+def _t_log_cdf(df: Floats, t: Floats) -> Floats:
+    tail = scipy_special().stdtr(df, -np.abs(t))
+    return np.where(t < 0, np.log(tail), np.log1p(-tail))

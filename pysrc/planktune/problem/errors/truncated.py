@@ -1,0 +1,60 @@
+"""Truncated Gaussian errors."""
+
+from typing import Any
+
+import numpy as np
+
+from planktune.core.arrays import Floats, Indices
+from planktune.core.exceptions import InputError
+from planktune.data.observations import Observations
+from planktune.problem.dual import plain, scipy_special
+from planktune.problem.errors.distribution import Distribution
+from planktune.problem.errors.normal import normal_log_density
+
+# The base class takes any shapes by name, and each family names its own.
+# mypy: disable-error-code="override"
+
+
+class Truncated(Distribution):
+    """Gaussian errors, cut off at `lower` and `upper`. The model and σ are those of the Gaussian before the cut."""
+
+    def __init__(self, sigma: Any = None, lower: float = 0.0, upper: float = np.inf, **options: Any) -> None:
+        super().__init__(sigma, **options)
+        if not all(isinstance(end, int | float) for end in (lower, upper)) or not lower < upper:
+            raise InputError(f"`lower` must be a number below `upper`, but they are {lower!r} and {upper!r}")
+        self.lower, self.upper = lower, upper
+
+    def check(self, data: Observations, rows: Indices) -> None:
+        y = data.value[rows]
+        for row in rows[(y < self.lower) | (y > self.upper) | ((y == self.lower) & self.censored(data, rows))][:1]:
+            raise InputError(
+                f"{data.where(row)}: {data.value[row]:g} cannot occur under errors that are truncated at "
+                f"{self.lower:g} and {self.upper:g}"
+            )
+
+    def _log_mass(self, upper: Any, model: Any, sigma: Any) -> Any:
+        """Between the lower end and `upper`."""
+        log_ndtr = scipy_special().log_ndtr
+        if self.lower == -np.inf:
+            return 0.0 if np.all(upper == np.inf) else log_ndtr((upper - model) / sigma)
+        low = (self.lower - model) / sigma
+        if np.all(upper == np.inf):
+            return log_ndtr(-low)
+        # Mirrored where need be, so that both ends are in the tail that is computed accurately.
+        side = np.where(plain(low) > 0, -1.0, 1.0)
+        ends = log_ndtr(side * low), log_ndtr(side * (upper - model) / sigma)
+        return np.maximum(*ends) + np.log(-np.expm1(-np.abs(ends[0] - ends[1])))
+
+    def log_density(self, y: Any, model: Any, sigma: Any) -> Any:
+        return normal_log_density((y - model) / sigma, sigma) - self._log_mass(self.upper, model, sigma)
+
+    def log_cdf(self, y: Any, model: Any, sigma: Any) -> Any:
+        # A measured value on the lower end would have an infinite residual.
+        y = np.maximum(y, self.lower + 1e-3 * plain(sigma) * (y == self.lower))
+        return np.minimum(self._log_mass(y, model, sigma) - self._log_mass(self.upper, model, sigma), 0.0)
+
+    def draw(self, model: Floats, sigma: Floats, random: np.random.Generator) -> Floats:
+        from scipy.stats import truncnorm
+
+        ends = (self.lower - model) / sigma, (self.upper - model) / sigma
+        return truncnorm.rvs(*ends, model, sigma, size=model.shape, random_state=random)

@@ -1,0 +1,1 @@
+"""The data's share of the cost: terms, which are error models bound to observations, and their sum."""
