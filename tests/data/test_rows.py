@@ -162,6 +162,10 @@ def test_wells_with_a_row_of_units(table):
     assert found[["time", "value", "unit"]].values.tolist() == [[0.5, 3, "cells/ml"], [0.5, 4, "cells/ml"]]
 
 
+def test_wells_without_units(table):
+    assert pt.read_observations(table("time,a,a / ,-,- / 1,3,4"), {"P": "a"})["value"].tolist() == [3, 4]
+
+
 def test_each_well_counts_once(table):
     path = table("Plate 1,,,,, / t,a,a,blank,x,x / 0,3,4,1,0,0")
     assert pt.read_observations(path, {"time": "t", "OD": "a - blank"})["value"].tolist() == [2, 3]

@@ -129,9 +129,10 @@ def _is_known(header: str, hints: str) -> bool:
 
 
 def _continues_names(below: list[str], names: list[str]) -> bool:
-    """Whether the row below a header is a part of the names. Units reach under the time, and leave twins alike."""
+    """Whether the row below a header is a part of the names. A row of units leaves twins alike."""
     if _has_twins(names):
-        return not (below[0] and _has_twins(_joined(names, below)))
+        are_units = below[0] or "-" in below or any("/" in cell for cell in below)
+        return not (are_units and _has_twins(_joined(names, below)))
     return any(unit and not name for name, unit in zip(names, below, strict=False))
 
 

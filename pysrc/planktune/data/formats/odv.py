@@ -76,9 +76,9 @@ def _name_companions(headers: list[str]) -> tuple[list[str], list[tuple[str, str
             if named.count(named[-1]) > 1:  # one variable in two units
                 named[-1] += f" {len(named)}"
             ratings.append((named[-1], rated, scheme.upper() or "ODV"))
-        elif header.startswith("STANDARD_DEV"):
+        elif header.upper().startswith("STANDARD_DEV"):
             named.append(f"{split_unit(variable)[0]}_sd")
-        elif header.startswith("INFOS"):
+        elif header.upper().startswith("INFOS"):
             named.append("")
         else:
             variable = header
