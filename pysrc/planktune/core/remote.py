@@ -60,7 +60,9 @@ def _packed(value: Any) -> bytes:
     try:
         return dumps(value)
     except (pickle.PicklingError, TypeError, ValueError) as error:
-        raise InputError(f"the model cannot be sent to other processes ({error}); run it without them") from error
+        raise InputError(
+            f"the model cannot be sent to other processes ({error}); run it outside pt.using, or a study with -j 1"
+        ) from error
 
 
 def run_unit(work: bytes, unit: bytes, threadsafe: bool, watched: bool) -> tuple[Any, float, Opened]:

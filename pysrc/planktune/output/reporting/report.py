@@ -40,7 +40,8 @@ def report(
     if not isinstance(others, Mapping) or not all(isinstance(each, Problem) for each in others.values()):
         raise InputError(f"`others` must be a dict of pt.Problem by label, not {others!r:.60}")
     if path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"the path of a report must end in .html, as in {path / 'report.html'}")
+        advised = path.with_suffix(".html") if path.suffix else path / "report.html"
+        raise InputError(f"the path of a report must end in .html, as in {advised}")
     problem = problem or _shared_problem([result for _, result in labelled])
     title = title or (f"The {problem.card.name} model and its data" if problem else "Results")
     try:
