@@ -43,6 +43,11 @@ EDITS = {
         "import settings\nK = 1\ndef factor():\n settings.K = K + 1\n return settings.get() - 1",
         "K = 10",
     ),
+    "cached property": (
+        "import functools\nclass C:\n k = 1\n @functools.cached_property\n def one(self): return 1\n"
+        "c = C()\ndef factor(): return c.k * c.one * isinstance(c, C)",
+        "C.k = 10",
+    ),
     "with a lock": ("lock, K = threading.Lock(), 1\ndef factor():\n with lock: return K", "K = 10"),
 }
 
@@ -144,6 +149,11 @@ def test_a_function_that_cannot_go_by_value_still_goes(module_of, decorator):
     problem = line_problem(mine.line)
     assert pt.fit(problem, {}).standard_errors["a"] == pytest.approx(ERROR, rel=1e-5)
     assert_allclose(pickle.loads(pickle.dumps(problem)).predict([1]), TIMES)
+
+
+def test_code_that_does_not_work_as_a_copy_is_used_as_it_is(module_of):
+    mine = module_of(LINE + "K = [1]\nPLACE = id(K)\ndef factor(): return {PLACE: 1}[id(K)]")
+    assert pt.fit(line_problem(mine.line), {}).standard_errors["a"] == pytest.approx(ERROR, rel=1e-5)
 
 
 def test_a_file_that_has_changed_is_noticed_and_both_remedies_work(module_of):

@@ -52,8 +52,30 @@ def _pickled(value: Any, pickler: Callable[..., "_Pickler"]) -> bytes:
     try:
         pickler(file := io.BytesIO()).dump(value)
     except Exception:  # an object may refuse with any exception
-        pickler(file := io.BytesIO(), trial=pickler).dump(value)
+        pickler(file := io.BytesIO(), _Trials(pickler)).dump(value)
     return file.getvalue()
+
+
+class _Trials:
+    """Finds out which values cannot be pickled."""
+
+    def __init__(self, pickler: Callable[..., "_Pickler"]) -> None:
+        self.pickler = pickler
+        self.refused: dict[int, bool] = {}
+
+    def refuses(self, value: Any) -> bool:
+        """The user's code is not tried, since its own variables will be."""
+        if type(value) is ModuleType or _is_plain_class(value):
+            return False
+        if type(value) is FunctionType and _is_users_function(value):
+            return False
+        if id(value) not in self.refused:
+            self.refused[id(value)] = False  # for where it leads back to itself
+            try:
+                self.pickler(io.BytesIO(), self).dump(value)
+            except Exception:
+                self.refused[id(value)] = True
+        return self.refused[id(value)]
 
 
 class _Call:
@@ -67,12 +89,12 @@ class _Call:
         return self.function, self.arguments
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Modules, functions and classes are made empty and filled afterwards, since they refer to each other."""
 
-    def __init__(self, file: io.BytesIO, trial: Callable[..., "_Pickler"] | None = None) -> None:
+    def __init__(self, file: io.BytesIO, trials: _Trials | None = None) -> None:
         super().__init__(file)
-        self.trial = trial
+        self.trials = trials
         self.empties: dict[int, _Call] = {}  # one for each module's globals, and for each cell of a closure
 
     def reducer_override(self, value: Any) -> Any:
@@ -140,16 +162,7 @@ class _Pickler(cloudpickle.Pickler):
         return self.reference(value, module, name) if self._refuses(value) else value
 
     def _refuses(self, value: Any) -> bool:
-        """The user's code is not tried, since its own variables will be."""
-        if self.trial is None or type(value) is ModuleType or _is_plain_class(value):
-            return False
-        if type(value) is FunctionType and _is_users_function(value):
-            return False
-        try:
-            self.trial(io.BytesIO()).dump(value)
-        except Exception:
-            return True
-        return False
+        return self.trials is not None and self.trials.refuses(value)
 
     def goes_by_name(self, function: FunctionType) -> bool:
         """Whether its closure cannot be pickled, as that of a decorator with a lock, but it can be imported."""
@@ -163,9 +176,14 @@ class _Pickler(cloudpickle.Pickler):
 
 class _SnapshotPickler(_Pickler):
     def __init__(
-        self, file: io.BytesIO, shared: dict[int, Any], is_shared: Callable[[Any], bool], **options: Any
+        self,
+        file: io.BytesIO,
+        trials: _Trials | None = None,
+        *,
+        shared: dict[int, Any],
+        is_shared: Callable[[Any], bool],
     ) -> None:
-        super().__init__(file, **options)
+        super().__init__(file, trials)
         self.shared = shared
         self.is_shared = is_shared
 

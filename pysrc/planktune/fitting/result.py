@@ -75,11 +75,11 @@ class Fit(Result):
             np.array([descent.converged for descent in ordered]),
             len(ties),
         )
-        problem = frozen(problem)
         result.problem, estimate = problem, problem.penalty.estimate
         result.estimate = estimate * (estimate in ESTIMATE_NAMES and problem.has_priors)
         if problem.free.random:
             result.problem = problem.for_estimate(estimate, about=best.x)
+        result.problem = frozen(result.problem, best.x, best.cost)
         return result
 
     @property

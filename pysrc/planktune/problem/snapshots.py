@@ -39,8 +39,11 @@ def may_change(problem: "Problem") -> bool:
     return problem.holds_code or isinstance(problem.prepared, WholeRuns)
 
 
-def frozen(problem: "Problem") -> "Problem":
-    """The problem with the user's code, globals and closures as they are now."""
+def frozen(problem: "Problem", x: Floats, cost: float) -> "Problem":
+    """The problem with the user's code, globals and closures as they are now.
+
+    A copy serves only if it has the `cost` at `x`. Else the problem itself does, with `check_unchanged` as its guard.
+    """
     if problem.is_frozen or not problem.holds_code:
         return problem
     from planktune.core.by_value import snapshot
@@ -58,10 +61,10 @@ def frozen(problem: "Problem") -> "Problem":
 
     try:
         copy = snapshot(problem, is_shared)
-    except Exception:  # the user's objects may refuse in any way; `check_unchanged` then stands guard alone
+        copy.is_frozen = has_cost(copy, x, cost)
+    except Exception:  # the user's objects may refuse to be copied, or to work as copies, in any way
         return problem
-    copy.is_frozen = True
-    return copy
+    return copy if copy.is_frozen else problem
 
 
 def check_unchanged(problem: "Problem", x: Floats, cost: float) -> None:

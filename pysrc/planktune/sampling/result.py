@@ -13,7 +13,7 @@ from planktune.core.exceptions import InputError
 from planktune.core.result import Procedure, Result
 from planktune.problem.display import shortened
 from planktune.problem.problem import Problem
-from planktune.problem.snapshots import frozen
+from planktune.problem.snapshots import frozen, may_change
 from planktune.sampling.diagnostics import Diagnosis, diagnose, diagnose_particles, too_divergent
 from planktune.sampling.plateaus import unreached
 from planktune.sampling.procedures import describe
@@ -52,8 +52,15 @@ class Posterior(Result):
         units = [parameter.unit for parameter in problem.free.parameters.values()]
         counts: dict[str, Any] = dict(zip(("runs", "failed_runs", "last_failure"), tally, strict=True))
         result = cls(problem.card.name, problem.names, units, **counts, **values)
-        result.problem = frozen(problem)
+        result.problem = problem
         return result
+
+    def finished(self) -> Self:
+        """Out of reach of later edits. The notes take runs, which cannot wait if the model may change."""
+        if may_change(self.problem):
+            _ = self.notes
+            self.problem = frozen(self.problem, self._best, self.problem.cost(self._best))
+        return self
 
     @cached_property
     def diagnosis(self) -> Diagnosis:

@@ -10,7 +10,6 @@ from planktune.fitting.fit import fit
 from planktune.fitting.result import Fit
 from planktune.problem.penalty import POSTERIOR
 from planktune.problem.problem import Problem
-from planktune.problem.snapshots import may_change
 from planktune.sampling.chains import room
 from planktune.sampling.prior import improper
 from planktune.sampling.result import Posterior
@@ -58,7 +57,7 @@ def sample(
             raise InputError('method="smc" chooses its own steps; give more `walkers` for more accuracy')
         if start is not None:
             _centres(problem, start)
-        return _completed(temper(problem, walkers, ensembles, seeds))
+        return temper(problem, walkers, ensembles, seeds).finished()
 
     centres = _centres(problem, fit(problem) if start is None else start)
     if centres[0].ndim == 2:
@@ -88,15 +87,8 @@ def sample(
         and not improper(problem)
     ):
         tempered = temper(problem, None, None, seeds)  # the chains keep to their own modes, and cannot weigh them
-        return _completed(tempered if tempered.converged else posterior)
-    return _completed(posterior)
-
-
-def _completed(posterior: Posterior) -> Posterior:
-    """The notes take a few more runs. They cannot wait if the model may be another by then."""
-    if may_change(posterior.problem):
-        _ = posterior.notes
-    return posterior
+        posterior = tempered if tempered.converged else posterior
+    return posterior.finished()
 
 
 def _centres(problem: Problem, start: Any) -> list[Floats]:

@@ -99,7 +99,9 @@ def _study(text: str, document: dict[str, Any]) -> Study:
         for each in common, *map(read.__getitem__, problems), inputs:
             step.inputs |= each.hashes
             step.read_later |= each.read_later
-        for source in inputs, *map(read.__getitem__, problems), *map(study.steps.__getitem__, step.needs):
+        sources: list[Inputs | Step] = [inputs, *(read[problem] for problem in problems)]
+        sources += [study.steps[earlier] for earlier in step.needs]
+        for source in sources:
             step.runs_python |= source.runs_python
             step.fingerprints |= source.fingerprints
         step.key = _hash(
