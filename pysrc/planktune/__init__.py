@@ -16,6 +16,8 @@ _HOMES = {
     "assimilation.variational": ("WeakFit", "weak_4dvar"),
     "core.exceptions": ("BuildError", "InputError", "ModelFailure", "PlanktuneError"),
     "core.executor": ("set_threads", "using"),
+    "core.notes": ("Note",),
+    "core.result": ("Draws", "PointEstimate"),
     "core.outputs": ("check_outputs", "writing"),
     "core.parameter": ("Parameter",),
     "data.events": ("Addition", "Dilution"),
@@ -102,9 +104,12 @@ if TYPE_CHECKING:
     from planktune.core.exceptions import PlanktuneError as PlanktuneError
     from planktune.core.executor import set_threads as set_threads
     from planktune.core.executor import using as using
+    from planktune.core.notes import Note as Note
     from planktune.core.outputs import check_outputs as check_outputs
     from planktune.core.outputs import writing as writing
     from planktune.core.parameter import Parameter as Parameter
+    from planktune.core.result import Draws as Draws
+    from planktune.core.result import PointEstimate as PointEstimate
     from planktune.data.events import Addition as Addition
     from planktune.data.events import Dilution as Dilution
     from planktune.data.forcing import TimeSeries as TimeSeries

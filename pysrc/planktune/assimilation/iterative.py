@@ -11,7 +11,8 @@ from planktune.assimilation.tables import summary
 from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, whole_number
-from planktune.core.result import Procedure, Record
+from planktune.core.notes import Note
+from planktune.core.result import Draws, PointEstimate, Procedure, Record
 from planktune.models.model import run_members
 from planktune.problem.likelihood.approximate import ApproximateLikelihood
 from planktune.problem.problem import Problem
@@ -29,7 +30,7 @@ FARTHEST = 1.0  # rms of the members' moves, in sd of the prior
 
 
 @dataclass(repr=False, eq=False)
-class EnsembleFit(Record):
+class EnsembleFit(Record, PointEstimate, Draws):
     """`samples` are the members, which approximate draws from the posterior."""
 
     model: str
@@ -39,7 +40,7 @@ class EnsembleFit(Record):
     converged: bool
     runs: int
     trail: "pd.DataFrame"  # by iteration: the median rms `misfit` in σ, the `move` still to make, and `failed` runs
-    notes: list[str]
+    notes: list[Note]
     problem: Problem = field(init=False)
 
     @property
@@ -141,15 +142,27 @@ def ensemble_smoother(
 
     x, misfit = space.outward(mean + z @ root)[whole], trail[-1][0]
     notes = [
-        f"The members have not settled: they would still move by {left:.2g} sd. Raise `max_runs`, or narrow the priors."
+        Note.error(
+            "not_converged",
+            f"The members have not settled: they would still move by {left:.2g} sd. Raise `max_runs`, or narrow the "
+            "priors.",
+        )
     ]
     notes *= left >= SETTLED
     if bend > BENT:
-        notes.append(f"The model bends by {bend:.2g} σ within the ensemble, too much for this method; try pt.emulate.")
+        notes.append(
+            Note.error(
+                "too_nonlinear",
+                f"The model bends by {bend:.2g} σ within the ensemble, too much for this method; try pt.emulate.",
+            )
+        )
     if misfit > max(1.5, 1 + 3.5 / np.sqrt(2 * len(problem.data)) + count / len(problem.data)):
         notes.append(
-            f"The residuals are {misfit:.2g} times σ, so the ensemble has collapsed onto a poor fit: a local minimum, "
-            "or the model misses something, or σ is too small."
+            Note.error(
+                "collapsed",
+                f"The residuals are {misfit:.2g} times σ, so the ensemble has collapsed onto a poor fit: a local "
+                "minimum, or the model misses something, or σ is too small.",
+            )
         )
     converged = not notes
     loose = [
@@ -159,11 +172,18 @@ def ensemble_smoother(
     ]
     if converged and loose and bend > LINEAR:
         notes.append(
-            f"The data say little of {text.listing(loose)}. The spread of such a parameter may be off by a factor of 2."
+            Note.warning(
+                "weakly_determined",
+                f"The data say little of {text.listing(loose)}. The spread of such a parameter may be off by a factor "
+                "of 2.",
+            )
         )
     if failures:
         notes.append(
-            f"{len(failures)} of {runs} runs failed; the other members guided those. The last: {failures[-1]}."
+            Note.warning(
+                "runs_failed",
+                f"{len(failures)} of {runs} runs failed; the other members guided those. The last: {failures[-1]}.",
+            )
         )
     first, last = (pd.DataFrame(each, columns=problem.names) for each in (space.outward(mean + anchors @ root), x))
     iterations = pd.DataFrame(trail, columns=["misfit", "move", "failed"]).rename_axis("iteration")

@@ -12,6 +12,7 @@ from planktune.assimilation.result import Z_95
 from planktune.core import text
 from planktune.core.arrays import Floats, finite_array
 from planktune.core.exceptions import InputError, unknown
+from planktune.core.notes import Note
 from planktune.core.result import Procedure, Record
 from planktune.problem.problem import Problem
 
@@ -37,7 +38,7 @@ class Structure(Record):
     predictions: "pd.DataFrame"  # each observation, with the `prior` model, the `mean map` and the ensemble's summary
     ensemble: Floats  # (members, observations)
     trail: "pd.DataFrame"
-    notes: list[str]
+    notes: list[Note]
     problem: Problem = field(init=False)
 
     @classmethod
@@ -78,15 +79,28 @@ class Structure(Record):
         )
         share, gains = passes["collapsed"].iloc[-1], passes["log_likelihood"].diff()
         notes = [
-            f"The last filter collapsed at {share:.0%} of the observed times, so the corrections may be wrong, and no "
-            "spread is given. Use more members, `forcing_noise`, or errors with heavier tails."
+            Note.error(
+                "collapsed",
+                f"The last filter collapsed at {share:.0%} of the observed times, so the corrections may be wrong, and "
+                "no spread is given. Use more members, `forcing_noise`, or errors with heavier tails.",
+            )
         ] * bool(share > OFTEN)
         if not gains.iloc[-1] < max(0.02, 0.1 * gains.sum()):
-            notes.append("The likelihood may still be rising; run more iterations.")
+            notes.append(Note.warning("still_rising", "The likelihood may still be rising; run more iterations."))
         if "validation" not in runs["period"]:
-            notes.append("No observations were held back with `until`, so the scores flatter the corrections.")
+            notes.append(
+                Note.warning(
+                    "not_held_out",
+                    "No observations were held back with `until`, so the scores flatter the corrections.",
+                )
+            )
         if len(ensemble) < started:
-            notes.append(f"{started - len(ensemble)} of the prediction's {started} members failed, and are left out.")
+            notes.append(
+                Note.warning(
+                    "runs_failed",
+                    f"{started - len(ensemble)} of the prediction's {started} members failed, and are left out.",
+                )
+            )
         joined = pd.concat(found, names=["variable", "period", "predictor"])
         result = cls(
             problem.card.name,

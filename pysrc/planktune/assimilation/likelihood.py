@@ -14,6 +14,7 @@ from planktune.assimilation.suitability import check_problem
 from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError
 from planktune.core.executor import map_units
+from planktune.core.notes import Note
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
 from planktune.models.card import Card
@@ -179,6 +180,6 @@ class _ForecastTerm(Term):
     def draw(self, values: Floats, random: np.random.Generator, size: int) -> NoReturn:
         raise InputError(ONLY_ITS_DATA)
 
-    def warnings(self, values: Floats) -> list[str]:
+    def warnings(self, values: Floats) -> list[Note]:
         frozen = self.model.method != "ekf" and not self.model.fresh
         return ["This holds for one set of the ensemble's random numbers; pt.fit_noisy averages over them."] * frozen

@@ -10,7 +10,7 @@ from planktune.assimilation.course import count_levels, depths_of
 from planktune.core.arrays import Floats, Indices, Mask
 from planktune.core.exceptions import InputError, finite_number
 from planktune.core.parameter import Parameter
-from planktune.core.result import Result
+from planktune.core.result import PointEstimate
 from planktune.problem.problem import Problem
 from planktune.problem.settings import positive, positive_number
 
@@ -116,7 +116,7 @@ def read_with_values(
     problem: Problem, x: Any, noise: Sizes | None, spread: Sizes | None, depth_scale: float
 ) -> tuple[Floats, list[Noise]]:
     """The vector `x`, the noise and the spread. A fit to a filter's likelihood also gives the sizes it found."""
-    x = {} if x is None else getattr(x, "values", x) if isinstance(x, Result) else x
+    x = {} if x is None else x.values if isinstance(x, PointEstimate) else x
     named = dict(x.items()) if hasattr(x, "items") and all(isinstance(key, str) for key, _ in x.items()) else {}
     kinds = {"noise": noise, "spread": spread}
     noises = [Noise.read(problem, sizes, kind, depth_scale, fitted=named) for kind, sizes in kinds.items()]

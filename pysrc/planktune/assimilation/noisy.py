@@ -10,7 +10,8 @@ from planktune.assimilation.surface import PRECISION, TOO_NOISY, Climb
 from planktune.core import text
 from planktune.core.exceptions import InputError, ModelFailure, whole_number
 from planktune.core.executor import progress
-from planktune.core.result import Procedure, Record
+from planktune.core.notes import Note
+from planktune.core.result import PointEstimate, Procedure, Record
 from planktune.problem.problem import Problem
 from planktune.sampling.starts import seeds_from
 
@@ -21,7 +22,7 @@ MOST_FREE = 20
 
 
 @dataclass(repr=False, eq=False)
-class NoisyFit(Record):
+class NoisyFit(Record, PointEstimate):
     """Errors are NaN on a bound, or if the fit did not converge."""
 
     model: str
@@ -31,7 +32,7 @@ class NoisyFit(Record):
     converged: bool
     evaluations: int
     trail: "pd.DataFrame"  # the cost and the parameters after each round
-    notes: list[str]
+    notes: list[Note]
     problem: Problem = field(init=False)
 
     @property
@@ -97,15 +98,31 @@ def fit_noisy(
     estimate, bound = climb.natural(climb.centre), climb.on_bound
     factor = np.where(climb.converged & ~bound, np.where(climb.log, estimate, 1.0), np.nan)
     notes = [
-        "The minimum was not pinned down. Use more members or `max_evaluations`; or the data do not determine some "
-        "parameter, which pt.sample would show."
+        Note.error(
+            "not_converged",
+            "The minimum was not pinned down. Use more members or `max_evaluations`; or the data do not determine some "
+            "parameter, which pt.sample would show.",
+        )
     ] * (not climb.converged)
     if bound.any():
-        notes.append(f"On a bound, and so without an error: {text.listing(np.array(problem.names)[bound].tolist())}.")
+        notes.append(
+            Note.warning(
+                "on_bound",
+                f"On a bound, and so without an error: {text.listing(np.array(problem.names)[bound].tolist())}.",
+            )
+        )
     if climb.noise > TOO_NOISY:
-        notes.append("J is so noisy that its mean favours the values at which it is quiet; use more members.")
+        notes.append(
+            Note.warning(
+                "noisy_cost", "J is so noisy that its mean favours the values at which it is quiet; use more members."
+            )
+        )
     if failed := problem.failures.count - failed_before:
-        notes.append(f"{failed} evaluations failed, and were left out. The last: {problem.failures.last}.")
+        notes.append(
+            Note.warning(
+                "runs_failed", f"{failed} evaluations failed, and were left out. The last: {problem.failures.last}."
+            )
+        )
     columns = {
         "estimate": estimate,
         "standard_error": climb.errors * factor,

@@ -10,6 +10,7 @@ from planktune.assimilation.procedures import TITLES, describe_filter
 from planktune.assimilation.tables import as_states, noise_table, summary
 from planktune.core import text
 from planktune.core.arrays import Floats, Mask
+from planktune.core.notes import Note
 from planktune.core.result import Procedure, Record
 from planktune.problem.problem import Problem
 
@@ -43,7 +44,7 @@ class Assimilation(Record):
     stops: "pd.DataFrame"  # experiment, time, effective_members, collapsed
     noise: "pd.DataFrame"
     failed_members: int
-    notes: list[str]
+    notes: list[Note]
     problem: Problem = field(init=False)
 
     @classmethod
@@ -85,7 +86,7 @@ class Assimilation(Record):
         result.problem, result.notes = problem, result._collapses(few, astray) + result._doubts(done, at_start)
         return result
 
-    def _collapses(self, few: Mask, astray: Mask) -> list[str]:
+    def _collapses(self, few: Mask, astray: Mask) -> list[Note]:
         def when(lost: Mask) -> str:
             experiment, time = self.stops.iloc[int(lost.argmax()), :2]
             return f"at {lost.sum()} of {len(lost)} times, first at {time:g}" + f" in {experiment}" * bool(experiment)
@@ -93,42 +94,79 @@ class Assimilation(Record):
         notes = []
         if few.any() and self.method == "particle":
             notes.append(
-                f"The filter collapsed onto fewer than {FEWEST:g} particles {when(few)}. No spread is given there, "
-                "and the likelihood is unreliable. Use more members, more noise, errors with heavier tails"
-                + ", `jitter` for states that have a spread and no noise" * bool(self.noise["kind"].eq("spread").any())
-                + ", a shorter `lag`" * self.smoothed
-                + ' or method="enkf".'
+                Note.error(
+                    "collapsed",
+                    f"The filter collapsed onto fewer than {FEWEST:g} particles {when(few)}. No spread is given there, "
+                    "and the likelihood is unreliable. Use more members, more noise, errors with heavier tails"
+                    + ", `jitter` for states that have a spread and no noise"
+                    * bool(self.noise["kind"].eq("spread").any())
+                    + ", a shorter `lag`" * self.smoothed
+                    + ' or method="enkf".',
+                )
             )
         elif few.any():
-            notes.append(f"The filter collapsed {when(few)}, where more than half of its members failed.")
+            notes.append(
+                Note.error(
+                    "collapsed", f"The filter collapsed {when(few)}, where more than half of its members failed."
+                )
+            )
         if astray.any():
             notes.append(
-                f"The filter collapsed {when(astray)}: its forecasts miss by far more than their spread, so that is "
-                "not given. It needs more noise or inflation, or better parameters."
+                Note.error(
+                    "collapsed",
+                    f"The filter collapsed {when(astray)}: its forecasts miss by far more than their spread, so that "
+                    "is not given. It needs more noise or inflation, or better parameters.",
+                )
             )
         return notes
 
-    def _doubts(self, done: Filter, at_start: bool) -> list[str]:
+    def _doubts(self, done: Filter, at_start: bool) -> list[Note]:
         setup, notes = done.setup, []
         for name, row in self.consistency.iterrows() if not self.collapsed else ():
             reach = SIGNIFICANT / np.sqrt(row["n"])
             if abs(np.log(row["rms"] + 1e-300)) > max(reach / np.sqrt(2), 0.2) and row["n"] >= SHORTEST:
                 size = "small" if row["rms"] > 1 else "large"
-                notes.append(f"The forecasts of {name} miss by {row['rms']:.2g} sd, so the noise or σ is too {size}.")
+                notes.append(
+                    Note.warning(
+                        "forecast_spread",
+                        f"The forecasts of {name} miss by {row['rms']:.2g} sd, so the noise or σ is too {size}.",
+                    )
+                )
             elif abs(row["mean"]) > max(reach, 0.3):
-                notes.append(f"The forecasts of {name} are too {'low' if row['mean'] > 0 else 'high'} on average.")
+                notes.append(
+                    Note.warning(
+                        "forecast_bias",
+                        f"The forecasts of {name} are too {'low' if row['mean'] > 0 else 'high'} on average.",
+                    )
+                )
         if not (setup.noise or setup.spread or setup.space.names):
-            notes.append("With no noise, spread or estimate, the state is certain and the observations cannot move it.")
+            notes.append(
+                Note.warning(
+                    "no_noise",
+                    "With no noise, spread or estimate, the state is certain and the observations cannot move it.",
+                )
+            )
         if setup.method == "particle" and setup.space.names and not self.collapsed:
             notes.append(
-                "Particles give rough parameters, which may move by one sd with the seed; see pt.filter_problem."
+                Note.warning(
+                    "rough_parameters",
+                    "Particles give rough parameters, which may move by one sd with the seed; see pt.filter_problem.",
+                )
             )
         if at_start and (held := [name for name in setup.problem.names if name not in setup.space.names]):
-            notes.append(f"Held at the start: {text.listing(held)}. Give other values as `x`, or use `estimate`.")
+            notes.append(
+                Note.info(
+                    "held_at_start",
+                    f"Held at the start: {text.listing(held)}. Give other values as `x`, or use `estimate`.",
+                )
+            )
         if done.failed:
             why = done.last_failure or "a value that must be positive was not"
             notes.append(
-                f"Members failed {done.failed:,} times, and copies of others took their place. One reason: {why}."
+                Note.warning(
+                    "runs_failed",
+                    f"Members failed {done.failed:,} times, and copies of others took their place. One reason: {why}.",
+                )
             )
         return notes
 

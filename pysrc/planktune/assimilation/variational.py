@@ -17,6 +17,7 @@ from planktune.assimilation.tables import as_states, noise_table
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, whole_number
 from planktune.core.executor import check_stop, progress
+from planktune.core.notes import Note
 from planktune.core.result import Procedure, Record
 from planktune.models.model import wanted_times
 from planktune.problem.problem import Problem
@@ -42,7 +43,7 @@ class WeakFit(Record):
     shares: "pd.DataFrame"  # of the cost
     residuals: "pd.DataFrame"
     noise: "pd.DataFrame"
-    notes: list[str]
+    notes: list[Note]
     problem: Problem = field(init=False)
 
     def heading(self) -> str:
@@ -156,17 +157,23 @@ def weak_4dvar(
     shares = {"observations": path.misfit} | {
         f"{each.kind} of {name}": path.costs[each.kind][states.position(name)] for each in noises for name in each.names
     }
-    notes = [f"The gradient promises J a further fall of up to {best['remaining']:.2g}; raise `max_evaluations`."] * (
-        not converged
-    )
+    notes = [
+        Note.error(
+            "not_converged",
+            f"The gradient promises J a further fall of up to {best['remaining']:.2g}; raise `max_evaluations`.",
+        )
+    ] * (not converged)
     expected, total = (
         len(problem.data),
         np.sum(problem.likelihood.innovations(path.values) ** 2) + path.deviates @ path.deviates,
     )
     if converged and total > max(1.5 * expected, expected + 3.5 * np.sqrt(2 * expected)):
         notes.append(
-            f"The squared errors add up to {total:.4g}, where about {expected} is expected: the noise or σ is too "
-            "small, or this is a local minimum."
+            Note.warning(
+                "residuals_too_large",
+                f"The squared errors add up to {total:.4g}, where about {expected} is expected: the noise or σ is too "
+                "small, or this is a local minimum.",
+            )
         )
     result = WeakFit(
         problem.card.name,

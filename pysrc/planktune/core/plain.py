@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from planktune.core.notes import Note
+
 COLLECTIONS: dict[str, Any] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 
 
@@ -32,6 +34,8 @@ def encode(value: Any, raw: bytearray, strict: bool = True) -> Any:
         return [kind.__name__, each(value)]
     if kind is dict:
         return ["dict", each(value), each(value.values())]
+    if kind is Note:
+        return ["note", str(value), value.code, value.severity]
     if kind is bytes:
         return ["bytes", value.hex()]
     if kind is range:
@@ -74,6 +78,8 @@ def decode(value: Any, raw: bytes) -> Any:
             return array if kind == "array" else array[()]
         case ["dict", keys, items]:
             return dict(zip(each(keys), each(items), strict=True))
+        case ["note", text, code, severity]:
+            return Note(text, code, severity)
         case ["bytes", digits]:
             return bytes.fromhex(digits)
         case ["range", *ends]:

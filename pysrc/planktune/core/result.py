@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from planktune.core import text
+from planktune.core.notes import Note, as_notes, notes_from_json, notes_to_json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +33,12 @@ class Procedure(NamedTuple):
 class Result(ABC):
     """A result says what it found, has tables and figures, and can be stored. Reports are built from these."""
 
-    notes: list[str]  # all that should be known before the result is used
+    notes: list[Note]  # all that should be known before the result is used
+
+    @property
+    def ok(self) -> bool:
+        """Whether the result can be used: none of its notes is an error."""
+        return all(note.severity != "error" for note in as_notes(self.notes))
 
     @abstractmethod
     def heading(self) -> str:
@@ -81,6 +87,26 @@ class Result(ABC):
         return text.paragraphs(self.heading(), *main, text.bullets(self.findings() + self.notes))
 
 
+class PointEstimate(Result):
+    """A result with one best value for each parameter. It serves wherever values of the parameters are taken."""
+
+    if TYPE_CHECKING:  # a subclass gives it as a field or as a property
+
+        @property
+        def values(self) -> dict[str, float]:
+            """The estimates, by name."""
+
+
+class Draws(Result):
+    """A result with equally likely sets of parameters. It serves wherever uncertainty is carried forward."""
+
+    if TYPE_CHECKING:  # a subclass gives it as a field or as a property
+
+        @property
+        def samples(self) -> "pd.DataFrame":
+            """A row for each draw, and a column for each parameter."""
+
+
 class Record(Result):
     """A dataclass whose fields are stored as they are: Datasets, DataFrames, arrays, and what JSON can hold.
 
@@ -91,7 +117,10 @@ class Record(Result):
         import pandas as pd
         import xarray as xr
 
-        groups, plain, arrays = {}, {}, {}
+        groups = {}
+        arrays = {}
+        notes = {}
+        plain = {}
         for name in (each.name for each in fields(self) if each.init):  # type: ignore[arg-type]
             value = getattr(self, name)
             if isinstance(value, xr.Dataset):
@@ -100,20 +129,27 @@ class Record(Result):
                 groups[name] = _frame_to_group(value)
             elif isinstance(value, np.ndarray):
                 arrays[name] = [f"{name}_axis_{axis}" for axis in range(value.ndim)], value
+            elif name == "notes" or _is_notes(value):
+                notes[name] = notes_to_json(value)
             else:
                 plain[name] = value
-        attrs = {"fields": json.dumps(plain, default=lambda number: number.item())}
+        attrs = {"fields": json.dumps(plain, default=lambda number: number.item()), "note_fields": json.dumps(notes)}
         return {"record": xr.Dataset(arrays, attrs=attrs)} | groups
 
     @classmethod
     def from_groups(cls, groups: dict[str, "xr.Dataset"]) -> Self:
         record = groups["record"]
         values: dict[str, Any] = json.loads(record.attrs["fields"])
+        values |= {name: notes_from_json(notes) for name, notes in json.loads(record.attrs["note_fields"]).items()}
         values |= {str(name): array.values for name, array in record.items()}
         for name, group in groups.items():
             if name != "record":
                 values[name] = _group_to_frame(group) if "table_columns" in group.attrs else group
         return cls(**values)
+
+
+def _is_notes(value: object) -> bool:
+    return isinstance(value, list) and any(isinstance(item, Note) for item in value)
 
 
 def _frame_to_group(table: "pd.DataFrame") -> "xr.Dataset":

@@ -7,7 +7,8 @@ import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, whole_number
-from planktune.core.result import REVIEW, Procedure, Record
+from planktune.core.notes import Note, as_warnings
+from planktune.core.result import REVIEW, PointEstimate, Procedure, Record
 from planktune.emulators.descent import ENOUGH, TrustRegion
 from planktune.emulators.designs import spread
 from planktune.emulators.runs import coarse_problem, no_runs
@@ -23,7 +24,7 @@ COARSE_STARTS = 6
 
 
 @dataclass(repr=False, eq=False)
-class Calibration(Record):
+class Calibration(Record, PointEstimate):
     """`cost` is the expensive model's own, and `history` has a row for each of its runs."""
 
     model: str
@@ -33,7 +34,7 @@ class Calibration(Record):
     converged: bool  # by differences of the expensive model
     history: "pd.DataFrame"
     points: "pd.DataFrame"  # of each run
-    notes: list[str]
+    notes: list[Note]
 
     @property
     def parameters(self) -> "pd.Series[float]":
@@ -119,13 +120,13 @@ def calibrate(
             if region.rough
             else f", which takes {count + 1} runs at the end. Go on from here with more runs."
         )
-        notes.insert(0, f"No minimum was confirmed{why}")
+        notes.insert(0, Note.error("not_converged", f"No minimum was confirmed{why}"))
     else:
         try:
             shape = curvature(region.checked, region.points[centre])
-            errors, notes = shape.errors, notes + shape.notes
+            errors, notes = shape.errors, notes + as_warnings(shape.notes)
         except (InputError, ModelFailure) as error:
-            notes.append(f"There are no standard errors: {error}.")
+            notes.append(Note.warning("no_standard_errors", f"There are no standard errors: {error}."))
     units = [parameter.unit for parameter in free.parameters.values()]
     columns = {"estimate": region.points[centre], "standard_error": errors, "unit": units}
     index = pd.RangeIndex(1, len(region.costs) + 1, name="run")

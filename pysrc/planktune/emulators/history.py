@@ -8,6 +8,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError, probability, whole_number
+from planktune.core.notes import Note, as_warnings
 from planktune.core.result import Procedure
 from planktune.emulators.calibration import Calibration
 from planktune.emulators.designs import Box, spread
@@ -54,16 +55,24 @@ class HistoryMatch(Emulator):
         return f"History match of {self.name} in {len(self.waves)} waves and {self.waves['runs'].sum()} runs: {left}"
 
     @property
-    def notes(self) -> list[str]:  # type: ignore[override]
-        notes = super().notes
+    def notes(self) -> list[Note]:  # type: ignore[override]
+        notes = as_warnings(super().notes)  # what is ruled out allows for the emulator's error
         if self.points.empty:
             return [
-                "No parameters were found that match the data within their errors: the model misses something, or σ "
-                "is too small.",
+                Note.error(
+                    "all_ruled_out",
+                    "No parameters were found that match the data within their errors: the model misses something, or "
+                    "σ is too small.",
+                ),
                 *notes,
             ]
         if (error := self.waves["error_over_sigma"].iloc[-1]) > 0.5:
-            notes.append(f"The emulator's error is still {error:.2g} times the data's; more waves would rule out more.")
+            notes.append(
+                Note.warning(
+                    "more_waves",
+                    f"The emulator's error is still {error:.2g} times the data's; more waves would rule out more.",
+                )
+            )
         return notes
 
     def tables(self) -> dict[str, "pd.DataFrame"]:

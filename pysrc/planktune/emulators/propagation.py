@@ -8,6 +8,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, finite_number, unknown, whole_number
+from planktune.core.notes import Note
 from planktune.core.parameter import Parameter
 from planktune.core.result import Procedure, Record
 from planktune.emulators.designs import spread
@@ -46,7 +47,7 @@ class Propagation(Record):
     draws: "pd.DataFrame"
     outside: float  # the share of the draws beyond the range of the runs
     accurate: bool
-    notes: list[str]
+    notes: list[Note]
 
     def heading(self) -> str:
         verdict = "passed" if self.accurate else "NOT ACCURATE by"
@@ -115,7 +116,7 @@ def propagate(
     a, b, outside = box.inward(a), box.inward(b), float(box.beyond(a).any(axis=1).mean())
 
     summary, shares, checks, kept, accurate = {}, {}, [], {}, True
-    notes: list[str] = []
+    notes: list[Note] = []
     for index, name in enumerate(names):
         emulator = Emulator.of(replace(table, outputs=table.outputs.iloc[[index]], y=table.y[:, [index]]), KRIGING)
         stage, logged = emulator.surface.stages[0], emulator.surface.logged
@@ -137,8 +138,11 @@ def propagate(
         kept[name], notes, accurate = values[:KEPT], notes + emulator.notes, accurate and emulator.accurate
     if outside > OUTSIDE:
         notes.append(
-            f"{outside:.0%} of the draws lie outside the range of the runs, where the emulator extrapolates, and "
-            "returns to its linear trend."
+            Note.warning(
+                "extrapolated",
+                f"{outside:.0%} of the draws lie outside the range of the runs, where the emulator extrapolates, and "
+                "returns to its linear trend.",
+            )
         )
     columns = {"distribution": ranges.about, "least run": box.lower, "greatest run": box.upper}
     return Propagation(

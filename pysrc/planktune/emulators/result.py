@@ -10,6 +10,7 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats, finite_array
 from planktune.core.exceptions import InputError, ModelFailure
+from planktune.core.notes import Note
 from planktune.core.parameter import Parameter
 from planktune.core.result import Procedure, Record
 from planktune.emulators.designs import Box
@@ -44,7 +45,7 @@ class Emulator(Record):
     y: Floats  # logarithms, where an output is `logged`
     coarse_y: Floats  # with two stages: the coarse model at `x`, and then its own ensemble
     coarse_x: Floats
-    remarks: list[str]
+    remarks: list[Note]
     lengths: list[list[float]] = field(default_factory=list)  # of each stage, so that loading needs no search
     widenings: list[float] = field(default_factory=list)  # of each stage's standard deviation
     problem: Problem = field(init=False)  # absent from one that was loaded, or that comes from a table
@@ -57,7 +58,7 @@ class Emulator(Record):
         kept, remarks, box = runs.good, runs.notes + runs.failure_notes(), runs.box
         if coarse is not None:
             kept = kept & coarse.good[: len(kept)]
-            remarks += [f"Of the coarse model, {note}" for note in coarse.failure_notes()]
+            remarks += [Note.warning("runs_failed", f"Of the coarse model, {note}") for note in coarse.failure_notes()]
         if not (good := np.flatnonzero(kept)).size:
             raise ModelFailure(f"every run failed; the last: {runs.last_failure or (coarse or runs).last_failure}")
         if options["method"] == "kriging":
@@ -66,7 +67,9 @@ class Emulator(Record):
                 np.column_stack([runs.x, ~kept * np.arange(1, len(kept) + 1)]),
             )
             distinct = np.intersect1d(distinct_runs(*labelled[::-1]), good)
-            remarks += [f"{len(good) - len(distinct)} repeated runs were counted once."] * (len(distinct) < len(good))
+            remarks += [Note.info("repeated_runs", f"{len(good) - len(distinct)} repeated runs were counted once.")] * (
+                len(distinct) < len(good)
+            )
             good = distinct
         starts, units = zip(*runs.settings.values(), strict=True)
         columns = {"lower": box.lower, "upper": box.upper, "unit": units, "logarithmic": box.logarithmic}
@@ -169,18 +172,26 @@ class Emulator(Record):
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("variable")
 
     @property
-    def _doubts(self) -> list[str]:
+    def _doubts(self) -> list[Note]:
         check, doubts = self.check, []
         if poor := list(check.index[check["q2"] < LEAST_Q2]):
             doubts.append(
-                f"Runs that are left out are poorly predicted for {text.listing(poor)} (Q² below {LEAST_Q2}). Add "
-                "runs, or narrow the bounds."
+                Note.error(
+                    "emulator_inaccurate",
+                    f"Runs that are left out are poorly predicted for {text.listing(poor)} (Q² below {LEAST_Q2}). Add "
+                    "runs, or narrow the bounds.",
+                )
             )
         narrow = (check["covered"] < LEAST_COVERED) | (
             (check["outputs"] * len(self.x) <= 30) & (check["largest_in_sd"] > 3)
         )
         if narrow.any():
-            doubts.append(f"The emulator understates its own error for {text.listing(list(check.index[narrow]))}.")
+            doubts.append(
+                Note.error(
+                    "emulator_overconfident",
+                    f"The emulator understates its own error for {text.listing(list(check.index[narrow]))}.",
+                )
+            )
         return doubts
 
     @property
@@ -188,9 +199,13 @@ class Emulator(Record):
         return not self._doubts
 
     @property
-    def notes(self) -> list[str]:  # type: ignore[override]
+    def notes(self) -> list[Note]:  # type: ignore[override]
         constant = list(self.check.index[self.check["q2"].isna()])
-        return self._doubts + self.remarks + [f"{name} is the same in all runs." for name in constant]
+        return (
+            self._doubts
+            + self.remarks
+            + [Note.info("constant_output", f"{name} is the same in all runs.") for name in constant]
+        )
 
     def heading(self) -> str:
         verdict = "passed" if self.accurate else "NOT ACCURATE by"

@@ -10,6 +10,7 @@ from planktune.core import text
 from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.executor import map_units
+from planktune.core.notes import Note
 from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.names import match
@@ -43,7 +44,7 @@ class Runs:
     x: Floats
     y: Floats
     last_failure: str = ""
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
     @property
     def logged(self) -> Mask:
@@ -79,9 +80,13 @@ class Runs:
     def describe(self, x: Floats) -> str:
         return ", ".join(f"{name} = {value:.6g}" for name, value in zip(self.box.names, x, strict=True))
 
-    def failure_notes(self) -> list[str]:
+    def failure_notes(self) -> list[Note]:
         lost = np.count_nonzero(~self.good)
-        return [f"{lost} of {len(self.x)} runs failed, and were left out. The last: {self.last_failure}."] * bool(lost)
+        return [
+            Note.warning(
+                "runs_failed", f"{lost} of {len(self.x)} runs failed, and were left out. The last: {self.last_failure}."
+            )
+        ] * bool(lost)
 
 
 def no_runs(problem: Problem, bounds: Bounds = None, best: Any = None) -> Runs:
@@ -107,8 +112,9 @@ def no_runs(problem: Problem, bounds: Bounds = None, best: Any = None) -> Runs:
     outputs["logged"] = relative(problem.likelihood)
     settings = {name: (parameter.start, parameter.unit) for name, parameter in own.items()}
     x, y = np.empty((0, len(own))), np.empty((0, len(outputs)))
-    note = (
-        f"The runs keep within {REACH:g} standard errors of one estimate, so other minima and far tails are left out."
+    note = Note.warning(
+        "local_design",
+        f"The runs keep within {REACH:g} standard errors of one estimate, so other minima and far tails are left out.",
     )
     return Runs(
         problem.card.name, problem.card.time_unit, box, settings, outputs, x, y, notes=[note] * (best is not None)
@@ -198,6 +204,15 @@ def read_runs(
         raise InputError("the bounds of an input in `log` must be positive")
     box.logarithmic = logged[: len(inputs)]
     settings: Any = {name: (None, table.columns[name].unit) for name in inputs}
-    runs = Runs(table.title, "day", box, settings, keys, x[first], grid.reshape(len(grid), -1), notes=list(table.notes))
+    runs = Runs(
+        table.title,
+        "day",
+        box,
+        settings,
+        keys,
+        x[first],
+        grid.reshape(len(grid), -1),
+        notes=[Note.info("reading", note) for note in table.notes],
+    )
     runs.last_failure = "".join(f"{table.where(row)} lacks an output" for row in first[~runs.good][-1:])
     return runs

@@ -7,6 +7,7 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
+from planktune.core.notes import Note
 from planktune.problem.problem import Problem
 from planktune.uncertainty.curvature import Curvature
 
@@ -31,7 +32,7 @@ class Parabola(NamedTuple):
 
 class Draws(NamedTuple):
     rows: Floats
-    notes: list[str]  # each a reason to doubt them
+    notes: list[Note]  # each a reason to doubt them
     parabolic: bool  # whether J agrees with its parabola at the draws
 
 
@@ -79,11 +80,19 @@ def draws_about(problem: Problem, best: "Fit", count: int, random: np.random.Gen
     parabolic = parabola.factor <= TOLERATED
     if not parabolic:
         notes.append(
-            f"The cost is far from a parabola about the fit: at a quarter of the draws from its covariance, the rise "
-            f"of J is off by a factor of {parabola.factor:.2g} or more. Do not rely on these intervals; use pt.sample."
+            Note.warning(
+                "not_parabolic",
+                "The cost is far from a parabola about the fit: at a quarter of the draws from its covariance, the "
+                f"rise of J is off by a factor of {parabola.factor:.2g} or more. Do not rely on these intervals; use "
+                "pt.sample.",
+            )
         )
     if held := list(curvature.on_bound):
-        notes.append(f"The draws hold {text.listing(held)} on a bound, and so leave out some uncertainty.")
+        notes.append(
+            Note.warning(
+                "on_bound", f"The draws hold {text.listing(held)} on a bound, and so leave out some uncertainty."
+            )
+        )
     return Draws(x, notes, parabolic)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import ModelFailure
+from planktune.core.notes import Note
 from planktune.fitting.local import Descent, minimise
 from planktune.fitting.objective import ENOUGH
 from planktune.problem.problem import Problem
@@ -46,16 +47,22 @@ def minimise_marginal(problem: Problem, start: Floats, method: str, budget: int)
         round_length += round_length // 3
 
 
-def marginal_notes(problem: Problem) -> list[str]:
+def marginal_notes(problem: Problem) -> list[Note]:
     links, notes = problem.free.random, []
     if links:
         notes.append(
-            f"The values of {text.listing([link.name for link in links])} are random, and J is their marginal cost, by "
-            "Laplace's approximation. Each is given at its most probable value."
+            Note.info(
+                "marginal_cost",
+                f"The values of {text.listing([link.name for link in links])} are random, and J is their marginal "
+                "cost, by Laplace's approximation. Each is given at its most probable value.",
+            )
         )
     if few := [link.name for link in links if isinstance(link.spread, int) and link.columns.size < FEW]:
         notes.append(
-            f"The spread of {text.listing(few)} rests on fewer than {FEW} values, so it tends to be too small, and the "
-            "errors too narrow; sample the posterior for honest limits."
+            Note.warning(
+                "few_random_values",
+                f"The spread of {text.listing(few)} rests on fewer than {FEW} values, so it tends to be too small, and "
+                "the errors too narrow; sample the posterior for honest limits.",
+            )
         )
     return notes

@@ -10,7 +10,8 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats, Indices, Mask
 from planktune.core.exceptions import ModelFailure
-from planktune.core.result import Procedure, Result
+from planktune.core.notes import Note, as_warnings, notes_from_json, notes_to_json
+from planktune.core.result import PointEstimate, Procedure
 from planktune.fitting import methods, minima, quality
 from planktune.fitting.draws import Parabola, check_parabola, gives_draws
 from planktune.fitting.local import Descent
@@ -30,7 +31,7 @@ ESTIMATE_NAMES = {"map": "MAP", "log_map": "MAP in log space", "ml": "maximum li
 
 
 @dataclass(repr=False, eq=False)
-class Fit(Result):
+class Fit(PointEstimate):
     """An estimate. Errors, residuals and curves are computed when they are first asked for."""
 
     model: str
@@ -212,41 +213,61 @@ class Fit(Result):
     def findings(self) -> list[str]:
         return quality.verdicts(self.residuals, self._error_kinds, self._fitted)
 
-    def _search_notes(self) -> list[str]:
+    def _search_notes(self) -> list[Note]:
         found = np.count_nonzero(self.end_minima == 0) if self.converged else self.found
         note = f"{found} of {len(self.ends)} starts found the best minimum."
         note += " A better one may have been missed; try more starts." * bool(found == 1)
         if self.converged and len(others := self._lowest_ends()[1:]):
             rise = max(self.end_costs[others[0]] - self.cost, 0.0)
             note += f" The search found {len(others) + 1} distinct minima; J is {rise:.3g} higher in the next."
+        note = Note.warning("search_unsure", note) if found == 1 else Note.info("search", note)
         if self.converged and len(rivals := self.rivals(within=3.84)):
             place = self.problem.free.describe(rivals[0])
-            return [note, f"Another minimum fits about as well, at {place}. The errors hold for the best alone."]
+            return [
+                note,
+                Note.warning(
+                    "other_minimum",
+                    f"Another minimum fits about as well, at {place}. The errors hold for the best alone.",
+                ),
+            ]
         return [note]
 
     @cached_property
-    def notes(self) -> list[str]:  # type: ignore[override]
+    def notes(self) -> list[Note]:  # type: ignore[override]
         """All that should be known before the estimates are used."""
         notes = []
         if not self.converged:
             notes.append(
-                f"The fit has not converged: the gradient promises J a further fall of {self.remaining:.2g}. Go on "
-                "from here with start=this fit, and more max_evaluations."
+                Note.error(
+                    "not_converged",
+                    f"The fit has not converged: the gradient promises J a further fall of {self.remaining:.2g}. Go on "
+                    "from here with start=this fit, and more max_evaluations.",
+                )
             )
         if len(self.ends) > 1:
             notes += self._search_notes()
         notes += marginal_notes(self.problem)
-        notes += self.curvature.notes
+        notes += as_warnings(self.curvature.notes)
         free, reach = self.problem.free, 2 * self.curvature.errors
         past = np.isfinite(reach) & ((self.x - reach < free.lower) | (self.x + reach > free.upper))
         if past.any():
             listed = shortened([name] for name, is_past in zip(self.names, past, strict=True) if is_past)
             names = text.listing([str(row[0]).removeprefix("... ") for row in listed])
-            notes.append(f"Two standard errors reach past a bound for {names}; sample the posterior for honest limits.")
+            notes.append(
+                Note.warning(
+                    "errors_past_bound",
+                    f"Two standard errors reach past a bound for {names}; sample the posterior for honest limits.",
+                )
+            )
         if self.names and self.converged:
             notes += residual_warnings(self.unchanged_problem(), self.x)
         if self.failed_runs:
-            notes.append(f"{self.failed_runs} runs failed on the way, and were avoided. The last: {self.last_failure}.")
+            notes.append(
+                Note.warning(
+                    "runs_failed",
+                    f"{self.failed_runs} runs failed on the way, and were avoided. The last: {self.last_failure}.",
+                )
+            )
         return notes
 
     def heading(self) -> str:
@@ -279,7 +300,7 @@ class Fit(Result):
     def to_groups(self) -> dict[str, "xr.Dataset"]:
         import xarray as xr
 
-        scalars = {name: getattr(self, name) for name in _SCALARS} | {"notes": json.dumps(self.notes)}
+        scalars = {name: getattr(self, name) for name in _SCALARS} | {"notes": json.dumps(notes_to_json(self.notes))}
         scalars |= {"error_kinds": json.dumps(self._error_kinds), "fitted": self._fitted}
         scalars |= {"parabola": json.dumps(self.parabola), "observed_units": json.dumps(self.observed_units)}
         group = xr.Dataset(
@@ -311,7 +332,11 @@ class Fit(Result):
             **{name: kind(group.attrs[name]) for name, kind in _SCALARS.items()},
         )
         residuals = groups["residuals"].to_dataframe().reset_index(drop=True)
-        computed = {"notes": json.loads(group.notes), "curves": groups["curves"], "residuals": residuals}
+        computed = {
+            "notes": notes_from_json(json.loads(group.notes)),
+            "curves": groups["curves"],
+            "residuals": residuals,
+        }
         computed["_error_kinds"] = json.loads(group.attrs.get("error_kinds", "{}"))
         computed["_fitted"] = int(group.attrs.get("fitted", len(result.names)))
         computed["observed_units"] = json.loads(group.attrs.get("observed_units", "{}"))

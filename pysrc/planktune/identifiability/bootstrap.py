@@ -11,7 +11,8 @@ from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, probability, unknown, whole_number
 from planktune.core.executor import map_units
-from planktune.core.result import Procedure, Record
+from planktune.core.notes import Note
+from planktune.core.result import Draws, Procedure, Record
 from planktune.fitting.local import minimise
 from planktune.fitting.result import Fit
 from planktune.identifiability import resampling
@@ -42,7 +43,7 @@ EFRON = (
 
 
 @dataclass(repr=False, eq=False)
-class Bootstrap(Record):
+class Bootstrap(Record, Draws):
     """Estimates from resampled data, with percentile intervals."""
 
     intervals: "pd.DataFrame"
@@ -50,7 +51,7 @@ class Bootstrap(Record):
     method: str
     level: float
     failed: int
-    notes: list[str]
+    notes: list[Note]
 
     def heading(self) -> str:
         failed = f", of which {self.failed} failed" * bool(self.failed)
@@ -123,13 +124,17 @@ def bootstrap(
         count = sum(map(len, pools))
         # Drawing n of n understates the variance by (n - 1)/n, and few experiments call for Student's t.
         intervals = _widened(intervals, best, count, count - len(pools), level)
-        notes += [f"With {count} experiments, the intervals are themselves uncertain."] * (count < FEW_EXPERIMENTS)
+        notes += [
+            Note.warning("few_experiments", f"With {count} experiments, the intervals are themselves uncertain.")
+        ] * (count < FEW_EXPERIMENTS)
     else:
         likelihood, spare = problem.likelihood, spare_values(problem, best.x)
         if method == "residual" or likelihood.rescale or likelihood.estimated:  # the residuals set σ, and are few
             intervals = _widened(intervals, best, max(spare, 1.0), max(spare, 1.0), level)
         notes += [
-            note for note in residual_warnings(problem, best.x) if method == "parametric" or "stated σ" not in note
+            note
+            for note in residual_warnings(problem, best.x)
+            if method == "parametric" or note.code != "residuals_too_large"
         ]
     rise = allowed_rise(best.problem, best.x, best.cost, level)
     notes += _open_limits(intervals, best, samples, rise) + _other_minima(intervals, given, rise)
@@ -139,13 +144,18 @@ def bootstrap(
         "reaches a bound",
     )
     if same:
-        notes.append(f"Every refit has the same prior for {text.listing(same)}, so the intervals may be too narrow.")
+        notes.append(
+            Note.warning(
+                "same_prior",
+                f"Every refit has the same prior for {text.listing(same)}, so the intervals may be too narrow.",
+            )
+        )
     return Bootstrap(intervals, samples, method, level, size - len(samples), notes)
 
 
 def _intervals(
     best: Fit, undetermined: list[str], samples: "pd.DataFrame", size: int, level: float
-) -> tuple["pd.DataFrame", list[str]]:
+) -> tuple["pd.DataFrame", list[Note]]:
     import pandas as pd
 
     tail, notes = (1 - level) / 2, []
@@ -157,16 +167,27 @@ def _intervals(
     if undetermined:
         table.loc[undetermined, ["bias", "sd", "lower", "upper"]] = np.nan, np.inf, -np.inf, np.inf
         table.loc[undetermined, "remark"] = "not determined"
-        notes.append(f"The data do not determine {text.listing(undetermined)}, whatever the refits suggest.")
+        notes.append(
+            Note.warning(
+                "not_determined",
+                f"The data do not determine {text.listing(undetermined)}, whatever the refits suggest.",
+            )
+        )
     if (failed := size - len(samples)) > tail * size:
         table[["bias", "sd", "lower", "upper"]] = np.nan
-        notes.append(f"There are no intervals: the {failed} refits that failed could fill a whole tail.")
+        notes.append(
+            Note.error(
+                "refits_failed", f"There are no intervals: the {failed} refits that failed could fill a whole tail."
+            )
+        )
     elif size * tail < 5:
-        notes.append(f"{size} refits are too few to place the limits; take {5 / tail:.0f} or more.")
+        notes.append(
+            Note.warning("few_draws", f"{size} refits are too few to place the limits; take {5 / tail:.0f} or more.")
+        )
     return table, notes
 
 
-def _open_limits(table: "pd.DataFrame", best: Fit, samples: "pd.DataFrame", rise: float) -> list[str]:
+def _open_limits(table: "pd.DataFrame", best: Fit, samples: "pd.DataFrame", rise: float) -> list[Note]:
     """Refits stop anywhere on a plateau. So a limit is moved to the bound, if the data fit there too."""
     problem, ceiling = best.problem, best.cost + rise
 
@@ -191,10 +212,10 @@ def _open_limits(table: "pd.DataFrame", best: Fit, samples: "pd.DataFrame", rise
     opened = list(table.index[((found != limits) & limits.notna()).any(axis=1)])
     table[["lower", "upper"]] = found
     sentence = "The data also fit with {} on a bound, so the limit there is the bound and not that of the refits."
-    return [sentence.format(text.listing(opened))] if opened else []
+    return [Note.warning("open_limits", sentence.format(text.listing(opened)))] if opened else []
 
 
-def _other_minima(table: "pd.DataFrame", given: Any, rise: float) -> list[str]:
+def _other_minima(table: "pd.DataFrame", given: Any, rise: float) -> list[Note]:
     """Refits keep to their own minimum."""
     if not (isinstance(given, Fit) and given.names == list(table.index)):
         return []
@@ -203,7 +224,7 @@ def _other_minima(table: "pd.DataFrame", given: Any, rise: float) -> list[str]:
     names = list(table.index[np.flatnonzero(outside)])
     table.loc[names, "remark"] = "in one of several minima"
     sentence = "Another minimum fits about as well, with {} outside these intervals; use pt.profile."
-    return [sentence.format(text.listing(names))] if names else []
+    return [Note.warning("other_minimum", sentence.format(text.listing(names)))] if names else []
 
 
 def _widened(table: "pd.DataFrame", best: Fit, count: float, spare: float, level: float) -> "pd.DataFrame":

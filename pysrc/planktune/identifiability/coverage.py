@@ -10,6 +10,7 @@ from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, probability, unknown, whole_number
 from planktune.core.executor import map_units
+from planktune.core.notes import Note
 from planktune.core.result import REVIEW, Procedure, Record
 from planktune.fitting.fit import fit
 from planktune.fitting.result import Fit
@@ -41,7 +42,7 @@ class Coverage(Record):
     kinds: list[str]
     size: int
     level: float
-    notes: list[str]
+    notes: list[Note]
 
     @property
     def band(self) -> tuple[float, float]:
@@ -158,13 +159,20 @@ def _limits(kind: str, twin: Problem, best: Fit, level: float, seed: int) -> "pd
     return limits[["lower", "upper"]]
 
 
-def _notes(found: Floats, kinds: list[str], names: list[str]) -> list[str]:
+def _notes(found: Floats, kinds: list[str], names: list[str]) -> list[Note]:
     notes, fitted = [], ~np.isnan(found[:, 0, 0, 0])
     if not fitted.all():
-        notes.append(f"{np.count_nonzero(~fitted)} twins could not be fitted; they count as misses.")
+        notes.append(
+            Note.warning("fits_failed", f"{np.count_nonzero(~fitted)} twins could not be fitted; they count as misses.")
+        )
     for kind, limits in zip(kinds, found[fitted][..., 1:].swapaxes(0, 1), strict=True):
         for what, flags in ("missing, and count as misses,", np.isnan(limits)), ("endless", np.isinf(limits)):
             counts = flags.any(axis=2).sum(axis=0)
             if listed := [f"{name} ({count})" for name, count in zip(names, counts, strict=True) if count]:
-                notes.append(f"{kind.capitalize()} intervals are {what} in some twins for {text.listing(listed)}.")
+                notes.append(
+                    Note.warning(
+                        "no_intervals",
+                        f"{kind.capitalize()} intervals are {what} in some twins for {text.listing(listed)}.",
+                    )
+                )
     return notes

@@ -9,6 +9,7 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats, Indices, finite_array
 from planktune.core.exceptions import InputError, ModelFailure, finite_number, unknown
+from planktune.core.notes import Note
 from planktune.core.result import Procedure, Record
 from planktune.data.observations import Observations
 from planktune.fitting.result import Fit
@@ -38,7 +39,7 @@ class Design(Record):
     table: "pd.DataFrame"  # by option, the best first: `kind`, `time`, `samples`, `ratio`, and whom it helps most
     errors: "pd.DataFrame"  # the standard errors "now" and with each option, by parameter
     targets: list[str]
-    notes: list[str]
+    notes: list[Note]
 
     def heading(self) -> str:
         about = f"about {text.listing(self.targets)}" if len(self.targets) < 4 else "about the parameters"
@@ -129,9 +130,18 @@ def design(
     table = pd.DataFrame([(kind, time, len(rows)) for kind, time, rows in options.values()], ratios.index)
     table = table.set_axis(["kind", "time", "samples"], axis=1)
     table = table.assign(ratio=np.exp(np.log(ratios).mean(axis=1)), helps_most=ratios.idxmin(axis=1))
-    notes = ["These gains hold for the model linearised at the estimate, with the bounds as a weak prior."]
+    notes = [
+        Note.info(
+            "linearised", "These gains hold for the model linearised at the estimate, with the bounds as a weak prior."
+        )
+    ]
     if set(variables) - set(sigma or {}):
-        notes.append(f"A new variable is taken to have an error of {100 * relative:g}%, unless `sigma` gives another.")
+        notes.append(
+            Note.info(
+                "assumed_error",
+                f"A new variable is taken to have an error of {100 * relative:g}%, unless `sigma` gives another.",
+            )
+        )
     return Design(
         table.sort_values("ratio", kind="stable"), errors, targets, notes + residual_warnings(problem, best.x)
     )

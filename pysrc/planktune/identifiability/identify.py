@@ -8,6 +8,7 @@ import numpy as np
 
 from planktune.core import text
 from planktune.core.exceptions import InputError, ModelFailure, probability
+from planktune.core.notes import Note
 from planktune.core.result import REVIEW, Procedure, Record
 from planktune.fitting.fit import fit
 from planktune.fitting.result import Fit
@@ -37,7 +38,7 @@ class Identification(Record):
     curves: "pd.DataFrame"  # as in a Profile, of the likelihood alone
     threshold: float
     level: float
-    notes: list[str]
+    notes: list[Note]
     profile: Profile = field(init=False)  # these two are absent from a result that was loaded
     posterior: Posterior | None = field(init=False)
 
@@ -115,7 +116,7 @@ def identify(
     best, notes = stated.best, list(stated.notes)
     if problem.has_priors and best.estimate != "ml":
         alone = profile(problem, fit(problem, best, estimate="ml"), parameters, level=level)
-        notes = [note for note in notes if "pt.identify" not in note]
+        notes = [note for note in notes if note.code != "includes_priors"]
     posterior = _posterior(problem, best, searched, posterior, seed, notes)
 
     names = list(stated.intervals.index)
@@ -144,20 +145,28 @@ def _posterior(
     searched: Fit | None,
     given: Posterior | bool | None,
     seed: int | None,
-    notes: list[str],
+    notes: list[Note],
 ) -> Posterior | None:
     if given is False:
         return None
     if given is None and not quick_to_sample(problem):
-        notes.append("No posterior was sampled, since that could take long; pass one, or posterior=True.")
+        notes.append(
+            Note.info(
+                "no_posterior", "No posterior was sampled, since that could take long; pass one, or posterior=True."
+            )
+        )
         return None
     try:
         posterior = given if isinstance(given, Posterior) else _sample_all_modes(problem, best, searched, seed)
     except (InputError, ModelFailure) as error:
-        notes.append(f"There is no posterior: {error}.")
+        notes.append(Note.warning("posterior_failed", f"There is no posterior: {error}."))
         return None
     if not posterior.converged:
-        notes.append(f"The posterior has not converged, so it gives no intervals. {posterior.notes[0]}")
+        notes.append(
+            Note.warning(
+                "posterior_failed", f"The posterior has not converged, so it gives no intervals. {posterior.notes[0]}"
+            )
+        )
     return posterior
 
 

@@ -10,7 +10,8 @@ from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, probability, whole_number
 from planktune.core.executor import map_units
-from planktune.core.result import Procedure, Record
+from planktune.core.notes import Note
+from planktune.core.result import PointEstimate, Procedure, Record
 from planktune.fitting.fit import fit
 from planktune.fitting.marginal import marginal_notes
 from planktune.fitting.result import Fit
@@ -36,7 +37,7 @@ RAUE = (
 
 
 @dataclass(repr=False, eq=False)
-class Profile(Record):
+class Profile(Record, PointEstimate):
     """A limit is open unless the data set it. An interval spans all its `pieces`, if separate minima fit."""
 
     intervals: "pd.DataFrame"
@@ -49,7 +50,7 @@ class Profile(Record):
     level: float
     threshold: float
     joint_threshold: float  # for two parameters
-    notes: list[str]
+    notes: list[Note]
     best: Fit = field(init=False)  # that minimum; absent from a profile that was loaded
 
     def heading(self) -> str:
@@ -136,15 +137,31 @@ def profile(
     improved = bool(found.cost < first_cost - BETTER * threshold)
     intervals, curves, paths = _tabulate(found, pieces)
     notes = [
-        f"The fit was not at the minimum: J falls from {first_cost:.7g} to {found.cost:.7g} at "
-        f"{problem.free.describe(found.x)}. The intervals are about that point, which is in `.best`."
+        Note.warning(
+            "better_minimum",
+            f"The fit was not at the minimum: J falls from {first_cost:.7g} to {found.cost:.7g} at "
+            f"{problem.free.describe(found.x)}. The intervals are about that point, which is in `.best`.",
+        )
     ] * improved
     if failed := list(dict.fromkeys(curves["name"][curves["rise"].isna()])):
-        notes.append(f"Some fits failed along {text.listing(failed)}; they count as no crossing of the threshold.")
+        notes.append(
+            Note.warning(
+                "fits_failed",
+                f"Some fits failed along {text.listing(failed)}; they count as no crossing of the threshold.",
+            )
+        )
     if found.problem.penalty.parts and problem.has_priors:
-        notes.append("The cost includes the priors; pt.identify says what the data alone determine.")
+        notes.append(
+            Note.info(
+                "includes_priors", "The cost includes the priors; pt.identify says what the data alone determine."
+            )
+        )
     if derived and default_place(problem.model):
-        notes.append(f"In derived quantities, the variables are those of {placed_name(problem.model)}.")
+        notes.append(
+            Note.info(
+                "default_place", f"In derived quantities, the variables are those of {placed_name(problem.model)}."
+            )
+        )
     result = Profile(
         intervals,
         curves,

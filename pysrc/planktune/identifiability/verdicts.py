@@ -79,9 +79,7 @@ def _partners(alone: Profile, name: str) -> frozenset[str]:
 def _combinations(alone: Profile, ridges: dict[Any, frozenset[str]]) -> list[str]:
     """Exact ridges are named by the Jacobian. For the rest, the combination is the one that varies least on them."""
     best = alone.best
-    sentences = [
-        note.partition(" here, so")[0].rstrip(",") + "." for note in best.curvature.notes if note.startswith("Of ")
-    ]
+    sentences = list(best.curvature.combinations)
     left = {name: group for name, group in ridges.items() if name not in best.curvature.undetermined}
     for group in dict.fromkeys(left.values()):
         if len(group) < 2 or any(group < other for other in left.values()):

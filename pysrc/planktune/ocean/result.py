@@ -10,6 +10,7 @@ from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, finite_number, whole_number
 from planktune.core.executor import progress
+from planktune.core.notes import Note
 from planktune.core.result import Procedure, Record
 from planktune.models.conditions import unknown_setting
 from planktune.models.elements import values_by_element
@@ -51,7 +52,7 @@ class Equilibrium(Record):
     drift: float  # the most that it changes, per year
     model_years: float  # all that were run, those of tangents included
     newton_steps: int  # 0 for a plain spin-up
-    notes: list[str]
+    notes: list[Note]
 
     def heading(self) -> str:
         kind = "Repeating year" if self.seasonal else "Steady state"
@@ -139,13 +140,18 @@ def equilibrium(
             gap = ocean.begun(p, solution.x).solve().x - solution.x
         except (InputError, ModelFailure) as failure:
             gap = np.full(first.shape, np.nan)
-            notes.append(f"The distance to equilibrium is not known, since {failure}.")
+            notes.append(
+                Note.warning("distance_unknown", f"The distance to equilibrium is not known, since {failure}.")
+            )
 
     x, share = solution.x, host.grid.share
     drift = (host.advance(p, x, host.steps)[0] - x) / host.period
     distance, relative_drift = (float(np.abs(each / solution.size).max()) for each in (gap, drift))
     labels = [(name, each.unit, each.about or name) for name, each in card.variables.items()]
     mean, export = _annual_means(ocean, solution, labels)
+    converged = years is None or distance < SETTLED
+    if not converged:
+        notes.insert(0, Note.error("not_converged", "The spin-up has not reached equilibrium."))
     return Equilibrium(
         card.name,
         repr(ocean.circulation),
@@ -156,7 +162,7 @@ def equilibrium(
         {name: [float(w @ each @ share) for each in (first, x)] for name, w in ocean.totals.named.items()},
         export,
         host.seasonal,
-        years is None or distance < SETTLED,
+        converged,
         distance,
         relative_drift,
         solution.years,
@@ -204,17 +210,29 @@ def _summary(ocean: Ocean, x: Floats, drift: Floats, gap: Floats) -> "pd.DataFra
     return pd.DataFrame(columns, pd.Index(list(ocean.card.states), name="state"))
 
 
-def _notes(ocean: Ocean, solution: Solution) -> list[str]:
+def _notes(ocean: Ocean, solution: Solution) -> list[Note]:
     circulation, names, notes = ocean.circulation, np.array(list(ocean.card.states)), []
     if circulation.synthetic:
-        notes.append("The circulation is synthetic, so this says nothing about the real ocean.")
+        notes.append(Note.info("synthetic", "The circulation is synthetic, so this says nothing about the real ocean."))
     if circulation.imbalance > 1e-9:
         notes.append(
-            f"The matrices gained or lost up to {circulation.imbalance:.2g} of a box a year; that was taken out."
+            Note.info(
+                "imbalance_removed",
+                f"The matrices gained or lost up to {circulation.imbalance:.2g} of a box a year; that was taken out.",
+            )
         )
     negative = ((solution.x < -1e-6 * solution.size) & ~solution.signed).any(axis=1)
     if negative.any():
-        notes.append(f"There are negative values of {text.listing(names[negative].tolist())}; the matrices allow them.")
+        notes.append(
+            Note.warning(
+                "negative_values",
+                f"There are negative values of {text.listing(names[negative].tolist())}; the matrices allow them.",
+            )
+        )
     if (gone := solution.vanished).any() and solution.steps:
-        notes.append(f"Nothing is left of {text.listing(names[gone].tolist())}, and a trace would not grow.")
+        notes.append(
+            Note.warning(
+                "extinct", f"Nothing is left of {text.listing(names[gone].tolist())}, and a trace would not grow."
+            )
+        )
     return notes

@@ -11,11 +11,12 @@ import planktune
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.files import write_whole
 from planktune.core.result import Result
+from planktune.output import format_1
 
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT = 1
+FORMAT = 2
 STUDY = "Study"  # the kind of a file that holds several results
 RENAMED = "planktune_names"  # the attribute that holds the true names, where NetCDF does not take them
 Attributes = Mapping[str, Any]
@@ -105,7 +106,10 @@ def _results(tree: "xr.DataTree", path: object, step: str | None) -> Any:
         found = getattr(planktune, kind, None)
         if not (isinstance(found, type) and issubclass(found, Result)):
             raise newer
-        return found.from_groups({name: _restored(node.to_dataset().load()) for name, node in parts.items()})
+        groups = {name: _restored(node.to_dataset().load()) for name, node in parts.items()}
+        if tree.attrs["planktune_format"] == 1:
+            groups = format_1.upgraded(kind, groups)
+        return found.from_groups(groups)
 
     def of_step(name: str) -> Result:
         node: Any = tree[f"steps/{name}"]

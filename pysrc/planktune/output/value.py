@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from planktune.core.exceptions import InputError
+from planktune.core.notes import Note
 from planktune.core.result import Procedure, Record
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ class Value(Record):
     name: str
     about: str
     table: "pd.DataFrame"
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
 
     @classmethod
     def of(cls, value: Any, name: str, about: str) -> Self:

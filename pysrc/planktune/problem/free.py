@@ -10,7 +10,7 @@ from planktune.core.arrays import Floats, Indices, finite_array
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.layout import Layout
 from planktune.core.parameter import Parameter
-from planktune.core.result import Result
+from planktune.core.result import PointEstimate
 from planktune.data.forcing import TimeSeries
 from planktune.models.card import Card
 from planktune.models.conditions import unknown_setting
@@ -209,7 +209,7 @@ class FreeParameters:
 
     def vectors(self, x: Any) -> Floats:
         """One vector or one row a member, from numbers in order, or from values by name with the start for the rest."""
-        x = getattr(x, "values", x) if isinstance(x, Result) else x  # a Fit
+        x = x.values if isinstance(x, PointEstimate) else x
         keys = list(x.keys()) if hasattr(x, "keys") else []
         if isinstance(x, Mapping) or any(isinstance(key, str) for key in keys):
             x = values_by_element(self.layout, dict(x.items()))

@@ -8,10 +8,12 @@ import numpy as np
 
 from planktune.core.arrays import Floats, finite_array
 from planktune.core.exceptions import InputError, probability, unknown
-from planktune.core.result import Procedure, Record, Result
+from planktune.core.notes import Note
+from planktune.core.result import Draws, Procedure, Record, Result
 from planktune.data.names import split_unit, tidy
 from planktune.data.numbers import numbers
 from planktune.data.table import read_table
+from planktune.projection.result import Projection
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +41,7 @@ class EmergentConstraint(Record):
     observed_sd: float
     names: list[str]  # of x and y
     units: list[str]
-    notes: list[str]
+    notes: list[Note]
 
     @property
     def slope(self) -> float:
@@ -187,15 +189,26 @@ def emergent_constraint(
     result = EmergentConstraint(xs, ys, *_distribution(observed, plain[0]), plain, units, [])
     if (share := np.mean((result.observed < xs.min()) | (result.observed > xs.max()))) > OUTSIDE:
         result.notes.append(
-            f"{share:.0%} of the distribution of {plain[0]} lies outside the runs, {xs.min():.4g} to {xs.max():.4g}. "
-            "The line is extrapolated there, and may not hold."
+            Note.warning(
+                "extrapolated",
+                f"{share:.0%} of the distribution of {plain[0]} lies outside the runs, {xs.min():.4g} to "
+                f"{xs.max():.4g}. The line is extrapolated there, and may not hold.",
+            )
         )
     if result.p_value > SIGNIFICANT:
-        result.notes.append("Chance could give so weak a correlation, so do not rely on the constraint.")
+        result.notes.append(
+            Note.error("not_significant", "Chance could give so weak a correlation, so do not rely on the constraint.")
+        )
     if len(xs) < FEW_RUNS:
-        result.notes.append(f"The scatter of {len(xs)} runs is itself uncertain, so the limits are too narrow.")
-    if not np.all(getattr(observed, "converged", True)):
-        result.notes.append(f"The draws of {plain[0]} are from a result that has not converged.")
+        result.notes.append(
+            Note.warning(
+                "few_runs", f"The scatter of {len(xs)} runs is itself uncertain, so the limits are too narrow."
+            )
+        )
+    if isinstance(observed, Result) and not observed.ok:
+        result.notes.append(
+            Note.error("source_not_ok", f"The draws of {plain[0]} are from a result that failed its checks.")
+        )
     return result
 
 
@@ -224,8 +237,11 @@ def _distribution(observed: Any, name: str) -> tuple[Floats, float, float]:
     from scipy.special import ndtri
 
     if isinstance(observed, Result):
-        table: Any = getattr(observed, "samples", getattr(observed, "members", None))
-        if not hasattr(table, "columns"):
+        if isinstance(observed, Draws):
+            table = observed.samples
+        elif isinstance(observed, Projection):
+            table = observed.members
+        else:
             raise InputError(f"a {type(observed).__name__} holds no draws; give `observed` as (mean, sd)")
         found = [column for column in table.columns if name in (column, column.partition("[")[0])]
         if not found:

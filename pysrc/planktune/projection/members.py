@@ -9,6 +9,8 @@ import numpy as np
 
 from planktune.core.arrays import finite_array
 from planktune.core.exceptions import InputError, whole_number
+from planktune.core.notes import TOO_NARROW, Note, with_codes
+from planktune.core.result import Draws
 from planktune.fitting.draws import LACKS_PROBLEM, draws_about
 from planktune.fitting.result import Fit
 from planktune.problem.problem import Problem
@@ -25,7 +27,7 @@ MOST_MEMBERS = 10**6
 class Members(NamedTuple):
     table: "pd.DataFrame"  # one a row, with the index that it has in its source
     origin: str  # in words
-    notes: list[str]
+    notes: list[Note]
 
 
 def choose(problem: object, source: Any, count: int | None, random: np.random.Generator) -> Members:
@@ -33,7 +35,7 @@ def choose(problem: object, source: Any, count: int | None, random: np.random.Ge
     import pandas as pd
 
     count = None if count is None else whole_number(count, "members", 2, MOST_MEMBERS)
-    notes: list[str] = []
+    notes: list[Note] = []
     if isinstance(source, Fit):
         if not isinstance(problem, Problem):
             raise InputError("draws about a fit are checked against its cost, so give its pt.Problem, not a model")
@@ -47,9 +49,13 @@ def choose(problem: object, source: Any, count: int | None, random: np.random.Ge
                 raise InputError(LACKS_PROBLEM.format(purpose="sample the posterior"))
             posterior = sample(fitted, source, seed=int(random.integers(2**32)), max_steps=MOST_STEPS)
             members = choose(problem, posterior, count, random)
-            members.notes.append("The fit's covariance does not describe the posterior, so that was sampled.")
+            members.notes.append(
+                Note.info(
+                    "sampled_instead", "The fit's covariance does not describe the posterior, so that was sampled."
+                )
+            )
             return members
-        notes += [note for note in source.notes if "too narrow" in note or "Another minimum" in note]
+        notes += with_codes(source.notes, TOO_NARROW)
         return Members(pd.DataFrame(rows, columns=source.names), "draws from the covariance of the fit", notes)
     if isinstance(source, str | os.PathLike):
         from planktune.data.numbers import measurements
@@ -63,12 +69,13 @@ def choose(problem: object, source: Any, count: int | None, random: np.random.Ge
             raise InputError("the table needs a column for each parameter, all of one length")
         index = source.index.to_flat_index() if isinstance(source, pd.DataFrame) else None
         table, origin = pd.DataFrame(columns, index), "parameter sets from a table"
-    elif isinstance(table := getattr(source, "samples", None), pd.DataFrame):  # type: ignore[assignment]
+    elif isinstance(source, Draws):
+        table = source.samples
         kind = re.sub(r"\B(?=[A-Z])", " ", type(source).__name__).lower().replace("adjules", "adJULES")
         count, origin = count or MEMBERS, f"draws from the {kind}"
-        if not np.all(getattr(source, "converged", True)):
-            notes.append(f"The {kind} has not converged, so the bands may be wrong.")
-        notes += [note for note in getattr(source, "notes", []) if "too narrow" in note]
+        if not source.ok:
+            notes.append(Note.error("source_not_ok", f"The {kind} failed its checks, so the bands may be wrong."))
+        notes += with_codes(source.notes, TOO_NARROW)
     else:
         raise InputError(f"pt.project takes a posterior, a bootstrap, a fit or a table, not {source!r:.60}")
     if count and count < len(table):

@@ -9,6 +9,7 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, probability
+from planktune.core.notes import Note
 from planktune.fitting.result import Fit
 from planktune.models.hosts.places import placed_name
 from planktune.models.model import Model
@@ -81,7 +82,7 @@ def project(
     cases, x = set_up(table)
     known, given = cases[0].scenario.free, {*table.columns, *cases[0].scenario.free.expand(parameters or ())}
     if unmoved := [name for name in known.names[: known.own] if not given & {name, name.partition("[")[0]}]:
-        notes.append(f"Every member has the problem's start for {text.listing(unmoved)}.")
+        notes.append(Note.info("held_at_start", f"Every member has the problem's start for {text.listing(unmoved)}."))
 
     places = labels(cases[0].each)
     single = places[places["time"].isna()]
@@ -92,11 +93,19 @@ def project(
     if failures:
         notes.insert(
             0,
-            f"{len(failures):,} of {len(x):,} members failed ({len(failures) / len(x):.1%}). The bands are of the rest "
-            f"alone, and may miss extremes; `failed` lists them. The first: {next(iter(failures.values()))}.",
+            Note.error(
+                "members_failed",
+                f"{len(failures):,} of {len(x):,} members failed ({len(failures) / len(x):.1%}). The bands are of the "
+                f"rest alone, and may miss extremes; `failed` lists them. The first: {next(iter(failures.values()))}.",
+            ),
         )
     if (len(x) - len(failures)) * (1 - level) / 2 < IN_TAIL:
-        notes.append(f"{len(x) - len(failures)} members are few for a {level * 100:g}% band, so its limits are rough.")
+        notes.append(
+            Note.warning(
+                "few_draws",
+                f"{len(x) - len(failures)} members are few for a {level * 100:g}% band, so its limits are rough.",
+            )
+        )
 
     names = [f"{name}[{place}]" if place else name for name, place in single[["quantity", "experiment"]].to_numpy()]
     names = [f"{name}{case}" for case in ("", " (baseline)", " (difference)")[: kept.shape[1]] for name in names]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
+from planktune.core.notes import Note
 from planktune.core.result import Procedure, Record
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class Projection(Record):
     source: str  # of the members, in words
     level: float
     members: "pd.DataFrame"  # each one's parameters, its quantities that do not vary in time, and why it failed
-    notes: list[str]
+    notes: list[Note]
     bands: "xr.Dataset"
     baseline: "xr.Dataset | None" = None
     difference: "xr.Dataset | None" = None  # scenario less baseline, member by member

@@ -10,6 +10,7 @@ import numpy as np
 
 from planktune.core import text
 from planktune.core.arrays import Floats
+from planktune.core.notes import Note
 
 EFFECTIVE_SIZE = 1000
 MOST_R_HAT = 1.01
@@ -27,7 +28,7 @@ class Diagnosis:
     effective_size: Floats
     r_hat: Floats
     stuck: list[tuple[int, int]]  # ensemble and walker
-    problems: list[str]
+    problems: list[Note]
     growth: float  # how many times longer the chains need to be; inf if no length will do
 
 
@@ -83,9 +84,12 @@ def too_divergent(divergences: int, trajectories: int) -> bool:
     return divergences > MOST_DIVERGENT * trajectories
 
 
-def _too_few(names: list[str], effective: Floats) -> list[str]:
+def _too_few(names: list[str], effective: Floats) -> list[Note]:
     least = int(effective.argmin())
-    sentence = f"The effective size of {names[least]} is {effective[least]:.0f}, below {EFFECTIVE_SIZE}."
+    sentence = Note.error(
+        "small_effective_size",
+        f"The effective size of {names[least]} is {effective[least]:.0f}, below {EFFECTIVE_SIZE}.",
+    )
     return [sentence] * bool(effective[least] < EFFECTIVE_SIZE)
 
 
@@ -103,12 +107,22 @@ def diagnose_particles(names: list[str], draws: Floats, evidence_error: float) -
         effective = len(draws) * particles.var(axis=(0, 1)) / particles.mean(axis=1).var(axis=0, ddof=1)
     effective, agreement = np.minimum(np.nan_to_num(effective), total), r_hat(draws.swapaxes(1, 2))
     if len(draws) < FEWEST_POPULATIONS:
-        problems.append(f"So few ensembles cannot be checked against each other; run {FEWEST_POPULATIONS} or more.")
+        problems.append(
+            Note.error(
+                "few_ensembles",
+                f"So few ensembles cannot be checked against each other; run {FEWEST_POPULATIONS} or more.",
+            )
+        )
     problems += _too_few(names, effective)
     if apart := _apart(names, agreement):
-        problems.append(f"The ensembles disagree on {apart}; they need more walkers.")
+        problems.append(Note.error("ensembles_disagree", f"The ensembles disagree on {apart}; they need more walkers."))
     if not evidence_error <= MOST_EVIDENCE_ERROR:
-        problems.append(f"The error of the log evidence is {evidence_error:.2f}, above {MOST_EVIDENCE_ERROR}.")
+        problems.append(
+            Note.error(
+                "evidence_uncertain",
+                f"The error of the log evidence is {evidence_error:.2f}, above {MOST_EVIDENCE_ERROR}.",
+            )
+        )
     return Diagnosis(total / np.maximum(effective, 1), effective, agreement, [], problems, 3.0 if problems else 1.0)
 
 
@@ -124,27 +138,40 @@ def diagnose(
     problems = []
     if steps < TIMES * tau[slowest]:
         problems.append(
-            f"The chains are too short to judge: {steps * thin} steps after warm-up are less than {TIMES} "
-            f"autocorrelation times of {names[slowest]} (at least {tau[slowest] * thin:.0f} steps)."
+            Note.error(
+                "chains_too_short",
+                f"The chains are too short to judge: {steps * thin} steps after warm-up are less than {TIMES} "
+                f"autocorrelation times of {names[slowest]} (at least {tau[slowest] * thin:.0f} steps).",
+            )
         )
     else:
         problems += _too_few(names, effective)
     if ensembles == 1:
-        problems.append("One ensemble cannot be checked against another; run two or more.")
+        problems.append(Note.error("few_ensembles", "One ensemble cannot be checked against another; run two or more."))
     if apart := _apart(names, agreement):
         problems.append(
-            f"The ensembles disagree, or still drift, on {apart}; if that lasts, the posterior has several modes, "
-            'which method="smc" can weigh.'
+            Note.error(
+                "ensembles_disagree",
+                f"The ensembles disagree, or still drift, on {apart}; if that lasts, the posterior has several modes, "
+                'which method="smc" can weigh.',
+            )
         )
     if too_divergent(divergences, costs.size * thin):
         problems.append(
-            f"{divergences} of {costs.size * thin} trajectories diverged, so part of the posterior may be missed. It "
-            'has a funnel, a sharp bend or a jump; try narrower priors, or method="smc".'
+            Note.error(
+                "divergences",
+                f"{divergences} of {costs.size * thin} trajectories diverged, so part of the posterior may be missed. "
+                "It "
+                'has a funnel, a sharp bend or a jump; try narrower priors, or method="smc".',
+            )
         )
     if stuck:
         where = text.listing([f"{walker} of ensemble {ensemble}" for ensemble, walker in stuck[:6]])
         problems.append(
-            f"{len(stuck)} walkers are stuck, among them {where}. Their draws are kept, and may show false modes."
+            Note.error(
+                "stuck_walkers",
+                f"{len(stuck)} walkers are stuck, among them {where}. Their draws are kept, and may show false modes.",
+            )
         )
     hopeless = shortfall < 0.5 and (agreement.max() > 1.1 or bool(stuck) or ensembles == 1)
     growth = np.inf if hopeless else min(max(1.15 * shortfall, 1.25), 3.0) if problems else 1.0

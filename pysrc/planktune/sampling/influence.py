@@ -8,6 +8,7 @@ import numpy as np
 
 from planktune.core import text
 from planktune.core.arrays import Floats
+from planktune.core.notes import Note
 from planktune.core.result import Procedure, Record
 from planktune.problem.penalty import POSTERIOR
 from planktune.problem.priors import LogUniform, Uniform
@@ -39,7 +40,7 @@ class PriorSensitivity(Record):
 
     model: str
     table: "pd.DataFrame"
-    notes: list[str]
+    notes: list[Note]
 
     def heading(self) -> str:
         count = self.table["matters"].sum()

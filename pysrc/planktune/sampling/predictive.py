@@ -9,6 +9,7 @@ import numpy as np
 from planktune.core.arrays import Floats, split_by
 from planktune.core.exceptions import whole_number
 from planktune.core.executor import map_units
+from planktune.core.notes import Note
 from planktune.core.result import Procedure, Record
 from planktune.problem.likelihood.terms import EstimatedTerm, GaussianTerm
 from planktune.problem.problem import Problem
@@ -42,7 +43,7 @@ class PredictiveCheck(Record):
     table: "pd.DataFrame"
     bands: "pd.DataFrame"
     size: int
-    notes: list[str]
+    notes: list[Note]
 
     def _faults(self) -> list[str]:
         return [
@@ -103,7 +104,10 @@ def predictive_check(
         index=pd.Index(data.variables, name="variable"),
     )
     bands = pd.DataFrame(data.columns() | {"2.5%": low, "median": median, "97.5%": high})
-    return PredictiveCheck(problem.card.name, table, bands, size, doubts(posterior))
+    check = PredictiveCheck(problem.card.name, table, bands, size, doubts(posterior))
+    if not check.passed:
+        check.notes.append(Note.error("data_unlike_replicates", "The data are unlike the model's replicates."))
+    return check
 
 
 def _floor(problem: Problem) -> Floats:

@@ -10,7 +10,8 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
-from planktune.core.result import Procedure, Result
+from planktune.core.notes import Note, notes_from_json, notes_to_json
+from planktune.core.result import Draws, Procedure
 from planktune.problem.display import shortened
 from planktune.problem.problem import Problem
 from planktune.problem.snapshots import frozen, may_change
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(repr=False, eq=False)
-class Posterior(Result):
+class Posterior(Draws):
     """Draws after warm-up. The diagnostics are computed when they are first asked for."""
 
     model: str
@@ -44,7 +45,7 @@ class Posterior(Result):
     divergences: int = 0  # of NUTS, after warm-up
     log_evidences: Floats = field(default_factory=lambda: np.empty(0))  # of each ensemble of "smc"
     least_error: float = 0.0  # of the log evidence: what the weights alone imply
-    remarks: list[str] = field(default_factory=list)  # the sampler's own notes
+    remarks: list[Note] = field(default_factory=list)  # the sampler's own notes
     problem: Problem = field(init=False)  # absent from a posterior that was loaded
 
     @classmethod
@@ -117,20 +118,30 @@ class Posterior(Result):
         return pd.DataFrame(self._statistics(), index=self.names)
 
     @cached_property
-    def notes(self) -> list[str]:  # type: ignore[override]
+    def notes(self) -> list[Note]:  # type: ignore[override]
         """All that should be known before the draws are used."""
         notes = list(self.diagnosis.problems)
         if self._unreached:
             notes.append(
-                f"Much of the posterior lies on a wide plateau along {text.listing(self._unreached, 8)}, which the "
-                "chains did not reach. Give narrower bounds, or a prior such as LogNormal."
+                Note.error(
+                    "plateau_unreached",
+                    f"Much of the posterior lies on a wide plateau along {text.listing(self._unreached, 8)}, which the "
+                    "chains did not reach. Give narrower bounds, or a prior such as LogNormal.",
+                )
             )
         notes += self.remarks + residual_warnings(self.problem, self._best)
         if self.divergences and not too_divergent(self.divergences, self.costs.size * self.thin):
-            notes.append(f"{self.divergences} of {self.costs.size * self.thin} trajectories diverged.")
+            notes.append(
+                Note.warning(
+                    "some_divergences", f"{self.divergences} of {self.costs.size * self.thin} trajectories diverged."
+                )
+            )
         if self.failed_runs:
             notes.append(
-                f"{self.failed_runs} of {self.runs} runs failed, and were rejected. The last: {self.last_failure}."
+                Note.warning(
+                    "runs_failed",
+                    f"{self.failed_runs} of {self.runs} runs failed, and were rejected. The last: {self.last_failure}.",
+                )
             )
         return notes
 
@@ -186,7 +197,7 @@ class Posterior(Result):
             _key(name): (*chains(self.draws[..., i]), {"units": self.units[i]}) for i, name in enumerate(self.names)
         }
         attrs = {name: getattr(self, name) for name in _SCALARS}
-        attrs |= {"names": json.dumps(self.names), "notes": json.dumps(self.notes)}
+        attrs |= {"names": json.dumps(self.names), "notes": json.dumps(notes_to_json(self.notes))}
         attrs |= {"log_evidences": json.dumps(self.log_evidences.tolist()), "unreached": json.dumps(self._unreached)}
         return {
             "posterior": xr.Dataset(posterior, coords),
@@ -211,7 +222,7 @@ class Posterior(Result):
             log_evidences=np.array(json.loads(sampler.attrs.get("log_evidences", "[]"))),
             **{name: kind(sampler.attrs[name]) for name, kind in _SCALARS.items() if name in sampler.attrs},
         )
-        vars(result)["notes"] = json.loads(sampler.attrs["notes"])
+        vars(result)["notes"] = notes_from_json(json.loads(sampler.attrs["notes"]))
         vars(result)["_unreached"] = json.loads(sampler.attrs.get("unreached", "[]"))
         return result
 
@@ -228,9 +239,11 @@ def draws_for(problem: Problem, posterior: Posterior, caller: str) -> Floats:
     return posterior.draws.reshape(-1, len(posterior.names))
 
 
-def doubts(posterior: Posterior) -> list[str]:
+def doubts(posterior: Posterior) -> list[Note]:
     """The note for whatever is computed from a posterior that has not converged."""
-    return ["The posterior has not converged, so these figures may be wrong."] * (not posterior.converged)
+    return [Note.error("source_not_ok", "The posterior has not converged, so these figures may be wrong.")] * (
+        not posterior.converged
+    )
 
 
 def _key(name: str) -> str:

@@ -13,6 +13,7 @@ from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, whole_number
 from planktune.core.executor import map_units
+from planktune.core.notes import Note
 from planktune.problem.problem import Problem
 from planktune.sampling.chains import MOST_VALUES
 from planktune.sampling.coordinates import Coordinates
@@ -159,9 +160,10 @@ def temper(problem: Problem, walkers: int | None, ensembles: int | None, seeds: 
 
 
 def _gather(problem: Problem, crowd: list[Particles], tally: Tally) -> Posterior:
-    remark = (
+    remark = Note.info(
+        "evidence_prior",
         f"For the evidence, each σ that is integrated out has the prior 1/σ over a factor of {SIGMA_RANGE:,.0f}. That "
-        "choice cancels between models that estimate as many σ; to choose another, make σ a pt.Parameter."
+        "choice cancels between models that estimate as many σ; to choose another, make σ a pt.Parameter.",
     )
     return Posterior.of(
         problem,

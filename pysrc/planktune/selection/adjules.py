@@ -9,6 +9,7 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError, ModelFailure, whole_number
+from planktune.core.notes import Note, with_codes
 from planktune.core.parameter import Parameter
 from planktune.fitting.draws import CHECKED, TOLERATED
 from planktune.fitting.fit import fit
@@ -66,7 +67,7 @@ def adjules(
     own = _with_errors(part(problem, fitted, free=_with_priors(problem, positive(prior_weight, "prior_weight"))))
     best = fit(own, own.free.start if starts == 1 else None, "bfgs", starts=starts, seed=seed)
     samples, notes = _draws(best, draws, np.random.default_rng(seed))
-    notes += [note for note in best.notes if "failed on the way" in note or "minimum" in note or "converge" in note]
+    notes += with_codes(best.notes, {"not_converged", "search", "search_unsure", "other_minimum", "runs_failed"})
     notes += residual_warnings(own, best.x) if best.converged else []
 
     shown = part(problem, fitted | held)
@@ -171,7 +172,7 @@ def _prior_spread(problem: Problem) -> Floats:
     return spread
 
 
-def _draws(best: Fit, count: int, random: np.random.Generator) -> tuple[Floats, list[str]]:
+def _draws(best: Fit, count: int, random: np.random.Generator) -> tuple[Floats, list[Note]]:
     """From exp(-J/2), with J as its parabola at the estimate; none if that has no minimum."""
     problem, hessian, none = best.problem, best.curvature.second_derivatives, np.empty((0, len(best.x)))
     if not np.isfinite(hessian).all():
@@ -179,30 +180,45 @@ def _draws(best: Fit, count: int, random: np.random.Generator) -> tuple[Floats, 
     scale = 1 / np.sqrt(np.abs(hessian.diagonal()) + np.finfo(float).tiny)
     scaled = hessian * scale * scale[:, None]
     if best.curvature.undetermined or np.linalg.eigvalsh(scaled)[0] <= 0:
-        return none, ["The Hessian is not positive definite, so it gives no distribution; sample `.fit.problem`."]
+        return none, [
+            Note.error(
+                "no_draws", "The Hessian is not positive definite, so it gives no distribution; sample `.fit.problem`."
+            )
+        ]
     covariance, slope = 2 * np.linalg.inv(scaled) * scale * scale[:, None], problem.gradient(best.x)
     # J still falls across an active bound, so the parabola's own minimum lies beyond it.
     centre = best.x - covariance @ slope / 2
     try:
         x = truncated_normal(centre, covariance, problem.free.lower, problem.free.upper, count, random)
     except ModelFailure as error:
-        return none, [f"There are no uncertainties: {error}; sample `.fit.problem`."]
+        return none, [Note.error("no_draws", f"There are no uncertainties: {error}; sample `.fit.problem`.")]
     steps = x[:CHECKED] - best.x
     expected = steps @ slope + np.vecdot(steps @ hessian, steps) / 2
     factors = np.abs(np.log(np.maximum((problem.cost(x[:CHECKED]) - best.cost) / expected, 1e-300)))
     notes = []
     if (worst := np.exp(np.quantile(factors, 0.75, method="lower"))) > TOLERATED:
         notes.append(
-            f"The cost is far from a parabola: at a quarter of the draws, its rise is off by a factor of {worst:.2g} "
-            "or more. For better limits, sample `.fit.problem`."
+            Note.warning(
+                "not_parabolic",
+                "The cost is far from a parabola: at a quarter of the draws, its rise is off by a factor of "
+                f"{worst:.2g} or more. For better limits, sample `.fit.problem`.",
+            )
         )
     if names := _long_tailed(best, x):
         notes.append(
-            f"Values of {text.listing(names)} well beyond the limits fit about as well, so those limits are too "
-            "narrow. For better ones, sample `.fit.problem`."
+            Note.warning(
+                "long_tails",
+                f"Values of {text.listing(names)} well beyond the limits fit about as well, so those limits are too "
+                "narrow. For better ones, sample `.fit.problem`.",
+            )
         )
     if held := list(best.curvature.on_bound):
-        notes.append(f"The fit ends on a bound of {text.listing(held)}: the data ask for a value beyond the range.")
+        notes.append(
+            Note.warning(
+                "on_bound",
+                f"The fit ends on a bound of {text.listing(held)}: the data ask for a value beyond the range.",
+            )
+        )
     return x, notes
 
 

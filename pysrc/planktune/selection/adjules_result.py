@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 from planktune.core import text
-from planktune.core.result import Procedure, Record
+from planktune.core.notes import Note
+from planktune.core.result import Draws, PointEstimate, Procedure, Record
 from planktune.fitting.result import Fit
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ BOTEV = (
 
 
 @dataclass(repr=False, eq=False)
-class AdjulesFit(Record):
+class AdjulesFit(Record, PointEstimate, Draws):
     """A calibration with its uncertainty, and its skill in the years that it saw and in those that it did not."""
 
     estimates: "pd.DataFrame"  # by parameter; `sd` and the 95% limits are those of `samples`
@@ -37,7 +38,7 @@ class AdjulesFit(Record):
     units: dict[str, str]  # by variable
     origin: str
     time_unit: str
-    notes: list[str]
+    notes: list[Note]
     fit: Fit = field(init=False)  # its problem has the calibration years, with R and B
 
     @property

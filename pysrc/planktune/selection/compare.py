@@ -9,6 +9,7 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, unknown
+from planktune.core.notes import Note
 from planktune.selection import criteria, loo
 from planktune.selection.candidates import KEYS, Candidate, candidates, common_order
 from planktune.selection.comparison import NAMES, Comparison
@@ -39,7 +40,7 @@ def compare(
     if criterion is not None and criterion not in NAMES:
         raise unknown("criterion", criterion, NAMES)
     entries = candidates(models)
-    notes: list[str] = []
+    notes: list[Note] = []
     tests = _tests({each.name: each for each in entries}, nested, notes)
     parts: dict[str, dict[str, Floats]] = {"cv": {}, "loo": {}}  # of a criterion, by fold or observation
     table = pd.DataFrame([_scores(each, parts, notes) for each in entries], [each.name for each in entries])
@@ -66,10 +67,10 @@ def compare(
     return result
 
 
-def _scores(entry: Candidate, parts: dict[str, dict[str, Floats]], notes: list[str]) -> dict[str, float]:
+def _scores(entry: Candidate, parts: dict[str, dict[str, Floats]], notes: list[Note]) -> dict[str, float]:
     found = criteria.criteria(entry.best) if entry.best else {}
     if not all(each.converged for each in (entry.best, entry.posterior, entry.cross) if each):
-        notes.append(f"{entry.name} has not converged, so its scores are in doubt.")
+        notes.append(Note.error("not_converged", f"{entry.name} has not converged, so its scores are in doubt."))
     if entry.cross:
         parts["cv"][entry.name] = -2 * entry.cross.folds["log_score"].sort_index().to_numpy()
         found["cv"] = -2 * entry.cross.log_score
@@ -79,8 +80,11 @@ def _scores(entry: Candidate, parts: dict[str, dict[str, Floats]], notes: list[s
         found |= {"loo": -2 * left.log_score.sum(), "k_loo": left.freedom.sum()}
         if doubtful := np.count_nonzero(~(left.pareto_k <= loo.DOUBTFUL)):
             notes.append(
-                f"Leave-one-out is unreliable for {doubtful} observations of {entry.name}, which have too much sway "
-                f"(Pareto k above {loo.DOUBTFUL}); use pt.cross_validate."
+                Note.warning(
+                    "loo_unreliable",
+                    f"Leave-one-out is unreliable for {doubtful} observations of {entry.name}, which have too much "
+                    f"sway (Pareto k above {loo.DOUBTFUL}); use pt.cross_validate.",
+                )
             )
     if entry.posterior and entry.posterior.method == "smc":
         found |= {"evidence": -2 * entry.posterior.log_evidence, "evidence_se": 2 * entry.posterior.log_evidence_error}
@@ -98,7 +102,7 @@ def _check_folds(entries: list[Candidate]) -> None:
             raise InputError(f"{first} and {second} were cross-validated with different folds; use the same for all")
 
 
-def _tests(entries: dict[str, Candidate], stated: Sequence[Sequence[str]], notes: list[str]) -> "pd.DataFrame":
+def _tests(entries: dict[str, Candidate], stated: Sequence[Sequence[str]], notes: list[Note]) -> "pd.DataFrame":
     """Of each nested pair. A full model's fit is renewed where it is worse than that of a model which it nests."""
     import pandas as pd
 
@@ -120,7 +124,12 @@ def _tests(entries: dict[str, Candidate], stated: Sequence[Sequence[str]], notes
         if point is not None and criteria.on_edge(fits[simple].problem, fits[full].problem, point):
             bounded.append(f"{simple} against {full}")
     if bounded:
-        notes.append(f"The simpler model lies on or past a bound, so p is too large, for {text.listing(bounded)}.")
+        notes.append(
+            Note.warning(
+                "test_on_bound",
+                f"The simpler model lies on or past a bound, so p is too large, for {text.listing(bounded)}.",
+            )
+        )
     rows: list[dict[str, Any]] = [
         {"simple": simple, "full": full} | criteria.nested_tests(fits[simple], fits[full]) for simple, full in pairs
     ]

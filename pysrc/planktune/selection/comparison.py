@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from planktune.core import text
 from planktune.core.exceptions import InputError
+from planktune.core.notes import Note
 from planktune.core.result import REVIEW, Procedure, Record
 from planktune.selection import loo
 from planktune.selection.candidates import Candidate
@@ -32,7 +33,7 @@ class Comparison(Record):
     table: "pd.DataFrame"
     tests: "pd.DataFrame"  # of each pair of nested models
     predictions: "pd.DataFrame"  # the observations, with the weighted mean `model`, and the `sd` between models
-    notes: list[str]
+    notes: list[Note]
     candidates: list[Candidate] = field(init=False)  # absent from a comparison that was loaded
 
     @property

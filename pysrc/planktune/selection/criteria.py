@@ -4,6 +4,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import ModelFailure
+from planktune.core.notes import Note
 from planktune.fitting.fit import fit
 from planktune.fitting.result import Fit
 from planktune.problem.likelihood.terms import EstimatedTerm
@@ -136,11 +137,14 @@ def bootstrap_weights(parts: Floats) -> Floats:
     return np.mean([weights(parts @ random.dirichlet(ones) * len(ones)) for _ in range(BOOTSTRAPS)], axis=0)
 
 
-def doubts(best: Fit) -> list[str]:
+def doubts(best: Fit) -> list[Note]:
     """Why the criteria may mislead, as the residuals of the fullest or best model show."""
     if not residual_warnings(best.problem, best.x):
         return []
     return [
-        "The residuals are larger or more correlated than the error model allows, so likelihoods overstate the "
-        "evidence, and favour too many parameters. Improve the error model, or choose by cross-validation."
+        Note.warning(
+            "evidence_overstated",
+            "The residuals are larger or more correlated than the error model allows, so likelihoods overstate the "
+            "evidence, and favour too many parameters. Improve the error model, or choose by cross-validation.",
+        )
     ]

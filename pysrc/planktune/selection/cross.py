@@ -9,6 +9,7 @@ import numpy as np
 from planktune.core import text
 from planktune.core.exceptions import InputError
 from planktune.core.executor import map_units
+from planktune.core.notes import Note
 from planktune.core.result import REVIEW, Procedure, Record
 from planktune.problem.problem import Problem
 from planktune.selection.folds import Fold, make_folds
@@ -32,7 +33,7 @@ class CrossValidation(Record):
     predictions: "pd.DataFrame"  # as Fit.residuals, with the `fold`; `model` and `sigma` are from the fit without it
     skill: "pd.DataFrame"  # of the predictions, by variable
     units: dict[str, str]
-    notes: list[str]
+    notes: list[Note]
 
     @property
     def cost(self) -> float:
@@ -148,5 +149,9 @@ def check_problem(problem: Any, method: str) -> None:
         raise InputError(f"pt.{method} takes a pt.Problem, not {problem!r:.60}")
 
 
-def unconverged_note(fits: list[str]) -> list[str]:
-    return [f"The fit has not converged {text.listing(fits)}, so its scores are in doubt."] if fits else []
+def unconverged_note(fits: list[str]) -> list[Note]:
+    return (
+        [Note.error("not_converged", f"The fit has not converged {text.listing(fits)}, so its scores are in doubt.")]
+        if fits
+        else []
+    )

@@ -11,6 +11,7 @@ from planktune.core import text
 from planktune.core.arrays import Floats, Mask, finite_array
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.executor import map_units
+from planktune.core.notes import Note
 from planktune.core.result import REVIEW, Procedure, Record
 from planktune.problem.problem import Problem
 from planktune.selection.criteria import CLOSE, log_likelihood, parameter_count
@@ -41,7 +42,7 @@ class Domains(Record):
     splits: "pd.DataFrame"  # the best split of each group that was examined
     parameters: "pd.DataFrame"  # of each group, from all of its data
     validation: str
-    notes: list[str]
+    notes: list[Note]
 
     def heading(self) -> str:
         count = len(self.groups)

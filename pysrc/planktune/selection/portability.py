@@ -9,6 +9,7 @@ import numpy as np
 from planktune.core.arrays import Mask
 from planktune.core.exceptions import InputError, ModelFailure
 from planktune.core.executor import map_units
+from planktune.core.notes import Note
 from planktune.core.result import Procedure, Record
 from planktune.problem.errors import Normal
 from planktune.problem.groups import assign
@@ -41,7 +42,7 @@ class Portability(Record):
     costs: "pd.DataFrame"  # sums of squared standardised residuals, under one error model for all rows
     counts: list[int]  # of the observations at each site
     parameters: "pd.DataFrame"
-    notes: list[str]
+    notes: list[Note]
 
     @property
     def simultaneous_cost(self) -> float:
@@ -130,7 +131,9 @@ def portability(
     )
     parameters = pd.DataFrame(list(values[: count + 1]), pd.Index([*names, ALL], name="fitted to"))
     notes = unconverged_note([unit[0] for unit, done in zip(units, converged, strict=True) if not done])
-    notes += ["The cost is infinite where the model fails."] * bool(np.isinf(table.to_numpy()).any())
+    notes += [Note.warning("prediction_failed", "The cost is infinite where the model fails.")] * bool(
+        np.isinf(table.to_numpy()).any()
+    )
     return Portability(problem.card.name, table, [int(rows.sum()) for rows in sites], parameters, notes)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError, ModelFailure
+from planktune.core.notes import Note
 from planktune.fitting.fit import fit
 from planktune.problem.errors import Normal
 from planktune.problem.free import Link
@@ -45,7 +46,7 @@ class Score(NamedTuple):
     cost: float  # as the problem's J, without its priors; inf if the model fails
     log_score: float  # ln(predictive density), with every term
     table: "pd.DataFrame"  # as Problem.residuals, with the rows' positions in the whole data as its index
-    notes: list[str]
+    notes: list[Note]
 
 
 def score(problem: Problem, training: Training, held: Mask) -> Score:
@@ -65,7 +66,7 @@ def score(problem: Problem, training: Training, held: Mask) -> Score:
         cost = _integrated(joint, x, source) - alone.cost(scoring_point(training, alone))
     except ModelFailure as error:
         table = pd.DataFrame(joint.data.columns()).assign(model=np.nan, sigma=np.nan, residual=np.nan)
-        cost, notes = np.inf, [f"The prediction fails: {error}."]
+        cost, notes = np.inf, [Note.warning("prediction_failed", f"The prediction fails: {error}.")]
     constant = joint.likelihood.constant - alone.likelihood.constant
     table = table.set_axis(np.flatnonzero(both))[held[both]]
     return Score(cost * training.factor**2, -0.5 * (cost + constant), table, notes)
@@ -94,21 +95,32 @@ def scoring_point(training: Training, scoring: Problem) -> Floats:
     return x
 
 
-def _notes(scoring: Problem, training: Training) -> list[str]:
+def _notes(scoring: Problem, training: Training) -> list[Note]:
     source, notes = training.fit.problem, []
     new = [link for link in scoring.free.links.values() if len(unseen_groups(link, scoring, source))]
     if names := [link.name for link in new if not link.random]:
         notes.append(
-            f"A held-out experiment has no estimate of its own for {text.listing(names)}. It takes the value that "
-            "`parameters` gives it, or else the mean of the other experiments'."
+            Note.info(
+                "held_out_value",
+                f"A held-out experiment has no estimate of its own for {text.listing(names)}. It takes the value that "
+                "`parameters` gives it, or else the mean of the other experiments'.",
+            )
         )
     if names := [link.name for link in new if link.random]:
         notes.append(
-            f"A held-out experiment is predicted with the centre of {text.listing(names)}, and its cost is integrated "
-            "over the spread about that."
+            Note.info(
+                "held_out_value",
+                f"A held-out experiment is predicted with the centre of {text.listing(names)}, and its cost is "
+                "integrated over the spread about that.",
+            )
         )
     if source.likelihood.estimated and set(scoring.data.variables) - set(source.data.variables):
-        notes.append("Where σ is estimated, a held-out variable has none from the fit, and is scored with its best σ.")
+        notes.append(
+            Note.info(
+                "held_out_sigma",
+                "Where σ is estimated, a held-out variable has none from the fit, and is scored with its best σ.",
+            )
+        )
     return notes
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from planktune.core import text
 from planktune.core.exceptions import InputError, ModelFailure, finite_number, unknown
 from planktune.core.executor import map_units
+from planktune.core.notes import Note
 from planktune.core.parameter import Parameter
 from planktune.core.result import REVIEW, Procedure, Record
 from planktune.fitting.fit import fit
@@ -40,7 +41,7 @@ class Reduction(Record):
     parameters: "pd.DataFrame"  # the estimates after each step
     chosen: int  # the step that the criterion prefers
     free: list[str]  # what is still estimated there
-    notes: list[str]
+    notes: list[Note]
     fits: list[Fit] = field(init=False)  # after each step; absent from a result that was loaded
 
     @property
@@ -104,7 +105,12 @@ def reduce_model(
         raise InputError('the F test needs plain Normal or LogNormal errors; use criterion="lrt"')
     while fits[-1].problem.free.links:
         if (step := _best_step(fits[-1], values, criterion if criterion in c.CRITERIA else "aic")) is None:
-            notes.append(f"The model fails if any of {text.listing(list(fits[-1].problem.free.links))} is fixed.")
+            notes.append(
+                Note.warning(
+                    "reduction_stopped",
+                    f"The model fails if any of {text.listing(list(fits[-1].problem.free.links))} is fixed.",
+                )
+            )
             break
         changes.append(step[0])
         fits.append(step[1])

@@ -8,6 +8,7 @@ import numpy as np
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, finite_number, probability, unknown, whole_number
 from planktune.core.layout import Layout
+from planktune.core.notes import Note
 from planktune.fitting.draws import draws_about
 from planktune.fitting.result import Fit
 from planktune.models.hosts.places import placed_name
@@ -108,7 +109,12 @@ def sensitivity(
         draws, notes = _draws(problem, best, min(DRAWS, MOST_HELD // size) if runs is None else runs, size, seed)
         estimate = local(target, x, columns, known.typical, draws, level, parallel)
         if of == "cost" and isinstance(best, Fit):
-            notes.append("At a minimum the cost has no slope, except at a bound; analyse the outputs, or use Sobol.")
+            notes.append(
+                Note.warning(
+                    "flat_at_minimum",
+                    "At a minimum the cost has no slope, except at a bound; analyse the outputs, or use Sobol.",
+                )
+            )
         about = [f"{value:.6g}" for value in x[columns]]
     else:
         impute = None if impute is None else finite_number(impute, "impute")
@@ -151,7 +157,7 @@ def _wanted(of: Derived, variables: Layout) -> tuple[list[str] | None, Derived]:
     return [each for each in listed if each in variables], [each for each in listed if each not in variables]
 
 
-def _draws(problem: object, best: object, count: int, size: int, seed: int | None) -> tuple[Floats, list[str]]:
+def _draws(problem: object, best: object, count: int, size: int, seed: int | None) -> tuple[Floats, list[Note]]:
     if not (isinstance(problem, Problem) and isinstance(best, Fit) and count):
         return np.empty((0, 0)), []
     if count * size > MOST_HELD or count < 40:
@@ -159,7 +165,9 @@ def _draws(problem: object, best: object, count: int, size: int, seed: int | Non
     try:
         draws, notes, parabolic = draws_about(problem, best, count, np.random.default_rng(seed))
     except InputError as error:
-        return np.empty((0, 0)), [f"There are no intervals: {error}."]
+        return np.empty((0, 0)), [Note.warning("no_intervals", f"There are no intervals: {error}.")]
     if not parabolic:
-        return np.empty((0, 0)), ["There are no intervals: the cost is far from a parabola about the fit."]
+        return np.empty((0, 0)), [
+            Note.warning("no_intervals", "There are no intervals: the cost is far from a parabola about the fit.")
+        ]
     return draws, notes

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from planktune.core.arrays import Floats, Mask
+from planktune.core.notes import Note
 
 
 class Estimate(NamedTuple):
@@ -11,4 +12,4 @@ class Estimate(NamedTuple):
     columns: dict[str, Floats]
     constant: Mask  # the values, and then the quantities, that no parameter changes
     runs: int
-    notes: list[str]
+    notes: list[Note]

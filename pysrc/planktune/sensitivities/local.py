@@ -7,6 +7,7 @@ import numpy as np
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import ModelFailure
 from planktune.core.executor import map_units
+from planktune.core.notes import Note
 from planktune.sensitivities.estimate import Estimate
 from planktune.sensitivities.targets import Target
 
@@ -43,7 +44,9 @@ def local(
         units = np.array_split(draws, -(-len(draws) // DRAWS_AT_ONCE))
         parts = map_units(some, units, parallel=parallel, label="Sensitivity")
         if reasons := [part for part in parts if isinstance(part, str)]:
-            notes.append(f"There are no intervals, since a draw about the fit fails: {reasons[0]}.")
+            notes.append(
+                Note.warning("no_intervals", f"There are no intervals, since a draw about the fit fails: {reasons[0]}.")
+            )
         else:
             limits = np.quantile(np.concatenate(parts), [(1 - level) / 2, (1 + level) / 2], axis=0)
             found |= {"relative_lower": limits[0], "relative_upper": limits[1]}

@@ -12,6 +12,7 @@ import numpy as np
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import ModelFailure
 from planktune.core.executor import map_units
+from planktune.core.notes import Note
 from planktune.problem.problem import VALUES_AT_ONCE
 from planktune.sensitivities.estimate import Estimate
 from planktune.sensitivities.ranges import Ranges
@@ -131,7 +132,12 @@ def analyse(
     if reasons := [reason for block in done for reason in block.reasons]:
         if impute is None:
             raise _failure(target, ranges, np.array([row for block in done for row in block.failed]), reasons, runs)
-        notes.append(f"{len(reasons):,} of {runs:,} runs failed, and were given the value {impute:g}, as asked.")
+        notes.append(
+            Note.warning(
+                "runs_failed",
+                f"{len(reasons):,} of {runs:,} runs failed, and were given the value {impute:g}, as asked.",
+            )
+        )
 
     total = sum((block.sums for block in done), np.zeros(1))
     constant = total[0].max(axis=0) / len(done) <= (ROUNDING * reference) ** 2

@@ -8,6 +8,7 @@ import numpy as np
 
 from planktune.core import text
 from planktune.core.arrays import Floats, Mask
+from planktune.core.notes import Note
 from planktune.core.result import Procedure, Record
 from planktune.problem.quantities import Quantity, labels
 from planktune.sensitivities.estimate import Estimate
@@ -38,7 +39,7 @@ class Sensitivity(Record):
     values: Floats  # (columns, parameters, places)
     axes: dict[str, dict[str, list[str] | list[float]]]  # by quantity: its experiments and times
     constant: Mask  # by place: each value of each quantity, and then each quantity as a whole
-    notes: list[str]
+    notes: list[Note]
 
     @classmethod
     def of(
@@ -50,7 +51,7 @@ class Sensitivity(Record):
         varied: dict[str, str],
         quantities: Sequence[Quantity],
         estimate: Estimate,
-        notes: list[str],
+        notes: list[Note],
     ) -> Self:
         result = cls(
             model,
@@ -69,7 +70,7 @@ class Sensitivity(Record):
         result.notes += result._checks(quantities)
         return result
 
-    def _checks(self, quantities: Sequence[Quantity]) -> list[str]:
+    def _checks(self, quantities: Sequence[Quantity]) -> list[Note]:
         notes, first = [], 0
         places: dict[str, list[str]] = {}
         for each, throughout in zip(quantities, self.constant[-len(quantities) :], strict=True):
@@ -87,13 +88,20 @@ class Sensitivity(Record):
                 places.setdefault(f" {when}", []).append(each.name)
         for when, names in places.items():
             what = "Every derivative" if self.method == "local" else "The variance"
-            notes.append(f"{what} is zero for {text.listing(names)}{when}, so there are no indices.")
+            notes.append(
+                Note.info(
+                    "constant_output", f"{what} is zero for {text.listing(names)}{when}, so there are no indices."
+                )
+            )
         if self.method == "sobol":
             pooled = dict(zip(self.columns, self.values[..., -len(quantities) :], strict=True))
             if (half := max((pooled[f"{name}_upper"] - pooled[name]).max() for name in ("first", "total"))) > WIDE:
                 notes.append(
-                    f"Some indices are uncertain by ±{half:.2g}, and their intervals are then rough too. Give more "
-                    "`runs`; if a few extreme runs make most of the variance, narrow the ranges."
+                    Note.warning(
+                        "few_runs",
+                        f"Some indices are uncertain by ±{half:.2g}, and their intervals are then rough too. Give more "
+                        "`runs`; if a few extreme runs make most of the variance, narrow the ranges.",
+                    )
                 )
         return notes
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from planktune.core.exceptions import InputError, unknown
-from planktune.core.result import Result
+from planktune.core.notes import Note
+from planktune.core.result import Draws, Result
 from planktune.skill import draws, ensembles, multivariate
 from planktune.skill.pairs import aligned, with_gaps
 from planktune.skill.result import Skill
@@ -15,7 +16,9 @@ from planktune.skill.univariate import scored
 if TYPE_CHECKING:
     import pandas as pd
 
-FITTED = "These are the data that were fitted; pt.cross_validate shows the skill away from them."
+FITTED = Note.info(
+    "not_held_out", "These are the data that were fitted; pt.cross_validate shows the skill away from them."
+)
 MEMBERS = 199
 PERIODS = ("year", "month")
 
@@ -56,7 +59,12 @@ def assess(
         pairs[key] = with_gaps(pairs[key], "observed" if key == "value" else "modelled")
     if "limit" in pairs and pairs["limit"].notna().any():
         pairs["model"] = pairs["model"].mask(pairs["model"] < pairs["limit"], pairs["limit"])
-        notes.append("Where an observation is below a detection limit, a value on either side counts as at least that.")
+        notes.append(
+            Note.info(
+                "detection_limit",
+                "Where an observation is below a detection limit, a value on either side counts as at least that.",
+            )
+        )
     logged = _logarithms(pairs, log, notes)
 
     keys = [by] if isinstance(by, str) else list(by)
@@ -73,7 +81,12 @@ def assess(
     scores.loc[scores.index.isin(logged, level="variable"), ["pbias", "pbias_category"]] = np.nan, "undefined"
     pairs = pairs.dropna(subset=["value", "model"]).reset_index(drop=True)
     if named and (pd.crosstab(pairs["source"], pairs["variable"]).nunique() > 1).any():
-        notes.append("The models are scored on different observations (see n), so their scores are not like for like.")
+        notes.append(
+            Note.warning(
+                "unlike_observations",
+                "The models are scored on different observations (see n), so their scores are not like for like.",
+            )
+        )
     result = Skill(scores, pairs, counts, spreads, pd.DataFrame(), units, logged, method, list(dict.fromkeys(notes)))
     result.patterns = _patterns(result, seed)
     return result
@@ -101,7 +114,7 @@ def _from_arrays(observed: Any, modelled: Any) -> "pd.DataFrame":
 def _from_result(source: Any, seed: int | None) -> "pd.DataFrame":
     import pandas as pd
 
-    if isinstance(source, Result) and hasattr(source, "samples"):
+    if isinstance(source, Draws):
         return _from_posterior(source, seed)
     table = getattr(source, "residuals", getattr(source, "predictions", None)) if isinstance(source, Result) else source
     if not isinstance(table, pd.DataFrame) or not {"value", "model"} <= set(table):
@@ -157,7 +170,7 @@ def _gathered(tables: Mapping[str, "pd.DataFrame"], key: str) -> "pd.DataFrame":
     return pd.DataFrame(rows).set_index(keys).drop(columns="source", errors="ignore") if rows else pd.DataFrame()
 
 
-def _logarithms(pairs: "pd.DataFrame", log: bool | Sequence[str], notes: list[str]) -> list[str]:
+def _logarithms(pairs: "pd.DataFrame", log: bool | Sequence[str], notes: list[Note]) -> list[str]:
     present = pairs["variable"].unique().tolist()
     names = present * log if isinstance(log, bool) else [log] if isinstance(log, str) else list(log)
     for name in names:
@@ -167,7 +180,12 @@ def _logarithms(pairs: "pd.DataFrame", log: bool | Sequence[str], notes: list[st
         values = pairs.loc[own, ["value", "model"]]
         pairs.loc[own, ["value", "model"]] = np.log10(values.where(values > 0))
         if dropped := (values <= 0).any(axis=1).sum():
-            notes.append(f"{dropped} pairs of {name} are left out, as a value is not positive and has no logarithm.")
+            notes.append(
+                Note.warning(
+                    "pairs_left_out",
+                    f"{dropped} pairs of {name} are left out, as a value is not positive and has no logarithm.",
+                )
+            )
     return names
 
 

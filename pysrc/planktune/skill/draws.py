@@ -1,17 +1,16 @@
 """Runs of a model for draws of its posterior."""
 
-from typing import Any
-
 import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.executor import map_units
+from planktune.core.result import Draws
 from planktune.problem.problem import Problem
 
 DRAWS_AT_ONCE = 250
 
 
-def some_draws(posterior: Any, count: int) -> Floats:
+def some_draws(posterior: Draws, count: int) -> Floats:
     draws = posterior.samples.to_numpy()
     return draws[np.random.default_rng(0).permutation(len(draws))[:count]]
 

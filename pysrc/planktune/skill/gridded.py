@@ -9,6 +9,7 @@ import numpy as np
 from planktune.core.arrays import Floats, Indices, split_by
 from planktune.core.exceptions import InputError
 from planktune.core.executor import check_stop
+from planktune.core.notes import Note
 from planktune.skill import coordinates
 from planktune.skill.axes import TURN, Axis, Bracket, Mesh, at_nodes
 from planktune.skill.times import time_axis
@@ -98,7 +99,7 @@ class Field:
         return Axis(nodes, (low, high), period)
 
     def sample(
-        self, points: Mapping[str, Any], linear: bool, tolerance: Mapping[str, float], notes: list[str]
+        self, points: Mapping[str, Any], linear: bool, tolerance: Mapping[str, float], notes: list[Note]
     ) -> tuple[Floats, Indices]:
         """The value at each point, and its place in FATES. `points` has an array for each role that is known."""
         count = len(points["time"])
@@ -116,7 +117,9 @@ class Field:
         for role, axis in self.axes.items():
             if role not in points:
                 bracket = at_nodes(np.full(count, axis.nodes.argmin()))
-                notes += ["The observations have no depths, so the top level is used."] * (len(axis.nodes) > 1)
+                notes += [Note.info("top_level", "The observations have no depths, so the top level is used.")] * (
+                    len(axis.nodes) > 1
+                )
             else:
                 wanted = points[role]
                 if role == "time" and self.climatology:
@@ -132,7 +135,12 @@ class Field:
                 and role in points
                 and np.fmax.reduce(points[role]) > np.fmin.reduce(points[role])
             ):
-                notes.append(f"The model's {self.name} does not vary with {role}, and is matched at every {role}.")
+                notes.append(
+                    Note.info(
+                        "constant_axis",
+                        f"The model's {self.name} does not vary with {role}, and is matched at every {role}.",
+                    )
+                )
         if self.mesh:
             found, within, gaps = self.mesh.locate(points["latitude"], points["longitude"])
             brackets |= dict(zip(self.coordinates["latitude"].dims, found, strict=True))
@@ -149,7 +157,12 @@ class Field:
             values[tile] = self._interpolated([each.take(tile) for each in brackets.values()])
         fates[rows[np.isnan(values[rows])]] = ON_LAND
         if "latitude" in self.coordinates and (zeros := np.count_nonzero(values == 0)):
-            notes.append(f"The model's {self.name} is exactly 0 at {zeros:,} points. If 0 marks its land, give land=0.")
+            notes.append(
+                Note.warning(
+                    "zeros_may_be_land",
+                    f"The model's {self.name} is exactly 0 at {zeros:,} points. If 0 marks its land, give land=0.",
+                )
+            )
         return values, fates
 
     def _tiles(self, brackets: list[Bracket], rows: Indices) -> list[Indices]:

@@ -12,6 +12,7 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats, Indices, split_by
 from planktune.core.exceptions import InputError, finite_number, unknown
+from planktune.core.notes import Note
 from planktune.data.clock import SECONDS, Clock
 from planktune.data.columns import Column, Table
 from planktune.data.elements import split_arrays
@@ -94,9 +95,15 @@ def match(
         points = {role: columns[role] for role in ("experiment", *coordinates.NAMES) if role in columns}
         points["time"] = middle + shift
 
-        notes = [*data.notes, *["Means over intervals are matched at their middles."] * (data.until is not None)]
+        notes = [
+            *(Note.info("reading", note) for note in data.notes),
+            *[Note.info("interval_middles", "Means over intervals are matched at their middles.")]
+            * (data.until is not None),
+        ]
         if skipped := [name for name in observed if name not in specs]:
-            notes.append(f"Not matched with a variable of the model: {text.listing(skipped)}.")
+            notes.append(
+                Note.warning("not_matched", f"Not matched with a variable of the model: {text.listing(skipped)}.")
+            )
         model, fates = np.empty(len(data)), np.empty(len(data), dtype=np.intp)
         units: dict[str, str] = {}
         for index, own in enumerate(split_by(data.variable, len(data.variables))):
@@ -187,7 +194,7 @@ def _evaluated(spec: str, columns: dict[str, Column]) -> tuple[Floats, str]:
     return found.cells, "" if found.unit == UNKNOWN else found.unit
 
 
-def _converted(values: Floats, unit: str, wanted: str, what: str, notes: list[str]) -> Floats:
+def _converted(values: Floats, unit: str, wanted: str, what: str, notes: list[Note]) -> Floats:
     if not unit or tidy(unit).casefold() == tidy(wanted).casefold():
         return values
     try:
@@ -197,11 +204,11 @@ def _converted(values: Floats, unit: str, wanted: str, what: str, notes: list[st
             f"{what}: {error}. State the observations' unit, as in units={{NAME: {unit!r}}}, or convert the model "
             "yourself, as in variables={NAME: 'VARIABLE * FACTOR'}"
         ) from None
-    notes.append(f"{what} is {change.describe(unit, wanted)}.")
+    notes.append(Note.info("unit_converted", f"{what} is {change.describe(unit, wanted)}."))
     return values * change.scale + change.offset
 
 
-def _spans(field: Field, points: Mapping[str, Any]) -> list[str]:
+def _spans(field: Field, points: Mapping[str, Any]) -> list[Note]:
     """What the two sides cover, to show why nothing was matched."""
 
     def span(role: str, values: Floats) -> str:
@@ -210,8 +217,11 @@ def _spans(field: Field, points: Mapping[str, Any]) -> list[str]:
         return " to ".join(map(str, coordinates.as_dates(ends).astype("datetime64[D]") if is_date else ends.round(3)))
 
     return [
-        f"The model's {role} runs from {span(role, axis.nodes)}, and that of the observations from "
-        f"{span(role, points[role])}."
+        Note.warning(
+            "spans",
+            f"The model's {role} runs from {span(role, axis.nodes)}, and that of the observations from "
+            f"{span(role, points[role])}.",
+        )
         for role, axis in field.axes.items()
         if role in points and not (role == "time" and field.climatology)
     ]

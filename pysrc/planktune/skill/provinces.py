@@ -7,6 +7,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError, whole_number
+from planktune.core.notes import Note
 from planktune.core.result import Procedure, Record
 from planktune.skill.pairs import standardised, with_gaps
 
@@ -24,7 +25,7 @@ class Provinces(Record):
 
     maps: "xr.Dataset"
     states: "pd.DataFrame"  # the mean of each variable in each class of the first stage
-    notes: list[str]
+    notes: list[Note]
 
     def heading(self) -> str:
         return f"Two-stage self-organising map: {len(self.states)} states, {len(self.tables()['provinces'])} provinces"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from planktune.core import text
+from planktune.core.notes import Note
 from planktune.core.result import Procedure, Record
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class Skill(Record):
     units: dict[str, str]
     logged: list[str]  # the variables that are in log10
     method: str  # of the matching
-    notes: list[str]
+    notes: list[Note]
 
     def samples(self) -> dict[str, Samples]:
         """By model, the observed and the modelled table of the samples that have every variable, unless too few."""

@@ -8,6 +8,7 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError, ModelFailure, finite_number
+from planktune.core.notes import Note
 from planktune.core.result import Procedure, Record
 from planktune.problem.problem import Problem
 
@@ -29,7 +30,7 @@ class Collinearity(Record):
     subsets: "pd.DataFrame"  # the best of each size
     pairs: "pd.DataFrame"  # the index of each two
     limit: float
-    notes: list[str]
+    notes: list[Note]
 
     @property
     def index(self) -> float:
@@ -98,7 +99,12 @@ def collinearity(problem: Problem, best: Any, *, limit: float = 15.0) -> Colline
         pd.DataFrame(rows, sizes, ["collinearity", "determinant", *names]),
         pd.DataFrame(pairs, pd.Index(names, name="parameter"), names),
         limit,
-        ["There are too many subsets to try all, so the best of each size were grown by one."] * (not whole),
+        [
+            Note.info(
+                "greedy_subsets", "There are too many subsets to try all, so the best of each size were grown by one."
+            )
+        ]
+        * (not whole),
     )
 
 

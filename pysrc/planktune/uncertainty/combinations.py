@@ -7,6 +7,7 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats, Indices, Mask
 from planktune.core.exceptions import ModelFailure
+from planktune.core.notes import Note
 from planktune.problem.problem import Problem
 
 INVOLVED = 1e-3  # the least share of a parameter in an undetermined direction
@@ -19,15 +20,20 @@ def involved(directions: Floats) -> Mask:
     return np.linalg.norm(directions, axis=1) > INVOLVED
 
 
-def statements(problem: Problem, x: Floats, scale: Floats, flat: Floats) -> list[str]:
-    """Sentences on the `flat` directions: orthonormal columns, in units of `scale`."""
+def statements(problem: Problem, x: Floats, scale: Floats, flat: Floats) -> tuple[list[str], list[Note]]:
+    """The combinations that are determined, as sentences, and the notes on the `flat` directions.
+
+    Those are orthonormal columns, in units of `scale`.
+    """
     from scipy.linalg import qr
     from scipy.sparse.csgraph import connected_components
 
     names, members = problem.names, np.flatnonzero(involved(flat))
     projector = flat[members] @ flat[members].T
     count, group_of = connected_components(np.abs(projector) > INVOLVED**2)
-    sentences, idle = [], []
+    sentences = []
+    notes = []
+    idle = []
     for group in range(count):
         local = np.flatnonzero(group_of == group)
         chosen = members[local]
@@ -44,14 +50,18 @@ def statements(problem: Problem, x: Floats, scale: Floats, flat: Floats) -> list
             formulas.append(
                 _formula([names[i] for i in chosen[used]], x[chosen[used]], row[used] / scale[chosen[used]], form)
             )
-        sentences.append(
-            f"Of {text.listing([names[i] for i in chosen])}, only {text.listing(formulas)} "
-            f"{'is' if len(formulas) == 1 else 'are'} determined{', to first order,' * (not form)} here, so none has a "
-            "finite error."
-        )
+        verb = "is" if len(formulas) == 1 else "are"
+        claim = f"Of {text.listing([names[i] for i in chosen])}, only {text.listing(formulas)} {verb} determined"
+        sentences.append(f"{claim}." if form else f"{claim}, to first order.")
+        where = " here" if form else ", to first order, here"
+        notes.append(Note.warning("not_determined", f"{claim}{where}, so none has a finite error."))
     if idle:
-        sentences.append(f"The cost does not depend on {text.listing(idle)} here, so there is no finite error.")
-    return sentences
+        notes.append(
+            Note.warning(
+                "not_determined", f"The cost does not depend on {text.listing(idle)} here, so there is no finite error."
+            )
+        )
+    return sentences, notes
 
 
 def _form(problem: Problem, x: Floats, chosen: Indices, directions: Floats) -> str:

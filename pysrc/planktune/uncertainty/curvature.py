@@ -1,7 +1,7 @@
 """The Hessian at an estimate, and the covariance that follows from it (Schartau et al. 2017, section 5)."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError, ModelFailure, unknown
+from planktune.core.notes import Note, notes_from_json, notes_to_json
 from planktune.core.result import REVIEW, Procedure, Result
 from planktune.problem.penalty import POSTERIOR
 from planktune.problem.problem import Problem
@@ -35,8 +36,9 @@ class Curvature(Result):
     second_derivatives: Floats
     matrix: Floats  # the covariance
     degrees_of_freedom: float  # of the t and F limits; infinite where σ is known
-    notes: list[str]
+    notes: list[Note]
     widening: float = 1.0  # of the variances in those limits: n/df, since an estimated σ² is too small by that
+    combinations: list[str] = field(default_factory=list)  # sentences on what is determined along flat directions
 
     def _frame(self, values: Floats) -> "pd.DataFrame":
         import pandas as pd
@@ -152,7 +154,8 @@ class Curvature(Result):
                 attrs={
                     "degrees_of_freedom": self.degrees_of_freedom,
                     "widening": self.widening,
-                    "notes": json.dumps(self.notes),
+                    "notes": json.dumps(notes_to_json(self.notes)),
+                    "combinations": json.dumps(self.combinations),
                 },
             )
         }
@@ -164,8 +167,18 @@ class Curvature(Result):
             group[name].values for name in ("value", "lower", "upper", "hessian", "covariance")
         )
         names = [str(name) for name in group["parameter"].values]
-        rest = float(group.degrees_of_freedom), json.loads(group.notes), float(group.attrs.get("widening", 1.0))
-        return cls(names, x, lower, upper, hessian, covariance, *rest)
+        return cls(
+            names,
+            x,
+            lower,
+            upper,
+            hessian,
+            covariance,
+            degrees_of_freedom=float(group.degrees_of_freedom),
+            notes=notes_from_json(json.loads(group.notes)),
+            widening=float(group.attrs.get("widening", 1.0)),
+            combinations=json.loads(group.attrs["combinations"]),
+        )
 
 
 def curvature(problem: Problem, x: Any, method: str = "hessian", *, rescale: bool = False) -> Curvature:
@@ -201,7 +214,12 @@ def curvature(problem: Problem, x: Any, method: str = "hessian", *, rescale: boo
     if method == "hessian" and flat.shape[1] > unseen.shape[1] and not (falling.size or problem.penalty.parts):
         # The residuals do change along a direction that is lost in the noise of the Hessian's differences.
         result = curvature(problem, x, "jacobian", rescale=rescale)
-        result.notes.append("The Hessian is too ill-conditioned to measure, so the errors come from the Jacobian.")
+        result.notes.append(
+            Note.info(
+                "errors_from_jacobian",
+                "The Hessian is too ill-conditioned to measure, so the errors come from the Jacobian.",
+            )
+        )
         return result
 
     if rescale or problem.likelihood.estimated:
@@ -218,22 +236,31 @@ def curvature(problem: Problem, x: Any, method: str = "hessian", *, rescale: boo
     result.matrix[unknowable, unknowable] = np.inf
 
     if flat.size:
-        result.notes += combinations.statements(problem, x, scale, flat)
+        result.combinations, notes = combinations.statements(problem, x, scale, flat)
+        result.notes += notes
     if falling.size:
         names = text.listing(
             [name for name, is_in in zip(free.names, combinations.involved(falling), strict=True) if is_in]
         )
-        result.notes.append(f"The Hessian is indefinite: the cost curves down along {names}, which are not determined.")
+        result.notes.append(
+            Note.warning(
+                "not_determined",
+                f"The Hessian is indefinite: the cost curves down along {names}, which are not determined.",
+            )
+        )
     for name, side in result.on_bound.items():
         result.notes.append(
-            f"{name} is on its {side} bound, and has no symmetric error; the others' errors hold it there."
+            Note.warning(
+                "on_bound",
+                f"{name} is on its {side} bound, and has no symmetric error; the others' errors hold it there.",
+            )
         )
     return result
 
 
 def without_errors(problem: Problem, x: Floats, reason: str) -> Curvature:
     free, nothing = problem.free, np.full((len(x), len(x)), np.nan)
-    notes = [f"There are no standard errors: {reason}."]
+    notes = [Note.error("no_standard_errors", f"There are no standard errors: {reason}.")]
     return Curvature(free.names, x, free.lower, free.upper, nothing, nothing, np.inf, notes)
 
 

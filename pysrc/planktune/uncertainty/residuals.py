@@ -5,6 +5,7 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError
+from planktune.core.notes import Note
 from planktune.problem.problem import Problem
 
 TOO_LARGE = 1.5  # mean square
@@ -15,7 +16,7 @@ NOISELESS = 1e-6  # of the range of the observations
 SIGNIFICANT = 3.5  # standard deviations
 
 
-def residual_warnings(problem: Problem, x: Floats) -> list[str]:
+def residual_warnings(problem: Problem, x: Floats) -> list[Note]:
     """A sentence for each way in which the residuals show that intervals are too narrow."""
     data, values = problem.data, problem.likelihood_values(x)
     notes = [warning for term, own in problem.likelihood.parts(values) for warning in term.warnings(own)]
@@ -31,13 +32,19 @@ def residual_warnings(problem: Problem, x: Floats) -> list[str]:
         if term.rescale or term.estimated:
             if is_noiseless(values[rows], data.value[rows]):
                 notes.append(
-                    f"The model passes through all values of {names}, so the estimated σ is about 0 and the intervals "
-                    "are too narrow. For data without noise, state the σ that measurements would have."
+                    Note.warning(
+                        "residuals_vanish",
+                        f"The model passes through all values of {names}, so the estimated σ is about 0 and the "
+                        "intervals are too narrow. For data without noise, state the σ that measurements would have.",
+                    )
                 )
         elif ratio > max(TOO_LARGE, 1 + SIGNIFICANT * np.sqrt(2 / spare)):
             notes.append(
-                f"The residuals of {names} are {np.sqrt(ratio):.2g} times the stated σ, so the intervals are too "
-                "narrow: the model misses something, or σ is too small."
+                Note.warning(
+                    "residuals_too_large",
+                    f"The residuals of {names} are {np.sqrt(ratio):.2g} times the stated σ, so the intervals are too "
+                    "narrow: the model misses something, or σ is too small.",
+                )
             )
 
     # Replicates are averaged, and each mean is paired with the one before it in the same series.
@@ -55,8 +62,11 @@ def residual_warnings(problem: Problem, x: Floats) -> list[str]:
                 smooth.append(f"{name} ({correlation:.2f})")
     if smooth:
         notes.append(
-            f"Successive residuals are correlated for {text.listing(smooth)}, so the data hold less information than "
-            "assumed, and the intervals are too narrow."
+            Note.warning(
+                "residuals_correlated",
+                f"Successive residuals are correlated for {text.listing(smooth)}, so the data hold less information "
+                "than assumed, and the intervals are too narrow.",
+            )
         )
     return notes
 

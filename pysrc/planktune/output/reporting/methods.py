@@ -6,6 +6,7 @@ from importlib.metadata import version
 
 import pandas as pd
 
+from planktune.core.notes import Note
 from planktune.core.result import Procedure, Result
 from planktune.core.text import listing
 from planktune.output.reporting.markup import counted
@@ -59,8 +60,8 @@ def problem_tables(problem: Problem) -> dict[str, pd.DataFrame]:
     }
 
 
-def problem_notes(problem: Problem) -> list[str]:
-    return problem.data.notes + problem.conditions.notes
+def problem_notes(problem: Problem) -> list[Note]:
+    return [Note.info("reading", note) for note in problem.data.notes + problem.conditions.notes]
 
 
 def _model_and_data(problem: Problem) -> Iterator[str]:

@@ -1,9 +1,9 @@
 """Results and problems in a notebook. They take its colours and fonts, and draw no figure unasked."""
 
+from planktune.core.notes import as_notes
 from planktune.core.result import MOST_PRINTED, Result
 from planktune.output.reporting import methods
 from planktune.output.reporting.markup import render
-from planktune.output.reporting.sections import failed
 from planktune.output.reporting.tables import TONES, shown
 from planktune.problem.problem import Problem
 
@@ -13,10 +13,10 @@ def result_html(result: Result) -> str:
     return render(
         "notebook.html",
         heading=result.heading(),
-        failed=failed(result),
+        failed=not result.ok,
         findings=result.findings(),
         tables=[shown(name, frame, MOST_PRINTED) for name, frame in list(result.tables().items())[:1]],
-        notes=result.notes,
+        notes=as_notes(result.notes),
         tones=TONES,
     )
 

@@ -1,10 +1,10 @@
 """A result as a part of the report. It is read through the methods of `Result` alone."""
 
-import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from planktune.core.exceptions import InputError
+from planktune.core.notes import Note, Severity, as_notes
 from planktune.core.result import Result
 from planktune.output.figures import painters
 from planktune.output.reporting.folder import Folder
@@ -67,10 +67,13 @@ class Section:
     heading: str
     failed: bool
     findings: list[str]
-    notes: list[str]
+    notes: list[Note]
     tables: list[Table]  # the main one first
     figures: dict[str, Picture] = field(default_factory=dict)  # by file
     no_figure: str = ""  # why the main figure is absent
+
+    def noted(self, severity: Severity) -> list[Note]:
+        return [note for note in self.notes if note.severity == severity]
 
 
 def place(result: Result) -> tuple[int, int]:
@@ -78,11 +81,6 @@ def place(result: Result) -> tuple[int, int]:
     kind = type(result).__name__
     places = ((i, topic.kinds.index(kind)) for i, topic in enumerate(TOPICS) if kind in topic.kinds)
     return next(places, (len(TOPICS) - 1, 0))
-
-
-def failed(result: Result) -> bool:
-    """A heading says so in capitals, as in NOT CONVERGED."""
-    return bool(re.search(r"\b(NOT [A-Z]{3,}|FAILED|UNRELIABLE)\b", result.heading()))
 
 
 def section(result: Result, label: str, anchor: str, folder: Folder) -> Section:
@@ -96,7 +94,7 @@ def section(result: Result, label: str, anchor: str, folder: Folder) -> Section:
         if not frame.empty:
             file = folder.add("tables", words(name), ".csv", as_csv(frame))
             tables.append(shown(name, frame, MOST_FURTHER_ROWS if tables else MOST_ROWS, file))
-    part = Section(label, anchor, result.heading(), failed(result), result.findings(), result.notes, tables)
+    part = Section(label, anchor, result.heading(), not result.ok, result.findings(), as_notes(result.notes), tables)
     for rank, kind in enumerate(painters(result)):
         try:
             drawn = picture(result, kind)

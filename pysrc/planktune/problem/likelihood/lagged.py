@@ -8,6 +8,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError
+from planktune.core.notes import Note
 from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
@@ -185,12 +186,15 @@ class MarginalTerm(LagTerm):
         mean = shares @ self.grid
         return {"lag": mean, "sd": np.sqrt((shares * (self.grid - mean[:, None]) ** 2).sum(axis=1))}
 
-    def warnings(self, values: Floats) -> list[str]:
+    def warnings(self, values: Floats) -> list[Note]:
         """What should be known before a fit at these values is used."""
         coarse = np.mean(self.lags(values)["sd"] < RESOLVED * self.spacing)
         return [
-            f"The spacing of the lags, {self.spacing:g}, is too coarse for {coarse:.0%} of the samples, which "
-            "distorts the estimates and their errors. Make it smaller."
+            Note.warning(
+                "coarse_lags",
+                f"The spacing of the lags, {self.spacing:g}, is too coarse for {coarse:.0%} of the samples, which "
+                "distorts the estimates and their errors. Make it smaller.",
+            )
         ] * bool(coarse > MOST_UNRESOLVED)
 
 
@@ -219,7 +223,11 @@ class PublishedTerm(LagTerm):
         cost = found @ found + squares.sum() + 2 * len(visits) * np.log(spread)
         return Match(cost, shares, found[:, None], 2 - 2 * squares)
 
-    def warnings(self, values: Floats) -> list[str]:
+    def warnings(self, values: Floats) -> list[Note]:
         return [
-            "The best lags overfit the most precise variable, which biases the estimates; pt.lag.Marginal does not."
+            Note.warning(
+                "lags_overfit",
+                "The best lags overfit the most precise variable, which biases the estimates; pt.lag.Marginal does "
+                "not.",
+            )
         ]

@@ -10,6 +10,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError
+from planktune.core.notes import Note
 from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
@@ -83,7 +84,7 @@ class Term(ABC):
         """For a term that is `gaussian`: the observations (..., rows) whose `innovations` are `deviates`."""
         raise NotImplementedError
 
-    def warnings(self, values: Floats) -> list[str]:
+    def warnings(self, values: Floats) -> list[Note]:
         """What the values at an estimate show to be amiss."""
         return []
 

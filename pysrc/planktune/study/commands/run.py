@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import planktune as pt
 from planktune.core import text
 from planktune.core.exceptions import InputError, PlanktuneError
+from planktune.core.notes import notes_to_json
 
 if TYPE_CHECKING:
     from planktune.study.file import Study
@@ -139,5 +140,12 @@ def _plain(outcome: "Outcome") -> dict[str, Any]:
         table = table.reset_index(allow_duplicates=True).astype(object)
         finite = table.notna() & ~table.isin([float("inf"), -float("inf")])
         rows = table.where(finite, None).rename(columns=str).to_dict("records")
-    said = {"heading": result.heading(), "findings": result.findings(), "notes": result.notes, "table": rows}
-    return {"state": outcome.state, "converged": getattr(result, "converged", None)} | said
+    return {
+        "state": outcome.state,
+        "ok": result.ok,
+        "heading": result.heading(),
+        "findings": result.findings(),
+        "notes": result.notes,
+        "coded_notes": notes_to_json(result.notes),
+        "table": rows,
+    }
