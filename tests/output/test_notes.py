@@ -25,7 +25,7 @@ def line_problem(scatter=0.1, name="line"):
     y = 1 + 0.5 * TIME + scatter * np.random.default_rng(0).standard_normal(len(TIME))
     parameters = {"a": pt.Parameter(1.0, (-10, 10)), "b": pt.Parameter(0.4, (-10, 10))}
     model = pt.FunctionModel(lambda times, a, b: {"y": a + b * times}, parameters, name)
-    return pt.Problem(model, pd.DataFrame({"time": TIME, "y": y}), errors=pt.errors.Normal(0.1))
+    return pt.Problem(model, pd.DataFrame({"time": TIME, "y": y}), free=["a", "b"], errors=pt.errors.Normal(0.1))
 
 
 def codes(result):

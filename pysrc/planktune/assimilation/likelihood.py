@@ -182,4 +182,5 @@ class _ForecastTerm(Term):
 
     def warnings(self, values: Floats) -> list[Note]:
         frozen = self.model.method != "ekf" and not self.model.fresh
-        return ["This holds for one set of the ensemble's random numbers; pt.fit_noisy averages over them."] * frozen
+        sentence = "This holds for one set of the ensemble's random numbers; pt.fit_noisy averages over them."
+        return [Note.warning("one_random_stream", sentence)] if frozen else []

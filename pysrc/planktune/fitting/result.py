@@ -332,7 +332,7 @@ class Fit(PointEstimate):
             **{name: kind(group.attrs[name]) for name, kind in _SCALARS.items()},
         )
         residuals = groups["residuals"].to_dataframe().reset_index(drop=True)
-        computed = {
+        computed: dict[str, object] = {
             "notes": notes_from_json(json.loads(group.notes)),
             "curves": groups["curves"],
             "residuals": residuals,

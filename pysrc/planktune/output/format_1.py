@@ -51,6 +51,7 @@ PHRASES: dict[Severity, dict[str, str]] = {
         "The model bends by": "too_nonlinear",
     },
     "warning": {
+        "This holds for one set of the ensemble": "one_random_stream",
         "The fit was not at the minimum": "better_minimum",
         "The spacing of the lags": "coarse_lags",
         "The distance to equilibrium is not known": "distance_unknown",

@@ -207,7 +207,10 @@ def emergent_constraint(
         )
     if isinstance(observed, Result) and not observed.ok:
         result.notes.append(
-            Note.error("source_not_ok", f"The draws of {plain[0]} are from a result that failed its checks.")
+            Note.error(
+                "source_not_ok",
+                f"The draws of {plain[0]} are from a result that has not converged or has failed another check.",
+            )
         )
     return result
 

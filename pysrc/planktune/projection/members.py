@@ -74,7 +74,12 @@ def choose(problem: object, source: Any, count: int | None, random: np.random.Ge
         kind = re.sub(r"\B(?=[A-Z])", " ", type(source).__name__).lower().replace("adjules", "adJULES")
         count, origin = count or MEMBERS, f"draws from the {kind}"
         if not source.ok:
-            notes.append(Note.error("source_not_ok", f"The {kind} failed its checks, so the bands may be wrong."))
+            notes.append(
+                Note.error(
+                    "source_not_ok",
+                    f"The {kind} has not converged or has failed another check, so the bands may be wrong.",
+                )
+            )
         notes += with_codes(source.notes, TOO_NARROW)
     else:
         raise InputError(f"pt.project takes a posterior, a bootstrap, a fit or a table, not {source!r:.60}")
