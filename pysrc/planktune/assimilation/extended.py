@@ -10,9 +10,10 @@ from planktune.assimilation.filtering import Filter
 from planktune.assimilation.noise import Noise
 from planktune.assimilation.readings import Reading
 from planktune.core.arrays import Floats
+from planktune.core.differences import central
 from planktune.models.interface import Each
 
-STEP = 1e-4  # for differences of the coordinates and of the error models, both of which are smooth
+STEP = 1e-4  # longer than the usual step, since pt.filter_problem takes differences of these differences
 DRAWS = 4000
 NODES, WEIGHTS = np.polynomial.hermite_e.hermegauss(15)
 
@@ -33,7 +34,7 @@ class ExtendedFilter(Filter):
         x = space.filled(self.x[0], u[None]) if len(u) else self.x
         moves = STEP * self.unit[self.size :, self.size :]
         ends = settings_at(problem, space.filled(self.x[0], u + np.vstack([moves, -moves, 0 * u])), self.course.index)
-        slopes = [np.pad((end[: len(u)] - end[len(u) : -1]) / (2 * STEP), ((self.size, 0), (0, 0))) for end in ends]
+        slopes = [np.pad(central(end[: len(u)], end[len(u) : -1], STEP), ((self.size, 0), (0, 0))) for end in ends]
         self.parameters, initial = settings_at(problem, x, self.course.index)
         self.slopes = slopes[0][None, :, None] if len(u) else None
         return initial, slopes[1][None]
@@ -102,7 +103,7 @@ class ExtendedFilter(Filter):
         points = predicted[:, None] + np.vstack([unit, -unit, 0 * unit[0]]) * steps[:, None]
         others = self.others.repeat(points.shape[1], axis=0)
         misses = reading.innovations(points.reshape(len(others), -1), others).reshape(points.shape)
-        seen = tangents @ ((misses[:, len(rows) : -1] - misses[:, : len(rows)]) / (2 * steps[..., None]))
+        seen = tangents @ central(misses[:, len(rows) : -1], misses[:, : len(rows)], steps[..., None])
         across = seen.mT @ self.covariance
         root = stable_root(across @ seen + unit)
         inverse = np.linalg.inv(root)

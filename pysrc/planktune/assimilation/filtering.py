@@ -14,6 +14,7 @@ from planktune.assimilation.readings import Reading
 from planktune.assimilation.space import Space
 from planktune.core.arrays import Floats, Mask
 from planktune.core.executor import check_stop, map_units, progress
+from planktune.core.transforms import exp_where
 from planktune.problem.problem import Problem
 
 BLOCK = 4096  # members with a random stream of their own
@@ -53,7 +54,7 @@ class Setup:
         return np.where(self.logged, logarithms, states)
 
     def natural(self, working: Floats) -> Floats:
-        return np.where(self.logged, np.exp(working), working) if self.any_logged else working
+        return exp_where(working, self.logged) if self.any_logged else working
 
 
 class Filter(ABC):

@@ -7,11 +7,11 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError, unknown
+from planktune.core.transforms import Unbounded
 from planktune.problem.problem import Problem
 from planktune.sampling.prior import draw_prior, improper
 
 DRAWS = 20_000  # for the prior's moments
-EDGE = 1e-12
 
 
 def chosen(problem: Problem, estimate: bool | Sequence[str]) -> Indices:
@@ -25,34 +25,15 @@ def chosen(problem: Problem, estimate: bool | Sequence[str]) -> Indices:
     return np.flatnonzero(np.isin(own, list(names)))
 
 
-class Space:
-    """u is the logit between two bounds, of the logarithm if they are positive; or ln(distance) from one bound."""
+class Space(Unbounded):
+    """For the `columns` of a problem's `x`."""
 
     def __init__(self, problem: Problem, columns: Indices) -> None:
         self.problem, self.columns = problem, columns
         self.names = [problem.names[i] for i in columns]
         if lacking := [name for name in improper(problem) if name in self.names]:
             raise InputError(f"an ensemble is drawn from the prior, so give {text.listing(lacking)} bounds or a prior")
-        lower, upper = problem.free.lower[columns], problem.free.upper[columns]
-        self.both, self.one = np.isfinite(upper - lower), np.isfinite(lower) != np.isfinite(upper)
-        self.log = self.both & (lower > 0)
-        self.sign = np.where(self.one & np.isfinite(upper), -1.0, 1.0)
-        self.edge = np.nan_to_num(self._logged(np.where(self.sign > 0, lower, upper)), neginf=0.0)
-        self.width = np.where(self.both, self._logged(upper) - self.edge, self.sign)
-
-    def _logged(self, x: Floats) -> Floats:
-        return np.log(x, out=x.copy(), where=self.log)
-
-    def inward(self, x: Floats) -> Floats:
-        u = (self._logged(x) - self.edge) / self.width
-        share = u[..., self.both].clip(EDGE, 1 - EDGE)
-        u[..., self.both], u[..., self.one] = np.log(share / (1 - share)), np.log(u[..., self.one].clip(1e-300))
-        return u
-
-    def outward(self, u: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            x = self.edge + self.width * np.where(self.both, 1 / (1 + np.exp(-u)), np.where(self.one, np.exp(u), u))
-        return np.exp(x, out=x, where=self.log)
+        super().__init__(problem.free.lower[columns], problem.free.upper[columns])
 
     def filled(self, x: Floats, u: Floats) -> Floats:
         """The vector `x` of the problem, with each row of `u` put in."""

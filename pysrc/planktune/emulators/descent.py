@@ -5,11 +5,12 @@ import numpy as np
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
 from planktune.core.parameter import Parameter
+from planktune.core.transforms import exp_where, log_where
 from planktune.emulators.designs import Box
 from planktune.emulators.model import StandIn, standing_in
 from planktune.emulators.regression import Prediction
 from planktune.emulators.runs import Runs
-from planktune.emulators.surface import Fitted, Surface, natural, regression, scaled
+from planktune.emulators.surface import Fitted, Surface, regression
 from planktune.fitting.local import minimise
 from planktune.problem.problem import Problem
 
@@ -34,7 +35,7 @@ class Corrected(Surface):
     def _coarse(self, x: Floats) -> Floats:
         if self.coarse is None:
             return np.zeros((len(x), len(self.logged)))
-        return scaled(self.coarse.outputs(x).values[:, : len(self.logged)], self.logged)
+        return log_where(self.coarse.outputs(x).values[:, : len(self.logged)], self.logged)
 
     def evaluate(self, x: Floats) -> Prediction:
         return Prediction(
@@ -44,7 +45,7 @@ class Corrected(Surface):
     def slopes(self, x: Floats) -> Prediction:
         slopes = self.whole.rates(x)[..., None] * self.slope
         if (coarse := self.coarse) is not None:
-            for own, row, values in zip(slopes, x, natural(self._coarse(x), self.logged), strict=True):
+            for own, row, values in zip(slopes, x, exp_where(self._coarse(x), self.logged), strict=True):
                 whole = np.append(row, coarse.free.start[len(row) :])
                 own += coarse.output_tangents(whole) / np.where(self.logged, values, 1.0)
         return Prediction(slopes, np.zeros(x.shape))
@@ -82,7 +83,7 @@ class TrustRegion:
 
     @np.errstate(all="ignore")
     def run(self, x: Floats, purpose: str) -> None:
-        values = natural(self.runs.extend(self.problem, x[:, : self.count]), self.runs.logged)
+        values = exp_where(self.runs.extend(self.problem, x[:, : self.count]), self.runs.logged)
         costs = self.problem.likelihood.cost(np.hstack([values, x[:, self.count :]])) + self.problem.penalty.cost(x)
         self.points += list(x)
         self.costs += np.where(costs < np.inf, costs, np.inf).tolist()
@@ -168,8 +169,8 @@ class TrustRegion:
         x, logged, likelihood = self.points[centre].copy(), self.runs.logged, self.problem.likelihood
         x[: self.count] = self.box.outward(surface.origin + 2.5 * self._steps(surface))
         self.run(x[None], "difference")
-        before, after = natural(self.runs.y[[centre, -1]], logged)
-        foretold = natural(surface.evaluate(x[None, : self.count]).mean[0], logged)
+        before, after = exp_where(self.runs.y[[centre, -1]], logged)
+        foretold = exp_where(surface.evaluate(x[None, : self.count]).mean[0], logged)
         changes = np.pad([after - before, after - foretold], ((0, 0), (0, len(x) - self.count)))
         change, missed = np.linalg.norm(likelihood.linearise(np.append(before, x[self.count :]), changes)[1], axis=1)
         return bool(missed < ROUGH * change)

@@ -9,6 +9,7 @@ import numpy as np
 from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError, unknown, whole_number
 from planktune.core.parameter import Parameter
+from planktune.core.transforms import UnitCube
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,7 +20,7 @@ OPTIMISED = 100  # runs; a larger hypercube is even enough as it is drawn
 
 
 @dataclass
-class Box:
+class Box(UnitCube):
     """The range of each input. Emulators work in the unit cube, on a logarithmic scale for some."""
 
     names: list[str]
@@ -42,20 +43,6 @@ class Box:
             raise InputError("no parameter is free, so there is nothing to vary")
         lower, upper = np.array(list(pairs.values())).T
         return cls(list(pairs), lower, upper, lower > 0)
-
-    def _scaled(self, x: Floats) -> Floats:
-        return np.where(self.logarithmic, np.log(np.where(self.logarithmic, np.maximum(x, 1e-300), 1.0)), x)
-
-    def inward(self, x: Floats) -> Floats:
-        return (self._scaled(x) - self._scaled(self.lower)) / (self._scaled(self.upper) - self._scaled(self.lower))
-
-    def outward(self, units: Floats) -> Floats:
-        scaled = self._scaled(self.lower) * (1 - units) + self._scaled(self.upper) * units
-        return np.clip(np.where(self.logarithmic, np.exp(scaled * self.logarithmic), scaled), self.lower, self.upper)
-
-    def rates(self, x: Floats) -> Floats:
-        """The derivatives of `inward`."""
-        return 1 / (np.where(self.logarithmic, x, 1.0) * (self._scaled(self.upper) - self._scaled(self.lower)))
 
     def beyond(self, x: Floats, slack: float = 1e-9) -> Mask:
         """For each entry of `x`."""

@@ -10,13 +10,13 @@ from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError, probability, whole_number
 from planktune.core.notes import Note, as_warnings
 from planktune.core.result import Procedure
+from planktune.core.transforms import log_where
 from planktune.emulators.calibration import Calibration
 from planktune.emulators.designs import Box, spread
 from planktune.emulators.emulation import coarse_ensemble, counted
 from planktune.emulators.kriging import MOST_RUNS
 from planktune.emulators.result import Emulator
 from planktune.emulators.runs import Bounds, coarse_problem, no_runs
-from planktune.emulators.surface import scaled
 from planktune.fitting.result import Fit
 from planktune.models.model import Model
 from planktune.problem.likelihood.approximate import ApproximateLikelihood
@@ -161,7 +161,10 @@ def _test(
     emulated, surface = emulator.problem_for(problem), emulator.surface
     likelihood = emulated.likelihood
     assert isinstance(likelihood, ApproximateLikelihood)
-    observed, sigma = scaled(problem.data.value, surface.logged), problem.likelihood.standardised(problem.data.value)[0]
+    observed, sigma = (
+        log_where(problem.data.value, surface.logged),
+        problem.likelihood.standardised(problem.data.value)[0],
+    )
     variance, (errors, sd) = (surface.shapes**2).sum(axis=0), emulator.left_out
     # No single value may be farther off than the worst of so many should be, or than those of left-out runs were.
     worst = np.quantile((np.abs(errors) / np.hypot(sd, sigma)).max(axis=1), 0.95)
@@ -170,7 +173,7 @@ def _test(
     @np.errstate(all="ignore")
     def misfit(units: Floats) -> Floats:
         values = emulated.outputs(box.outward(units)).values
-        single = (scaled(values[:, :-1], surface.logged) - observed) ** 2 / (sigma**2 + values[:, -1:] * variance)
+        single = (log_where(values[:, :-1], surface.logged) - observed) ** 2 / (sigma**2 + values[:, -1:] * variance)
         values[:, -1] *= CAUTION
         return np.nan_to_num(
             np.maximum(likelihood.misfit(values), single.max(axis=1) * cutoff / farthest**2), nan=np.inf

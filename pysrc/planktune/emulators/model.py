@@ -8,7 +8,8 @@ import numpy as np
 from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError
 from planktune.core.parameter import Parameter
-from planktune.emulators.surface import Surface, natural
+from planktune.core.transforms import exp_where
+from planktune.emulators.surface import Surface
 from planktune.models.card import Card, Variable
 from planktune.models.interface import Derivatives, Each, Inputs, Outputs, Plan, Prepared, Pullback, Seeds, Wanted
 from planktune.models.model import Model, default_settings
@@ -98,7 +99,7 @@ class _Evaluations(Prepared):
 
     def run(self, inputs: Inputs, follow: bool = False) -> Outputs:
         x, failures = self._rows(inputs)
-        values = natural(np.column_stack(self.surface.evaluate(x)).take(self.places, axis=1), self.logged)
+        values = exp_where(np.column_stack(self.surface.evaluate(x)).take(self.places, axis=1), self.logged)
         values[list(failures)] = np.nan
         return Outputs(values, failures)
 

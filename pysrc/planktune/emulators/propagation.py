@@ -11,10 +11,10 @@ from planktune.core.exceptions import InputError, finite_number, unknown, whole_
 from planktune.core.notes import Note
 from planktune.core.parameter import Parameter
 from planktune.core.result import Procedure, Record
+from planktune.core.transforms import exp_where
 from planktune.emulators.designs import spread
 from planktune.emulators.result import REFERENCES, Emulator
 from planktune.emulators.runs import Runs, read_runs
-from planktune.emulators.surface import natural
 from planktune.models.card import Card
 from planktune.problem.free import FreeParameters
 from planktune.problem.priors import Prior
@@ -122,10 +122,10 @@ def propagate(
         stage, logged = emulator.surface.stages[0], emulator.surface.logged
 
         def mean(units: Floats, stage: Any = stage, logged: Any = logged) -> Floats:
-            return natural(stage.evaluate(units, sized=False).mean, logged)[:, 0]
+            return exp_where(stage.evaluate(units, sized=False).mean, logged)[:, 0]
 
         centre, sd = stage.predict(a)
-        plain, values = natural(centre, logged)[:, 0], natural(centre + sd * noise[:, None], logged)[:, 0]
+        plain, values = exp_where(centre, logged)[:, 0], exp_where(centre + sd * noise[:, None], logged)[:, 0]
         own, error = plain.std() * (np.ptp(plain) > 0), np.sqrt(np.mean((values - plain) ** 2))
         summary[name] = {"mean": values.mean(), "sd": np.hypot(own, error), "sd_inputs": own, "sd_emulator": error}
         summary[name] |= dict(zip(("5%", "50%", "95%"), np.quantile(values, [0.05, 0.5, 0.95]), strict=True))

@@ -13,11 +13,12 @@ from planktune.core.exceptions import InputError, ModelFailure
 from planktune.core.notes import Note
 from planktune.core.parameter import Parameter
 from planktune.core.result import Procedure, Record
+from planktune.core.transforms import exp_where
 from planktune.emulators.designs import Box
 from planktune.emulators.kriging import Kriging, distinct_runs
 from planktune.emulators.model import KEYS, StandIn, standing_in
 from planktune.emulators.runs import Runs
-from planktune.emulators.surface import Fitted, natural, regression
+from planktune.emulators.surface import Fitted, regression
 from planktune.problem.problem import Problem
 
 if TYPE_CHECKING:
@@ -129,7 +130,7 @@ class Emulator(Record):
             raise InputError(f"give rows of {', '.join(box.names)}; those on a logarithmic scale must be positive")
         stages, logged, by = self.surface.stages, self.surface.logged, ("point", "output")
         parts = [stage.evaluate(box.inward(x), sized=sd) for stage in stages]
-        mean = natural(np.add.reduce([part.mean for part in parts]), logged)
+        mean = exp_where(np.add.reduce([part.mean for part in parts]), logged)
         found: dict[str, Any] = {"mean": (by, mean), "outside": ("point", box.beyond(x).any(axis=1))}
         if sd:
             deviations = [stage.deviation(part.size) for stage, part in zip(stages, parts, strict=True)]

@@ -12,13 +12,13 @@ from planktune.core.exceptions import InputError, unknown
 from planktune.core.executor import map_units
 from planktune.core.notes import Note
 from planktune.core.parameter import Parameter
+from planktune.core.transforms import log_where
 from planktune.data.clock import Clock
 from planktune.data.names import match
 from planktune.data.numbers import is_text, numbers
 from planktune.data.table import read_table
 from planktune.emulators.designs import Box
 from planktune.emulators.model import KEYS
-from planktune.emulators.surface import scaled
 from planktune.models.model import Model
 from planktune.problem.likelihood.approximate import ApproximateLikelihood, relative
 from planktune.problem.problem import Problem
@@ -66,7 +66,7 @@ class Runs:
         def run(rows: Floats) -> tuple[Floats, str]:
             values, failures = problem.outputs(rows)
             values[list(failures)] = np.nan
-            y = scaled(values[:, :count], logged)
+            y = log_where(values[:, :count], logged)
             lost = np.flatnonzero(~np.isfinite(y).all(axis=1)).tolist()
             reason = "an output is not finite, or has no logarithm"
             return y, "".join(f"{failures.get(m, reason)}, with {self.describe(rows[m])}" for m in lost[-1:])
@@ -169,7 +169,7 @@ def read_runs(
         raise InputError(f"{table.where(row)}: the input {inputs[column]} is missing")
     for row, column in np.argwhere((cells <= 0) & logged)[:1]:
         raise InputError(f"{table.where(row)}: {(inputs + outputs)[column]} has no logarithm")
-    x, y = cells[:, : len(inputs)], scaled(cells, logged)[:, len(inputs) :]
+    x, y = cells[:, : len(inputs)], log_where(cells, logged)[:, len(inputs) :]
 
     keys = pd.DataFrame({"experiment": "", "time": np.nan, "depth": np.nan}, index=range(len(x)))
     for key, name in roles.items():

@@ -72,13 +72,3 @@ class Fitted(Surface):
         units, rates = self.box.inward(x), self.box.rates(x)
         mean, size = self._sum([stage.slopes(units) for stage in self.stages], 0.0)
         return Prediction(mean * rates[..., None], size * rates)
-
-
-@np.errstate(all="ignore")
-def scaled(values: Floats, logged: Mask) -> Floats:
-    return np.where(logged, np.log(values), values)
-
-
-@np.errstate(all="ignore")
-def natural(values: Floats, logged: Mask) -> Floats:
-    return np.where(logged, np.exp(values), values) if logged.any() else values

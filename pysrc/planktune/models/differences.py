@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from planktune.core import stencil
+from planktune.core import differences
 from planktune.core.arrays import Floats
 from planktune.models.card import Card
 from planktune.models.interface import (
@@ -19,22 +19,8 @@ from planktune.models.interface import (
 )
 
 UNBOUNDED = (-np.inf, np.inf)
-STEP = 4e-6  # balances rounding against the error of a second-order formula
+STEP = differences.relative_step()
 LEAST_SHARE = 1e-2  # of its usual size, below which a value no longer sets its own step
-MOST_TIMES = 100  # a value that must stay positive may act through its logarithm, so its size stays near it
-
-
-def step_sizes(at: Floats, least: Floats, lower: Floats, upper: Floats, widened: bool = True) -> Floats:
-    """The distance over which outputs are taken to bend, for each value within its bounds.
-
-    That is the value's own size, or the width of its bounds if that is less. Where the value is an offset, as a date
-    is, it is a quarter of the width, `widened` for the digits that the value's own rounding takes from a step.
-    """
-    size, width = np.maximum(np.abs(at), least), upper - lower
-    size = np.where((lower > 0) & (at > 0), np.minimum(size, MOST_TIMES * at), size)
-    with np.errstate(all="ignore"):
-        narrow = np.where(np.abs(at) > width, width / 4 * (np.cbrt(4 * np.abs(at) / width) if widened else 1), width)
-    return np.where(narrow > 0, np.minimum(size, narrow), size)
 
 
 class Differenced(Prepared):
@@ -100,7 +86,7 @@ class Differenced(Prepared):
             outputs = self.run(Each(*batch), follow=True)
             here = known.values[member] if known is not None and not ahead else outputs.values[ahead - 1]
             with np.errstate(invalid="ignore"):
-                slopes.append(stencil.slopes(near, far, outputs.values[ahead:] - here))
+                slopes.append(differences.slopes(near, far, outputs.values[ahead:] - here))
             values.append(here)
             if ahead - 1 in outputs.failures:
                 failures[member] = outputs.failures[ahead - 1]
@@ -115,7 +101,7 @@ class Differenced(Prepared):
             usual = np.abs(self.defaults[kind][0])
             bounds = [self.plan.bounds.get(name, UNBOUNDED) for name in names[kind]] if kind < 2 else [UNBOUNDED]
             limits = np.array(bounds).T
-            size = step_sizes(at, LEAST_SHARE * np.where(usual > 0, usual, 1.0), *limits)
+            size = differences.step_sizes(at, LEAST_SHARE * np.where(usual > 0, usual, 1.0), *limits)
             axes = tuple(range(1, seed.ndim))
             with np.errstate(all="ignore"):
                 step = np.fmin(step, STEP * (size / np.abs(seed)).min(axes))
@@ -123,4 +109,4 @@ class Differenced(Prepared):
                     rooms = np.where(seed == 0, np.inf, np.abs((limits[:, None, None] - at) / seed))
                     below = np.fmin(below, np.where(seed > 0, rooms[0], rooms[1]).min(axes))
                     above = np.fmin(above, np.where(seed < 0, rooms[0], rooms[1]).min(axes))
-        return stencil.offsets(np.where(np.isfinite(step), step, STEP), below, above)
+        return differences.offsets(np.where(np.isfinite(step), step, STEP), below, above)

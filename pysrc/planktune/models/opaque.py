@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from planktune.core import stencil
+from planktune.core import differences
 from planktune.core.arrays import Floats, Indices, finite_array, split_by
+from planktune.core.differences import relative_step, step_sizes
 from planktune.core.exceptions import InputError, finite_number
 from planktune.core.parameter import Parameter
 from planktune.models.card import Card, Variable
-from planktune.models.differences import UNBOUNDED, Differenced, step_sizes
+from planktune.models.differences import UNBOUNDED, Differenced
 from planktune.models.interface import Derivatives, Each, Inputs, Outputs, Plan, Pullback, Seeds, Wanted
 from planktune.models.model import default_settings
 
@@ -167,7 +168,9 @@ class WholeRuns(Differenced):
             return super()._offsets(centre, along)
         count = next(len(seed) for seed in along if seed is not None)
         parts = [np.zeros((count, *a.shape)) if s is None else s for a, s in zip(centre[:2], along[:2], strict=True)]
-        return self._steps(np.concatenate(centre[:2], axis=-1), np.concatenate(parts, axis=-1), self.noise ** (1 / 3))
+        return self._steps(
+            np.concatenate(centre[:2], axis=-1), np.concatenate(parts, axis=-1), relative_step(self.noise)
+        )
 
     def _steps(self, at: Floats, seeds: Floats, relative: float) -> tuple[Floats, Floats]:
         def reach(room: Floats) -> Floats:
@@ -176,13 +179,13 @@ class WholeRuns(Differenced):
 
         step = relative * np.nan_to_num(reach(self.sizes(at)), posinf=1.0)
         behind, ahead = np.where(seeds > 0, self.lower, self.upper), np.where(seeds > 0, self.upper, self.lower)
-        return stencil.offsets(step, reach(behind - at), reach(ahead - at))
+        return differences.offsets(step, reach(behind - at), reach(ahead - at))
 
     def slopes(self, at: Floats, columns: Indices) -> Floats:
         """The outputs' derivatives (columns, outputs) for some settings, each in the output's own experiment."""
         seeds = np.zeros((len(columns), *at.shape))
         seeds[np.arange(len(columns)), :, columns] = 1
-        return self._along(lambda points: self.run_settings(points).values, at, None, seeds, self.noise ** (1 / 3))
+        return self._along(lambda points: self.run_settings(points).values, at, None, seeds, relative_step(self.noise))
 
     def _along(
         self, function: Callable[[Floats], Floats], at: Floats, here: Floats | None, seeds: Floats, relative: float
@@ -191,7 +194,7 @@ class WholeRuns(Differenced):
         moves = np.concatenate([near, far])[:, None, None] * np.concatenate([seeds, seeds])
         with np.errstate(invalid="ignore"):
             changes = function(at + moves) - (function(at[None]) if here is None else here)
-        return stencil.slopes(near, far, changes)
+        return differences.slopes(near, far, changes)
 
     def pullback(self, inputs: Inputs, follow: bool = False) -> tuple[Outputs, Pullback]:
         """With `follow`, members lie close together, and noise would swamp the differences between their gradients.

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from planktune.core import differences
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
 from planktune.core.executor import check_stop
@@ -23,7 +24,7 @@ FLUX, RATES, VARIABLES = 0, 1, 2
 BLEND = np.dtype([("early", np.uintp), ("late", np.uintp), ("share", float)])
 TAPE = 2**25  # values that are stored at once; a longer year is run again from checkpoints
 STRETCH = 2**24  # values times steps in one call, so that Ctrl-C is heard
-STEP = 1e-5  # relative, of differences that stand in for the tangent
+STEP = differences.relative_step(1e-15)  # for the tangent's stand-in; rounding adds up over a period
 _ADDRESSES = """cells cells_tangent cells_adjoint
     first lit rows neighbours blends volume thickness opening fall shading sinking export"""
 _INTEGERS = "boxes columns steps states variables forcing parameters attenuation light optical_depth"
@@ -135,7 +136,7 @@ class Host:
         """For directions in the states alone."""
         step = STEP / (np.abs(x[1] / self.scale[:, None]).max() or 1.0)
         low, high = (function(p[0], x[0] + sign * step * x[1]) for sign in (-1, 1))
-        return np.concatenate([(low + high) / 2, (high - low) / (2 * step)])
+        return np.concatenate([(low + high) / 2, differences.central(high, low, step)])
 
     def stretches(self, p: Any, x: Any) -> Iterator[tuple[int, Floats]]:
         """The period from x, as tapes (steps, parts, states, boxes), each with the number of its first step."""

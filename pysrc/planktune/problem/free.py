@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from planktune.core.arrays import Floats, Indices, finite_array
+from planktune.core.differences import step_sizes
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.layout import Layout
 from planktune.core.parameter import Parameter
@@ -14,7 +15,6 @@ from planktune.core.result import PointEstimate
 from planktune.data.forcing import TimeSeries
 from planktune.models.card import Card
 from planktune.models.conditions import unknown_setting
-from planktune.models.differences import step_sizes
 from planktune.models.elements import values_by_element
 from planktune.problem.groups import assign
 from planktune.problem.priors import Correlated, Prior

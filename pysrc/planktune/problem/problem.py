@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from planktune.core import stencil, text
+from planktune.core import differences, text
 from planktune.core.arrays import Floats, finite_array
 from planktune.core.exceptions import InputError, ModelFailure, unknown, whole_number
 from planktune.core.executor import check_stop, map_units
@@ -278,8 +278,8 @@ class Problem(HoldsCode):
         if not len(x):
             return np.empty((0, 0))
         noise = self.prepared.gradient_noise
-        step = self.free.sizes(x) * (noise ** (1 / 3) if second_order else 4 * noise**0.5)
-        near, far = stencil.offsets(step, np.abs(x - self.free.lower), np.abs(self.free.upper - x))
+        step = self.free.sizes(x) * differences.relative_step(noise, second_order)
+        near, far = differences.offsets(step, np.abs(x - self.free.lower), np.abs(self.free.upper - x))
         points = x + (np.vstack([np.diag(near), np.diag(far)]) if second_order else np.diag(near))
 
         def changes(own: Problem, rows: Floats) -> Floats:
@@ -289,11 +289,11 @@ class Problem(HoldsCode):
                 raise ModelFailure(f"there is no Hessian, since {own.failures.last}")
             return gradients[1:] - gradients[0]
 
-        differences = np.concatenate(self._in_units(changes, points, GRADIENTS_AT_ONCE - 1))
-        self._check_derivatives(differences.T, x)
+        rises = np.concatenate(self._in_units(changes, points, GRADIENTS_AT_ONCE - 1))
+        self._check_derivatives(rises.T, x)
         if second_order:
-            return stencil.slopes(near, far, differences)
-        return differences / (points.diagonal() - x)[:, None]
+            return differences.slopes(near, far, rises)
+        return rises / (points.diagonal() - x)[:, None]
 
     def linearise(self, x: Floats) -> Linearisation:
         """The cost as a sum of squares, from the tangent. A failed run costs inf."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from planktune.core import differences
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, unknown
 from planktune.core.layout import Layout
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 Derivation = str | Callable[["xr.Dataset"], Any]
 Derived = Derivation | Sequence[Derivation] | Mapping[str, Derivation] | None
 AXES = ("experiment", "time")
-STEP = 1e-6  # relative; for the derivative of a derived quantity along the model's tangent
 SUMMARIES: dict[str, Callable[[Any], Any]] = {
     "max": lambda series: series.max("time", skipna=False),
     "min": lambda series: series.min("time", skipna=False),
@@ -173,7 +173,7 @@ class Quantities:
     def tangents(self, x: Floats) -> tuple[Floats, Floats]:
         """The values for one vector, and their derivatives (the model's free values, values)."""
         outputs, along = self.scenario.tangents(x)
-        steps = STEP * self.scenario.free.sizes(x)[: len(along), None]
+        steps = differences.relative_step() * self.scenario.free.sizes(x)[: len(along), None]
         slopes = along[:, : self.count]
         if not np.isfinite(along).all():
             raise ModelFailure(f"a derivative is not finite, with {self.scenario.free.describe(x)}")
@@ -186,7 +186,7 @@ class Quantities:
             raise ModelFailure(f"a derived quantity is not finite, with {self.scenario.free.describe(x)}")
         if self.derived:
             above, below = np.split(values[1:, self.count :], 2)
-            slopes = np.hstack([slopes, (above - below) / (2 * steps)])
+            slopes = np.hstack([slopes, differences.central(above, below, steps)])
         return values[0], slopes
 
 

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from planktune.core.arrays import Floats, Indices
+from planktune.core.transforms import box_cox, box_cox_inverse
 from planktune.problem.free import FreeParameters
 from planktune.sampling.pools import Pool
 
@@ -51,7 +52,7 @@ class Coordinates:
 
     def _bent(self, x: Floats) -> Floats:
         u = x.copy()
-        u[:, self.curved] = np.expm1(self.power * self._logarithms(x)) / self.power
+        u[:, self.curved] = box_cox(self._logarithms(x), self.power)
         return u
 
     def inward(self, x: Floats) -> Floats:
@@ -62,7 +63,7 @@ class Coordinates:
 
     def outward(self, u: Floats) -> tuple[Floats, Floats]:
         """x, and ln |dx/du| up to a constant."""
-        x, logarithms = u.copy(), np.log1p(self.power * u[:, self.curved]) / self.power
+        x, logarithms = u.copy(), box_cox_inverse(u[:, self.curved], self.power)
         x[:, self.curved] = self.size * np.exp(logarithms) - self.shift
         volume = logarithms @ (1 - self.power)
         for pool in self.pools:
@@ -95,7 +96,7 @@ class Coordinates:
 
         def misfit(power: Floats) -> tuple[float, Floats]:
             power = _not_zero(power)
-            u, stretch = np.expm1(power * logarithms) / power, np.exp(power * logarithms)
+            u, stretch = box_cox(logarithms, power), np.exp(power * logarithms)
             changes, u = (logarithms * stretch - u) / (power * scale), (u - u.mean(axis=0)) / scale
             covariance = u.T @ u / len(u) + 1e-10 * np.eye(count)
             if slopes is None:
