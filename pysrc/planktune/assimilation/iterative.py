@@ -14,7 +14,6 @@ from planktune.core.exceptions import InputError, ModelFailure, whole_number
 from planktune.core.notes import Note
 from planktune.core.result import Draws, PointEstimate, Procedure, Record
 from planktune.models.model import run_members
-from planktune.problem.likelihood.approximate import ApproximateLikelihood
 from planktune.problem.problem import Problem
 from planktune.sampling.starts import seeds_from
 
@@ -87,7 +86,7 @@ def ensemble_smoother(
 
     if not isinstance(problem, Problem) or not problem.names:
         raise InputError("pt.ensemble_smoother takes a pt.Problem with at least one free parameter")
-    if isinstance(problem.likelihood, ApproximateLikelihood):
+    if problem.likelihood.approximate:
         raise InputError("pt.ensemble_smoother would drop an emulator's error, and one is quick enough for pt.sample")
     check_stated(problem, "pt.ensemble_smoother")
     if not problem.likelihood.squares:

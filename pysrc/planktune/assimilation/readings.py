@@ -1,22 +1,17 @@
 """The problem's error terms, cut down to the observations of one time."""
 
-from typing import Any
-
 import numpy as np
 
 from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError
-from planktune.problem.correlation import Whitening
-from planktune.problem.likelihood.flexible import FlexibleTerm
-from planktune.problem.likelihood.independent import DensityTerm
-from planktune.problem.likelihood.terms import EstimatedTerm, GaussianTerm, Term
+from planktune.problem.likelihood.terms import Term
 from planktune.problem.problem import Problem
 
 
 def check_stated(problem: Problem, caller: str) -> None:
     """A σ with a closed form is known only once all residuals are, and those of one run at that."""
     for term in problem.likelihood.terms:
-        if isinstance(term, EstimatedTerm) or term.rescale:
+        if term.closed_form or term.rescale:
             raise InputError(
                 f"{caller} needs the size of the errors, as in errors=pt.errors.Normal(sigma=0.1), but has: "
                 f"{term.about}. With sigma=pt.Parameter(0.1), pt.filter_problem estimates it"
@@ -26,7 +21,7 @@ def check_stated(problem: Problem, caller: str) -> None:
 def check_errors(problem: Problem, caller: str, gaussian: bool = False) -> None:
     check_stated(problem, caller)
     for term in problem.likelihood.terms:
-        if not isinstance(term, GaussianTerm | DensityTerm) or getattr(term, "serial", False) or len(term.extra.time):
+        if not term.independent_in_time:
             raise InputError(
                 f"{caller} needs errors that are independent between times, not: {term.about}. The process noise "
                 "stands for errors that last"
@@ -47,9 +42,9 @@ class Reading:
             places = term.rows.searchsorted(rows)
             own = np.flatnonzero(term.rows.take(places, mode="clip") == rows)
             if len(own):
-                self.positive[own] = term.errors.logarithmic if isinstance(term, FlexibleTerm) else term.logarithmic
+                self.positive[own] = term.logarithmic
                 self.parts.append(
-                    (_cut(problem, term, places[own]), own, columns[len(term.rows) :] - likelihood.outputs)
+                    (term.subset(problem.data, places[own]), own, columns[len(term.rows) :] - likelihood.outputs)
                 )
 
     def _shares(self, predicted: Floats, others: Floats) -> list[tuple[Term, Indices, Floats]]:
@@ -77,25 +72,5 @@ class Reading:
         """The logarithm of each innovation's unit, in the unit of the data."""
         found = np.empty(predicted.shape)
         for term, own, values in self._shares(predicted, others):
-            widths = term.standardised(values)[0] * np.where(self.positive, self.observed, 1.0)[own]
-            if whitening := getattr(term, "whitening", None):
-                widths = widths * whitening.factor.diagonal()
-            found[:, own] = np.log(widths)
+            found[:, own] = term.log_innovation_widths(values)
         return found
-
-
-def _cut(problem: Problem, term: Any, places: Indices) -> Term:
-    """Errors are correlated only within a sample, so the whitening falls into blocks."""
-    data, rows, whitening = problem.data, term.rows[places], getattr(term, "whitening", None)
-    if whitening:
-        factor, inverse = (
-            matrix.tocsr()[places][:, places].toarray() for matrix in (whitening.factor, whitening.inverse)
-        )
-        whitening = Whitening(factor=factor, inverse=inverse, log_determinant=2 * np.linalg.slogdet(factor)[1])
-    if isinstance(term, GaussianTerm):
-        shift = term.shift[places] if isinstance(term.shift, np.ndarray) else term.shift
-        return GaussianTerm(term.about, data, rows, term.logarithmic, term.sigma[places], shift, whitening)
-    chosen = np.zeros(len(term.rows), dtype=bool)
-    chosen[places] = True
-    more = [whitening] * isinstance(term, FlexibleTerm)
-    return type(term)(term.about, term.errors, data, rows, term.settings.take(chosen), *more)

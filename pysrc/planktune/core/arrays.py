@@ -1,5 +1,7 @@
 """Array types, and the conversion of what users pass into them."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,3 +29,12 @@ def split_by(labels: Indices, count: int) -> list[Indices]:
     """The positions of each label from 0 to `count` - 1, in order."""
     order = np.argsort(labels, kind="stable")
     return np.split(order, np.searchsorted(labels[order], np.arange(1, count)))
+
+
+def group_by(*keys: NDArray[Any]) -> Indices:
+    """A number for each combination of the keys, in their sorted order."""
+    order = np.lexsort(keys[::-1])
+    changes = np.any([key[order[1:]] != key[order[:-1]] for key in keys], axis=0)
+    groups = np.zeros(len(order), dtype=np.intp)
+    groups[order[1:]] = np.cumsum(changes)
+    return groups

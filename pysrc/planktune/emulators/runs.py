@@ -20,7 +20,6 @@ from planktune.data.table import read_table
 from planktune.emulators.designs import Box
 from planktune.emulators.model import KEYS
 from planktune.models.model import Model
-from planktune.problem.likelihood.approximate import ApproximateLikelihood, relative
 from planktune.problem.problem import Problem
 
 if TYPE_CHECKING:
@@ -95,7 +94,7 @@ def no_runs(problem: Problem, bounds: Bounds = None, best: Any = None) -> Runs:
 
     if not isinstance(problem, Problem):
         raise InputError(f"this takes a pt.Problem, not {problem!r:.60}")
-    if isinstance(problem.likelihood, ApproximateLikelihood):
+    if problem.likelihood.approximate:
         raise InputError(
             f"{problem.card.name} is an emulator already, and a second one would drop its error; it is quick enough "
             "for pt.fit and pt.sample"
@@ -109,7 +108,7 @@ def no_runs(problem: Problem, bounds: Bounds = None, best: Any = None) -> Runs:
     box = Box.of(ranges, bounds)
     outputs = pd.DataFrame(problem.data.columns()).reindex(columns=list(KEYS))
     outputs["unit"] = [problem.card.variables[name].unit for name in outputs["variable"]]
-    outputs["logged"] = relative(problem.likelihood)
+    outputs["logged"] = problem.likelihood.relative
     settings = {name: (parameter.start, parameter.unit) for name, parameter in own.items()}
     x, y = np.empty((0, len(own))), np.empty((0, len(outputs)))
     note = Note.warning(

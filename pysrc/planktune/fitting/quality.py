@@ -19,7 +19,8 @@ def error_kinds(problem: Problem) -> dict[str, str]:
     kinds: dict[str, str] = {}
     for term in problem.likelihood.terms:
         kind = "rescaled" if term.rescale else "estimated" if term.estimated else "stated"
-        kind += ", ln" * (term.estimated and getattr(getattr(term, "errors", term), "logarithmic", False))
+        if term.estimated and term.logarithmic:
+            kind += ", ln"
         for variable in np.unique(problem.data.variable[term.rows]):
             kinds.setdefault(problem.data.variables[variable], kind)
     return kinds

@@ -14,15 +14,13 @@ from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
 from planktune.problem.errors.normal import Normal, independent_gaussian
-from planktune.problem.likelihood.lagged import LagTerm, MarginalTerm, PublishedTerm
-from planktune.problem.likelihood.scatter import terms_of
+from planktune.problem.likelihood.lagged import LagTerm, MarginalTerm, PublishedTerm, Window
 from planktune.problem.likelihood.terms import ErrorModel, Term
+from planktune.problem.problem import Problem
 from planktune.problem.settings import Number, positive, positive_number
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from planktune.problem.problem import Problem
 
 __all__ = ["Marginal", "Published", "lags"]
 
@@ -46,41 +44,46 @@ class _Lagged(ErrorModel):
         latest: float | None = None,
     ) -> None:
         self.errors = independent_gaussian(errors, f"pt.lag.{type(self).__name__}")
-        if isinstance(spread, Parameter) and spread.bounds is None and spread.start is not None and spread.start > 0:
-            spread = replace(spread, bounds=(spread.start / 4, spread.start * 2))
-        self.spread = spread = positive_number(spread, "the spread of the lags")
-        largest = max(spread.bounds or ()) if isinstance(spread, Parameter) else spread
-        if largest == np.inf:
-            raise InputError("the spread of the lags needs a finite upper bound, since the window must hold them")
-        window = WINDOW * largest if window is None else positive(window, "the window")
-        if window < LEAST_WINDOW * largest:
-            raise InputError(
-                f"a window of {window:g} would cut off lags whose spread can be {largest:g}; make it at least "
-                f"{LEAST_WINDOW * largest:g}, or lower the spread or its upper bound"
-            )
-        self.spacing = _round(window / STEPS) if spacing is None else positive(spacing, "the spacing")
-        if not 1 <= window / self.spacing <= MOST_PAIRS:
-            raise InputError(f"the window, {window:g}, must hold from 1 to {MOST_PAIRS:,} spacings of {self.spacing:g}")
-        self.steps = int(np.ceil(window / self.spacing - 1e-9))
-        self.earliest = -np.inf if earliest is None else finite_number(earliest, "earliest")
-        self.latest = np.inf if latest is None else finite_number(latest, "latest")
+        self.spread = _checked_spread(spread)
+        reach = _checked_reach(window, self.spread)
+        spacing = _round(reach / STEPS) if spacing is None else positive(spacing, "the spacing")
+        if not 1 <= reach / spacing <= MOST_PAIRS:
+            raise InputError(f"the window, {reach:g}, must hold from 1 to {MOST_PAIRS:,} spacings of {spacing:g}")
+        self.window = Window(
+            spacing,
+            steps=int(np.ceil(reach / spacing - 1e-9)),
+            earliest=-np.inf if earliest is None else finite_number(earliest, "earliest"),
+            latest=np.inf if latest is None else finite_number(latest, "latest"),
+        )
 
     def bind(self, data: Observations, rows: Indices, clock: Clock) -> list[Term]:
-        if len(rows) * (2 * self.steps + 1) > MOST_PAIRS:
+        lag_count = 2 * self.window.steps + 1
+        if len(rows) * lag_count > MOST_PAIRS:
             raise InputError(
-                f"{len(rows):,} values with {2 * self.steps + 1:,} lags each are more than {MOST_PAIRS:,} pairs; "
+                f"{len(rows):,} values with {lag_count:,} lags each are more than {MOST_PAIRS:,} pairs; "
                 "widen the spacing"
             )
-        return [self.term(self, data, rows, clock)]
+        spread = self.spread
+        if isinstance(spread, Parameter):
+            spread = replace(spread, unit=spread.unit or clock.unit)
+        return [self.term(self.errors.as_scatter(data, rows, clock), data, rows, spread, self.window)]
 
 
 class Marginal(_Lagged):
     """Errors in timing, with the lags summed out: a smooth and true likelihood, fit for error bars and sampling.
 
-    `errors` is a Normal or LogNormal for what the lags leave. `spread` is the lags' standard deviation: a number, or
-    a pt.Parameter that is estimated as `lag_spread`, by default between a quarter of its start and twice it.
-    The model is saved every `spacing` up to `window` either side of each sample, but not before `earliest` or after
-    `latest`. By default the window is 4 times the largest spread, and holds 60 to 150 spacings.
+    Parameters
+    ----------
+    errors
+        A Normal or LogNormal, for what the lags leave.
+    spread
+        The lags' standard deviation: a number, or a pt.Parameter that is estimated as `lag_spread`, by default
+        between a quarter of its start and twice it.
+    window, spacing
+        The model is saved every `spacing`, up to `window` either side of each sample. By default the window is 4
+        times the largest spread, and holds 60 to 150 spacings.
+    earliest, latest
+        Times that no lag may lead beyond.
     """
 
     term = MarginalTerm
@@ -96,18 +99,39 @@ class Published(_Lagged):
     term = PublishedTerm
 
 
-def lags(problem: "Problem", fit: Any = ()) -> "pd.DataFrame":
+def lags(problem: Problem, fit: Any = ()) -> "pd.DataFrame":
     """Each sample's `experiment`, `time` and `lag`, at a Fit or an `x`. It matches the model at time + lag.
 
     Marginal gives the mean lag and its `sd`; Published gives the best, and no `sd`.
     """
     import pandas as pd
 
-    tables = []
-    for term, values in terms_of(problem, fit, LagTerm, "lags"):
-        samples = pd.DataFrame(problem.data.columns()).iloc[term.rows[term.first]]
-        tables.append(samples[["experiment", "time"]].assign(**term.lags(values)))
-    return pd.concat(tables, ignore_index=True)
+    parts = problem.likelihood.parts(problem.likelihood_values(getattr(fit, "x", fit)))
+    estimates = [estimate for term, values in parts if (estimate := term.lags(values))]
+    if not estimates:
+        raise InputError("the errors of this problem have no lags")
+    samples = pd.DataFrame(problem.data.columns())[["experiment", "time"]]
+    return pd.concat([samples.iloc[rows].assign(**columns) for rows, columns in estimates], ignore_index=True)
+
+
+def _checked_spread(spread: Number) -> Number:
+    if isinstance(spread, Parameter) and spread.bounds is None and spread.start is not None and spread.start > 0:
+        spread = replace(spread, bounds=(spread.start / 4, spread.start * 2))
+    return positive_number(spread, "the spread of the lags")
+
+
+def _checked_reach(window: float | None, spread: Number) -> float:
+    """How far the window reaches to either side."""
+    largest = max(spread.bounds or ()) if isinstance(spread, Parameter) else spread
+    if largest == np.inf:
+        raise InputError("the spread of the lags needs a finite upper bound, since the window must hold them")
+    reach = WINDOW * largest if window is None else positive(window, "the window")
+    if reach < LEAST_WINDOW * largest:
+        raise InputError(
+            f"a window of {reach:g} would cut off lags whose spread can be {largest:g}; make it at least "
+            f"{LEAST_WINDOW * largest:g}, or lower the spread or its upper bound"
+        )
+    return reach
 
 
 def _round(spacing: float) -> float:

@@ -157,7 +157,7 @@ class Problem(HoldsCode):
     def _prepare(self) -> None:
         data, free = self.data, self.free
         variable = np.array(self.card.layout("variables").positions(data.variables))[data.variable]
-        sized = np.zeros(int(isinstance(self.likelihood, ApproximateLikelihood)), dtype=np.intp)
+        sized = np.zeros(int(self.likelihood.approximate), dtype=np.intp)
         like = np.concatenate([np.arange(len(data)), self.likelihood.extra.like, sized])
         time = np.concatenate([data.time, self.likelihood.extra.time, data.time[sized]])
         until = None if data.until is None else data.until[like] + (time - data.time[like])

@@ -11,7 +11,6 @@ from planktune.core.exceptions import whole_number
 from planktune.core.executor import map_units
 from planktune.core.notes import Note
 from planktune.core.result import Procedure, Record
-from planktune.problem.likelihood.terms import EstimatedTerm, GaussianTerm
 from planktune.problem.problem import Problem
 from planktune.sampling.result import Posterior, doubts, draws_for
 from planktune.sampling.starts import seeds_from
@@ -128,9 +127,9 @@ def _replicates(problem: Problem, x: Floats, random: np.random.Generator, size: 
     drawn = likelihood.draw(values, random, size)
     common = likelihood.cost(values[None])[0] / random.chisquare(len(problem.data)) if likelihood.rescale else 1.0
     for term in likelihood.terms:
-        if isinstance(term, GaussianTerm) and (term.rescale or term.estimated):
+        if term.rescale or term.closed_form:
             own, model = drawn[:, term.rows], values[term.rows]
-            factor = np.sqrt(len(model) / random.chisquare(len(model)) if isinstance(term, EstimatedTerm) else common)
+            factor = np.sqrt(len(model) / random.chisquare(len(model)) if term.closed_form else common)
             drawn[:, term.rows] = (
                 model * (own / model) ** factor if term.logarithmic else model + factor * (own - model)
             )

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from planktune.core.arrays import Floats, Mask
-from planktune.problem.likelihood.terms import EstimatedTerm
 from planktune.problem.problem import Failures, Problem
 
 SIGMA_RANGE = 1e6  # the factor over which the prior 1/σ is normalised, for the evidence
@@ -72,7 +71,7 @@ class Target:
 
 def closed_forms(problem: Problem) -> list[int]:
     """For each σ that is integrated out, its number of observations."""
-    counts = [len(term.rows) for term in problem.likelihood.terms if isinstance(term, EstimatedTerm)]
+    counts = [len(term.rows) for term in problem.likelihood.terms if term.closed_form]
     return counts + [len(problem.data)] * problem.likelihood.rescale
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from planktune.core import text
-from planktune.core.arrays import Floats, Mask
+from planktune.core.arrays import Floats, Mask, group_by
 from planktune.core.exceptions import InputError, ModelFailure, whole_number
 from planktune.core.notes import Note, with_codes
 from planktune.core.parameter import Parameter
@@ -15,7 +15,6 @@ from planktune.fitting.draws import CHECKED, TOLERATED
 from planktune.fitting.fit import fit
 from planktune.fitting.local import minimise
 from planktune.fitting.result import Fit
-from planktune.problem.correlation import group_by
 from planktune.problem.priors import Normal
 from planktune.problem.problem import Problem
 from planktune.problem.settings import positive

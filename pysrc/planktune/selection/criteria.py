@@ -7,7 +7,6 @@ from planktune.core.exceptions import ModelFailure
 from planktune.core.notes import Note
 from planktune.fitting.fit import fit
 from planktune.fitting.result import Fit
-from planktune.problem.likelihood.terms import EstimatedTerm
 from planktune.problem.problem import Problem
 from planktune.selection.transfer import transfer
 from planktune.uncertainty.residuals import residual_warnings
@@ -45,7 +44,7 @@ def log_likelihood(best: Fit) -> float:
 
 def _sigmas(problem: Problem) -> int:
     """How many numbers are estimated outside of x."""
-    return sum(isinstance(term, EstimatedTerm) for term in problem.likelihood.terms) + problem.likelihood.rescale
+    return sum(term.closed_form for term in problem.likelihood.terms) + problem.likelihood.rescale
 
 
 def parameter_count(problem: Problem) -> int:
@@ -119,7 +118,7 @@ def has_f_test(problem: Problem) -> bool:
 
 
 def _all_estimated(problem: Problem) -> bool:
-    return all(isinstance(term, EstimatedTerm) for term in problem.likelihood.terms)
+    return all(term.closed_form for term in problem.likelihood.terms)
 
 
 def weights(scores: Floats) -> Floats:

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from planktune.core.arrays import Floats, Indices, Mask
+from planktune.core.arrays import Floats, Indices, Mask, group_by
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
 from planktune.fitting.result import Fit
-from planktune.problem.correlation import Correlation, group_by, phase_of
+from planktune.problem.correlation import Correlation, phase_of
 from planktune.problem.errors import Replicates
 from planktune.problem.errors.replicates import scatter
 from planktune.problem.groups import assign
-from planktune.problem.likelihood.terms import ErrorModel, EstimatedTerm, GaussianTerm, Term
+from planktune.problem.likelihood.terms import ErrorModel, Term
 
 
 @dataclass
@@ -60,24 +60,10 @@ class Trained(ErrorModel):
         return [self._held(term, data) for term in self.model.bind(data, wanted, clock)]
 
     def _held(self, term: Term, data: Observations) -> Term:
-        if isinstance(term, EstimatedTerm):
+        if term.closed_form:
             sigma = self.training.sigma.get(data.variables[data.variable[term.rows[0]]])
-            return term if sigma is None else _KnownSigma(term, data, sigma)
-        if isinstance(term, GaussianTerm) and term.rescale:
-            scaled = term.sigma * self.training.factor
-            return GaussianTerm(term.about, data, term.rows, term.logarithmic, scaled, term.shift, term.whitening)
-        return term
-
-
-class _KnownSigma(GaussianTerm):
-    """J = Σ r²/σ² + n ln σ², which is the cost of an EstimatedTerm where σ is at its best value."""
-
-    def __init__(self, term: EstimatedTerm, data: Observations, sigma: float) -> None:
-        super().__init__(term.about, data, term.rows, term.logarithmic, np.full(len(term.rows), sigma))
-        self.constant, self.width = term.constant, 2 * len(term.rows) * np.log(sigma)
-
-    def cost(self, values: Floats) -> Floats:
-        return super().cost(values) + self.width
+            return term if sigma is None else term.with_known_scale(data, sigma)
+        return term.with_known_scale(data, self.training.factor) if term.rescale else term
 
 
 def _from_replicates(

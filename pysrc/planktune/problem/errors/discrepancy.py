@@ -5,16 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from planktune.core.arrays import Floats, Indices, split_by
+from planktune.core.arrays import Floats, Indices, group_by
 from planktune.core.exceptions import InputError
 from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
+from planktune.data.columns import occurring
 from planktune.data.observations import Observations
-from planktune.problem.correlation import group_by
 from planktune.problem.errors.normal import Normal, independent_gaussian
 from planktune.problem.groups import assign
-from planktune.problem.likelihood.noisy_walk import NoisyWalk
-from planktune.problem.likelihood.scatter import ScatterTerm, terms_of
+from planktune.problem.likelihood.discrepancy import DiscrepancyTerm, Series
 from planktune.problem.likelihood.terms import ErrorModel, Term
 from planktune.problem.settings import Setting, checked, describe
 
@@ -23,18 +22,23 @@ if TYPE_CHECKING:
 
     from planktune.problem.problem import Problem
 
-KINDS = "sigma", "discrepancy", "timescale"  # in the order of NoisyWalk's arguments and changes
 FEWEST_TIMES = 5  # in a series, to estimate its timescale
-LARGEST = 1e100  # squares of anything larger may overflow
 
 
 class Discrepancy(ErrorModel):
     """observation = model + δ(t) + error, where δ has the covariance size² exp(-|Δt|/timescale).
 
-    `errors` is a Normal, or a LogNormal, under which all this holds for the logarithms. Each variable and depth has
-    its own δ, which is integrated out. `size` and `timescale` are numbers, pt.Parameters to estimate for each
-    variable, or dicts of those; by default both are estimated. With several experiments, `shared` says which have
-    the same δ, as replicate tanks do: True for all, False for none, or {group: [experiments]}.
+    Each variable and depth has its own δ, which is integrated out.
+
+    Parameters
+    ----------
+    errors
+        A Normal; or a LogNormal, under which all this holds for the logarithms.
+    size, timescale
+        Numbers, pt.Parameters to estimate for each variable, or dicts of those. By default both are estimated.
+    shared
+        Which of several experiments have the same δ, as replicate tanks do: True for all, False for none, or
+        {group: [experiments]}.
     """
 
     def __init__(
@@ -45,22 +49,49 @@ class Discrepancy(ErrorModel):
         *,
         shared: bool | Mapping[Any, Any] | None = None,
     ) -> None:
-        self.errors, self.shared = independent_gaussian(errors, "Discrepancy"), shared
-        self.size, self.timescale = checked(size, "the size of the discrepancy"), checked(timescale, "timescale")
+        self.errors = independent_gaussian(errors, "Discrepancy")
+        self.size = checked(size, "the size of the discrepancy")
+        self.timescale = checked(timescale, "timescale")
         if not (shared is None or isinstance(shared, bool) or hasattr(shared, "items")):
             raise InputError(f'shared must be True, False, or like {{"warm": ["tank1", "tank2"]}}, not {shared!r:.60}')
+        self.shared = shared
 
     def bind(self, data: Observations, rows: Indices, clock: Clock) -> list[Term]:
-        if self.shared is None and len(np.unique(data.experiment[rows])) > 1:
+        variable = data.variable[rows]
+        series = Series.of(group_by(variable, self._group(data, rows), data.levels(rows)), data.middle[rows])
+        scatter = self.errors.as_scatter(data, rows, clock)
+        names = {index: data.variables[index] for index in occurring(variable)}
+        size = self.size
+        if size is None:
+            size = {name: self._usual_size(data.value[rows[variable == index]]) for index, name in names.items()}
+        timescale = self.timescale
+        if timescale is None:
+            timescale = {
+                name: _usual_timescale(name, series.gap[variable[series.order] == index], clock)
+                for index, name in names.items()
+            }
+        scatter.settings.add("discrepancy", size)
+        scatter.settings.add("timescale", timescale)
+        about = f"{scatter.about}; discrepancy {_describe(self.size)}, its timescale {_describe(self.timescale)}"
+        return [DiscrepancyTerm(scatter._replace(about=about), data, rows, series)]
+
+    def _group(self, data: Observations, rows: Indices) -> Indices:
+        """The same number for rows whose experiments have the same δ."""
+        experiment = data.experiment[rows]
+        if self.shared is None and len(np.unique(experiment)) > 1:
             raise InputError(
                 "say which experiments have the same discrepancy: shared=True for replicates, shared=False for "
                 'unrelated sites, or shared={"warm": ["tank1", "tank2"], ...} for treatments'
             )
         if self.shared is None or isinstance(self.shared, bool):
-            group = data.experiment[rows] * (not self.shared)
-        else:
-            group = assign(self.shared, data.experiments)[1][data.experiment[rows]]
-        return [_DiscrepancyTerm(self, data, rows, clock, group)]
+            return np.zeros_like(experiment) if self.shared else experiment
+        _, group = assign(self.shared, data.experiments)
+        return group[experiment]
+
+    def _usual_size(self, y: Floats) -> Parameter:
+        start = self.errors.usual_sigma(y)
+        reach = 10 if self.errors.relative else 30
+        return Parameter(start, (1e-3 * start, reach * start))
 
     @staticmethod
     def estimate(problem: "Problem", fit: Any = ()) -> "pd.DataFrame":
@@ -70,109 +101,24 @@ class Discrepancy(ErrorModel):
         """
         import pandas as pd
 
-        tables = []
-        for term, values in terms_of(problem, fit, _DiscrepancyTerm, "discrepancy"):
-            walk, gaps = term.walk(values)
-            mean, deviation = walk.smoothed(gaps)
-            table = pd.DataFrame(problem.data.columns()).iloc[term.rows[term.order]]
-            tables.append(table.assign(model=values[term.order], discrepancy=mean, sd=deviation))
-        return pd.concat(tables).sort_index()
+        parts = problem.likelihood.parts(problem.likelihood_values(getattr(fit, "x", fit)))
+        estimates = [estimate for term, values in parts if (estimate := term.discrepancy(values))]
+        if not estimates:
+            raise InputError("the errors of this problem have no discrepancy")
+        observations = pd.DataFrame(problem.data.columns())
+        return pd.concat([observations.iloc[rows].assign(**columns) for rows, columns in estimates]).sort_index()
 
 
-class _DiscrepancyTerm(ScatterTerm):
-    """J = Σ e²/d + ln d, over the innovations e and their variances d. Members are further series of one walk."""
-
-    def __init__(self, model: Discrepancy, data: Observations, rows: Indices, clock: Clock, group: Indices) -> None:
-        super().__init__(model.errors, data, rows, clock)
-        time, series = data.middle[rows], group_by(data.variable[rows], group, data.levels(rows))
-        self.order = np.lexsort((time, series))
-        self.back = np.argsort(self.order)
-        self.gap = np.where(np.diff(series[self.order], prepend=-1), np.inf, np.diff(time[self.order], prepend=0))
-
-        sizes, timescales = {}, {}
-        for name, own in zip(data.variables, split_by(data.variable[rows], len(data.variables)), strict=True):
-            if len(own):
-                start = model.errors.usual_sigma(data.value[rows[own]])
-                sizes[name] = Parameter(start, (1e-3 * start, (10 if model.errors.relative else 30) * start))
-                if model.timescale is None:
-                    timescales[name] = _usual_timescale(name, self.gap[np.sort(self.back[own])], clock)
-        self.settings.add("discrepancy", sizes if model.size is None else model.size)
-        self.settings.add("timescale", timescales if model.timescale is None else model.timescale)
-        size, timescale = ("estimated" if v is None else describe(v) for v in (model.size, model.timescale))
-        self.about += f"; discrepancy {size}, its timescale {timescale}"
-        if not self.parameters:
-            self.leave_out(np.log(self.walk(data.value[rows])[0].variance).sum())
-
-    def walk(self, values: Floats) -> tuple[NoisyWalk, Floats]:
-        """The walk, and the observations less the model in its order, for one member or for all in a row."""
-        numbers, gaps, possible = self._parts(values)
-        # What is not finite would spill from one member into the next.
-        settings = (np.where(possible, numbers[kind][..., self.order], 1.0).ravel() for kind in KINDS)
-        walk = NoisyWalk(np.tile(self.gap, possible.size), *settings)
-        return walk, np.where(possible, gaps[..., self.order], 0.0).ravel()
-
-    def _parts(self, values: Floats) -> tuple[dict[str, Floats], Floats, Any]:
-        numbers = self.numbers(values)
-        gaps = self.target + self.shifted * numbers["sigma"] ** 2 / 2 - self.scaled(numbers["model"])
-        possible = (np.abs(gaps) < LARGEST) & (numbers["timescale"] > 0) & (numbers["discrepancy"] < LARGEST)
-        possible &= (numbers["sigma"] < LARGEST) & (numbers["sigma"] > 1 / LARGEST)
-        return numbers, gaps, possible.all(axis=-1, keepdims=True)
-
-    def _by_row(self, ordered: Floats, values: Floats) -> Floats:
-        return ordered.reshape(*values.shape[:-1], -1)[..., self.back]
-
-    def _total(self, walk: NoisyWalk, new: Floats, values: Floats) -> Floats:
-        costs = (new * new / walk.variance + np.log(walk.variance)).reshape(len(values), -1).sum(axis=1)
-        return np.where(self._parts(values)[2][:, 0], costs - self.left_out, np.inf)
-
-    def cost(self, values: Floats) -> Floats:
-        walk, gaps = self.walk(values)
-        return self._total(walk, walk.innovations(gaps), values)
-
-    def cost_and_slope(self, values: Floats) -> tuple[Floats, Floats]:
-        walk, gaps = self.walk(values)
-        new = walk.innovations(gaps)
-        by_gap = 2 * walk.solve(new)
-        slopes = -self._by_row(by_gap, values) * self.rate(values[:, : self.outputs])
-        if self.parameters:
-            changes, spreads = walk.changes(gaps, new)
-            by_kind = 2 * new * changes / walk.variance + (1 - new * new / walk.variance) * spreads
-            by_kind[0] += self.shifted * walk.noise * by_gap
-            by_row = {kind: self._by_row(slope, values) for kind, slope in zip(KINDS, by_kind, strict=True)}
-            slopes = np.hstack([slopes, self.pull(by_row, values)])
-        return self._total(walk, new, values), slopes
-
-    def linearise(self, values: Floats, tangents: Floats) -> tuple[Floats, Floats]:
-        """With a second residual for each variance, 2 T T' has Fisher's information as its mean."""
-        walk, gaps = self.walk(values)
-        new, scale = walk.innovations(gaps), walk.variance**-0.5
-        moves = -(tangents[:, : self.outputs] * self.rate(values[: self.outputs]))[:, self.order]
-        if not self.parameters:
-            return new * scale, walk.innovations(moves) * scale
-        settings = np.stack([self.push(kind, values, tangents)[:, self.order] for kind in KINDS], axis=1)
-        changes, spreads = ((settings * each).sum(axis=1) for each in walk.changes(gaps, new))
-        changes += walk.innovations(moves + self.shifted * walk.noise * settings[:, 0])
-        residuals = np.concatenate([new * scale, (1 - (new * scale) ** 2) * 0.5**0.5])
-        return residuals, np.hstack([changes * scale, spreads * 0.5**0.5])
-
-    def standardised(self, values: Floats) -> tuple[Floats, Floats]:
-        numbers, gaps, _ = self._parts(values)
-        total = np.hypot(numbers["sigma"], numbers["discrepancy"])
-        return total, gaps / total
-
-    def innovations(self, values: Floats) -> Floats:
-        walk, gaps = self.walk(values)
-        return (walk.innovations(gaps) * walk.variance**-0.5)[self.back]
-
-    def draw(self, values: Floats, random: np.random.Generator, size: int) -> Floats:
-        noise = self.walk(values)[0].draw(random, size)[:, self.back]
-        return self.unscaled(self.target - self._parts(values)[1] + noise)
+def _describe(setting: Setting | None) -> str:
+    return "estimated" if setting is None else describe(setting)
 
 
 def _usual_timescale(name: str, gaps: Floats, clock: Clock) -> Parameter:
     """From the usual gap between samples, below which δ is only more noise, to ten times the longest series."""
-    series, steps = np.cumsum(gaps == np.inf), (gaps > 0) & (gaps < np.inf)
-    if steps.sum() + 1 < FEWEST_TIMES:
+    series = np.cumsum(gaps == np.inf)
+    is_step = (gaps > 0) & (gaps < np.inf)
+    if is_step.sum() + 1 < FEWEST_TIMES:
         raise InputError(f"give the discrepancy of {name} a timescale; estimating one takes {FEWEST_TIMES} times")
-    usual, span = np.median(gaps[steps]), np.bincount(series[steps], gaps[steps]).max()
-    return Parameter(np.sqrt(usual * span), (usual, 10 * span), clock.unit)
+    usual_gap = np.median(gaps[is_step])
+    longest = np.bincount(series[is_step], gaps[is_step]).max()
+    return Parameter(np.sqrt(usual_gap * longest), (usual_gap, 10 * longest), clock.unit)

@@ -6,23 +6,36 @@ import numpy as np
 
 from planktune.core.arrays import Floats, Indices, Mask
 from planktune.core.exceptions import InputError
+from planktune.core.parameter import Parameter
 from planktune.data.observations import Observations
 from planktune.problem.dual import scipy_special
-from planktune.problem.errors.distribution import Distribution
-from planktune.problem.errors.normal import normal_log_density
+from planktune.problem.errors.transformed import TransformedNormal, normal_log_density
+from planktune.problem.likelihood.independent import DensityTerm
+from planktune.problem.likelihood.settings import Settings
+from planktune.problem.likelihood.terms import Term
 from planktune.problem.settings import Setting, checked
 
 # The base class takes any shapes by name, and each family names its own.
 # mypy: disable-error-code="override"
 
 
-class PowerNormal(Distribution):
-    """Gaussian errors in yᵖ/p (Box and Cox 1964), with the model as the median. `power` may be a pt.Parameter.
+class PowerNormal(TransformedNormal):
+    """Gaussian errors in yᵖ/p (Box and Cox 1964), with the model as the median.
 
     What the Gaussian puts below 0 is the probability of observing 0.
+
+    Parameters
+    ----------
+    sigma
+        The standard deviation of yᵖ/p.
+    power
+        p: a positive number, or a pt.Parameter to estimate.
+    options
+        `correlation` and `timescale`, as for Normal, and those of Distribution but for `proportional`.
     """
 
-    stretch = 1.0  # of the scale that σ is stated on
+    positive = True
+    stretch = 1.0  # yᵖ/p over the scale that σ is stated on
 
     def __init__(self, sigma: Any = None, power: Setting = 0.5, **options: Any) -> None:
         super().__init__(sigma, **options)
@@ -31,45 +44,62 @@ class PowerNormal(Distribution):
         self.shapes = {"power": checked(power, "the power (for 0, use LogNormal)")}
 
     def check(self, data: Observations, rows: Indices) -> None:
-        for row in rows[data.value[rows] < 0][:1]:
+        if (negative := rows[data.value[rows] < 0]).size:
+            row = negative[0]
             raise InputError(f"{data.where(row)}: {data.value[row]:g} is negative, which these errors cannot give")
+        if self.is_correlated and (below := rows[self.censored(data, rows)]).size:
+            raise InputError(
+                f"{data.where(below[0])} is 0 or below a detection limit, which correlated errors cannot take. Give "
+                "this variable independent errors, or add an offset to the data and the observable"
+            )
 
     def censored(self, data: Observations, rows: Indices) -> Mask:
         return super().censored(data, rows) | (data.value[rows] == 0)
 
-    def _deviate(self, y: Any, model: Any, sigma: Any, power: Any) -> Any:
+    def measured_term(self, about: str, data: Observations, rows: Indices, settings: Settings) -> Term:
+        if self.is_correlated:
+            return super().measured_term(about, data, rows, settings)
+        return DensityTerm(about, self, data, rows, settings)  # which also takes the zeros of resampled data
+
+    def deviate(self, y: Any, model: Any, sigma: Any, power: Any) -> Any:
+        # The root makes a negative model value impossible, also where the power is a whole number.
         return (y**power - np.sqrt(model) ** (2 * power)) / (power * sigma * self.stretch)
 
+    def observed(self, deviate: Floats, model: Floats, sigma: Floats, power: Floats) -> Floats:
+        return np.maximum(model**power + power * sigma * self.stretch * deviate, 0) ** (1 / power)
+
+    def log_scale(self, y: Any, model: Any, sigma: Any, power: Any) -> Any:
+        return np.log(sigma * self.stretch) + (1 - power) * np.log(np.where(y == 0, 1.0, y))
+
     def log_density(self, y: Any, model: Any, sigma: Any, power: Any) -> Any:
-        z = self._deviate(y, model, sigma, power)
-        density = normal_log_density(z, sigma * self.stretch) + (power - 1) * np.log(np.where(y == 0, 1.0, y))
-        return density if np.all(y) else np.where(y == 0, scipy_special().log_ndtr(z), density)  # resampled data
-
-    def log_cdf(self, y: Any, model: Any, sigma: Any, power: Any) -> Any:
-        return scipy_special().log_ndtr(self._deviate(y, model, sigma, power))
-
-    def draw(self, model: Floats, sigma: Floats, random: np.random.Generator, power: Floats) -> Floats:
-        return np.maximum(random.normal(model**power, power * sigma * self.stretch), 0) ** (1 / power)
+        z = self.deviate(y, model, sigma, power)
+        density = normal_log_density(z, 1.0) - self.log_scale(y, model, sigma, power)
+        if np.all(y):
+            return density
+        return np.where(y == 0, scipy_special().log_ndtr(z), density)
 
     def width(self, model: Any, sigma: Any, power: Any) -> Any:
         return sigma * self.stretch * model ** (1 - power)
 
     def from_column(self, deviation: Floats, data: Observations, rows: Indices) -> Floats:
-        for row in rows[~np.isnan(deviation)][:1]:
+        if (stated := rows[~np.isnan(deviation)]).size:
             raise InputError(
-                f"{data.where(row)} has an error in the data's unit, but {type(self).__name__} needs σ on its own "
-                "scale. Give `sigma`, as a number or a pt.Parameter"
+                f"{data.where(stated[0])} has an error in the data's unit, but {type(self).__name__} needs σ on its "
+                "own scale. Give `sigma`, as a number or a pt.Parameter"
             )
         return deviation
 
     def usual_sigma(self, y: Floats) -> float:
         power = self.shapes["power"]
-        power = getattr(power, "start", power if isinstance(power, float) else 0.5)
+        if isinstance(power, Parameter):
+            power = power.start
+        elif not isinstance(power, float):  # it differs by variable
+            power = 0.5
         return super().usual_sigma(y**power / power) / self.stretch
 
 
 class SquareRootNormal(PowerNormal):
-    """Gaussian errors in √y, whose standard deviation is σ."""
+    """Gaussian errors in √y, whose standard deviation is `sigma`. The `options` are those of PowerNormal."""
 
     stretch = 2.0
 

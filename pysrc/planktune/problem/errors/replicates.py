@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from planktune.core.arrays import Floats, Indices, Mask, finite_array
+from planktune.core.arrays import Floats, Indices, Mask, finite_array, group_by
 from planktune.core.exceptions import InputError
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
-from planktune.problem.correlation import Correlation, group_by, phase_of, samples
+from planktune.problem.correlation import Correlation, phase_of, samples
 from planktune.problem.errors.normal import LogNormal, Normal
 from planktune.problem.groups import Groups, assign
 from planktune.problem.likelihood.terms import ErrorModel, Term

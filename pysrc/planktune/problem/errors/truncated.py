@@ -9,7 +9,7 @@ from planktune.core.exceptions import InputError
 from planktune.data.observations import Observations
 from planktune.problem.dual import plain, scipy_special
 from planktune.problem.errors.distribution import Distribution
-from planktune.problem.errors.normal import normal_log_density
+from planktune.problem.errors.transformed import normal_log_density
 
 # The base class takes any shapes by name, and each family names its own.
 # mypy: disable-error-code="override"

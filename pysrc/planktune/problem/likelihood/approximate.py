@@ -13,7 +13,6 @@ from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
-from planktune.problem.likelihood.terms import GaussianTerm
 from planktune.problem.likelihood.total import Errors, Likelihood
 
 SIZE = -1  # as a variable in a Plan
@@ -27,14 +26,6 @@ class Approximation(NamedTuple):
     shapes: Floats  # S: (any number, observations)
     logged: Mask  # the observations for which they are errors of the logarithm
     runs: int  # from which they were estimated
-
-
-def relative(likelihood: Likelihood) -> Mask:
-    """The observations whose errors are shares of the value."""
-    found = np.zeros(len(likelihood.data), dtype=bool)
-    for term in likelihood.terms:
-        found[term.rows] = term.logarithmic or getattr(getattr(term, "errors", None), "relative", False)
-    return found
 
 
 def guarded(size: Floats) -> Floats:
@@ -58,6 +49,8 @@ def _sample(shapes: Floats) -> Floats:
 class ApproximateLikelihood(Likelihood):
     """Exact for Gaussian errors of a stated σ; else the mean of the likelihood over a fixed sample of errors."""
 
+    approximate = True
+
     def __init__(
         self,
         approximation: Approximation,
@@ -71,9 +64,9 @@ class ApproximateLikelihood(Likelihood):
         if self.rescale or len(self.extra.time):
             raise InputError("an emulator's error cannot be added to errors with `rescale` or with lags")
         self.columns = [columns + (columns >= self.outputs) for columns in self.columns]
-        self.outputs, self._alone, self.squares = self.outputs + 1, False, False
-        self.exact = all(type(term) is GaussianTerm for term in self.terms)
-        self.logged = relative(self)
+        self.outputs, self._is_one_term, self.squares = self.outputs + 1, False, False
+        self.exact = all(term.squares for term in self.terms)
+        self.logged = self.relative
         # Where the emulator and the errors differ in scale, the observation stands in for the model's value.
         shapes = approximation.shapes * np.abs(data.value) ** (1.0 * approximation.logged - self.logged)
         if self.exact:

@@ -1,6 +1,5 @@
 """Error models bound to observations."""
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -14,7 +13,8 @@ from planktune.core.notes import Note
 from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
-from planktune.problem.correlation import Whitening
+
+Estimates = tuple[Indices, dict[str, Floats]]  # rows of the data, and columns of a table about them
 
 
 class Extra(NamedTuple):
@@ -37,11 +37,17 @@ class Term(ABC):
     extra = Extra(np.empty(0, dtype=np.intp), np.empty(0))
     # These join x, after the model's. Each has a start and bounds; terms that use one name share that parameter.
     parameters: Mapping[str, Parameter] = MappingProxyType({})
-    squares = False  # the cost is the sum of the squared residuals of `linearise`
+
+    # Methods ask these flags what a term can do, and never ask for its class.
+    squares = False  # the cost is the sum of the squared residuals of `linearise`, for a fixed covariance
     gaussian = False  # it has `coloured`
+    independent = False  # each row can be left out alone, and it has `log_densities`
+    independent_in_time = False  # the rows of each time have a cost of their own, and it has `subset`
     logarithmic = False  # σ is that of the logarithm
+    relative = False  # σ is a share of the model's value
+    estimated = False  # σ, or another number of the errors, is estimated
+    closed_form = False  # σ takes its best value at every x, and has no place there
     rescale = False  # σ is known only up to a factor
-    estimated = False  # σ is estimated
     censors = False  # it can take values that are only known to be below a limit
 
     @abstractmethod
@@ -64,6 +70,18 @@ class Term(ABC):
         """Tangents T as in `linearise`, for directions of the model alone, where 2 T T' must be the true curvature."""
         return self.linearise(values, tangents)[1]
 
+    def log_densities(self, values: Floats) -> Floats:
+        """ln p of each observation given the others, with every term: (members, rows)."""
+        raise NotImplementedError
+
+    def subset(self, data: Observations, places: Indices) -> "Term":
+        """The term of some whole samples, at these rising `places` among its rows. It keeps all the parameters."""
+        raise NotImplementedError
+
+    def with_known_scale(self, data: Observations, scale: float) -> "Term":
+        """The term with `scale` as the σ of a `closed_form`, or as the factor that `rescale` leaves open."""
+        raise NotImplementedError
+
     @abstractmethod
     def standardised(self, values: Floats) -> tuple[Floats, Floats]:
         """For one member: each observation's σ, and its residual in those units, observed less modelled."""
@@ -72,13 +90,26 @@ class Term(ABC):
         """For one member: a residual for each row. If the error model is right, they are independent, of variance 1."""
         return self.standardised(values)[1]
 
+    def log_innovation_widths(self, values: Floats) -> Floats:
+        """The logarithm of each innovation's unit. For a term that is `gaussian`, that is in the data's unit."""
+        return np.log(self.standardised(values)[0])
+
+    def lags(self, values: Floats) -> Estimates | None:
+        """For one member: the lag of each sample, if these errors have lags."""
+        return None
+
+    def discrepancy(self, values: Floats) -> Estimates | None:
+        """For one member: the discrepancy at each row, if these errors have one."""
+        return None
+
     @abstractmethod
     def draw(self, values: Floats, random: np.random.Generator, size: int) -> Floats:
         """Synthetic observations about one member's values: (size, rows)."""
 
     def widths(self, values: Floats) -> Floats:
         """For one member: about one standard deviation of each row, in the data's unit."""
-        return self.standardised(values)[0] * (np.abs(values[: len(self.rows)]) if self.logarithmic else 1.0)
+        sigma, _ = self.standardised(values)
+        return sigma * np.abs(values[: len(self.rows)]) if self.relative else sigma
 
     def coloured(self, values: Floats, deviates: Floats) -> Floats:
         """For a term that is `gaussian`: the observations (..., rows) whose `innovations` are `deviates`."""
@@ -108,112 +139,6 @@ def as_squares(slope: Floats, curvature: Floats, tangents: Floats) -> tuple[Floa
     scale = np.sqrt(np.maximum(curvature.diagonal() / 2, 1e-300))
     if not np.isfinite(curvature).all():
         return np.full(len(slope), np.nan), tangents * np.nan
-    values, vectors = np.linalg.eigh(curvature / 2 / scale / scale[:, None])
-    root = np.sqrt(np.maximum(values, 1e-15))
+    eigenvalues, vectors = np.linalg.eigh(curvature / 2 / scale / scale[:, None])
+    root = np.sqrt(np.maximum(eigenvalues, 1e-15))
     return (slope / 2 / scale) @ vectors / root, (tangents * scale) @ vectors * root
-
-
-class GaussianTerm(Term):
-    """The sum of squared standardised residuals, of the values or of their logarithms."""
-
-    squares = gaussian = True
-
-    def __init__(
-        self,
-        about: str,
-        data: Observations,
-        rows: Indices,
-        logarithmic: bool,
-        sigma: Floats,
-        shift: Floats | float = 0.0,
-        whitening: Whitening | None = None,
-        rescale: bool = False,
-    ) -> None:
-        self.about, self.rows, self.logarithmic, self.rescale = about, rows, logarithmic, rescale
-        self.sigma, self.weight, self.shift, self.whitening = sigma, 1 / sigma, shift, whitening
-        self._observe(data.value[rows])
-
-    def _observe(self, observed: Floats) -> None:
-        observed = np.log(observed) if self.logarithmic else observed
-        self.target = observed + self.shift
-        self.constant = np.log(2 * np.pi * self.sigma**2).sum() + 2 * observed.sum(axis=-1) * self.logarithmic
-        self.constant += self.whitening.log_determinant if self.whitening else 0.0
-
-    def observing(self, observed: Floats) -> Self:
-        other = copy.copy(self)
-        other._observe(observed)
-        return other
-
-    def _scaled(self, values: Floats) -> Floats:
-        if self.logarithmic:
-            residuals = np.log(values)
-            residuals -= self.target
-        else:
-            residuals = values - self.target
-        residuals *= self.weight
-        return residuals
-
-    def _whitened(self, scaled: Floats) -> Floats:
-        return (self.whitening.inverse @ scaled.T).T if self.whitening else scaled
-
-    def _rate(self, values: Floats) -> Floats:
-        return self.weight / values if self.logarithmic else self.weight
-
-    def cost(self, values: Floats) -> Floats:
-        residuals = self._whitened(self._scaled(values))
-        return np.vecdot(residuals, residuals)
-
-    def cost_and_slope(self, values: Floats) -> tuple[Floats, Floats]:
-        residuals = self._whitened(self._scaled(values))
-        pulled = residuals @ self.whitening.inverse if self.whitening else residuals
-        return np.vecdot(residuals, residuals), 2 * pulled * self._rate(values)
-
-    def linearise(self, values: Floats, tangents: Floats) -> tuple[Floats, Floats]:
-        return self._whitened(self._scaled(values)), self._whitened(tangents * self._rate(values))
-
-    def standardised(self, values: Floats) -> tuple[Floats, Floats]:
-        return self.sigma, -self._scaled(values)
-
-    def innovations(self, values: Floats) -> Floats:
-        return self._whitened(self.standardised(values)[1])
-
-    def draw(self, values: Floats, random: np.random.Generator, size: int) -> Floats:
-        return self.coloured(values, random.standard_normal((size, len(values))))
-
-    def coloured(self, values: Floats, deviates: Floats) -> Floats:
-        noise = ((self.whitening.factor @ deviates.T).T if self.whitening else deviates) * self.standardised(values)[0]
-        return values * np.exp(noise - self.shift) if self.logarithmic else values + noise
-
-
-class EstimatedTerm(GaussianTerm):
-    """One variable, with σ at its best value for each member: J = n ln σ² + n.
-
-    As a posterior, this is what is left once σ has been integrated out under a prior of 1/σ.
-    """
-
-    estimated, squares = True, False
-
-    def __init__(self, about: str, data: Observations, rows: Indices, logarithmic: bool) -> None:
-        super().__init__(about, data, rows, logarithmic, np.ones(len(rows)))
-        # Residuals at the level of rounding would otherwise send the cost of an exact fit to minus infinity.
-        self.least_variance = (1e-10 * (1.0 if logarithmic else np.abs(self.target).max() or 1.0)) ** 2
-
-    def _variance(self, squares: Floats) -> Floats:
-        return squares / len(self.rows) + self.least_variance
-
-    def cost(self, values: Floats) -> Floats:
-        return len(self.rows) * (np.log(self._variance(super().cost(values))) + 1)
-
-    def cost_and_slope(self, values: Floats) -> tuple[Floats, Floats]:
-        squares, slope = super().cost_and_slope(values)
-        return self.cost(values), slope / self._variance(squares)[:, None]
-
-    def linearise(self, values: Floats, tangents: Floats) -> tuple[Floats, Floats]:
-        residuals, changes = super().linearise(values, tangents)
-        sigma = np.sqrt(self._variance(residuals @ residuals))
-        return residuals / sigma, changes / sigma
-
-    def standardised(self, values: Floats) -> tuple[Floats, Floats]:
-        residuals = -self._scaled(values)
-        sigma = np.full(len(values), np.sqrt(self._variance(residuals @ residuals)))
-        return sigma, residuals / sigma

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
-from planktune.core.arrays import Floats, Indices
+from planktune.core.arrays import Floats, Indices, Mask
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.layout import Layout
 from planktune.core.parameter import Parameter
@@ -17,129 +17,148 @@ Errors = ErrorModel | Mapping[str | tuple[str, ...], ErrorModel] | None
 
 
 class Likelihood:
-    """The sum of the terms.
+    """The sum of the terms. Its methods and flags mean what those of a Term do, for all the observations.
 
     The last axis of `values` holds the model at each observation, then the `extra` outputs, then the `parameters`.
     """
+
+    approximate = False  # the model only approximates another, and its own error is integrated out
 
     def __init__(
         self, data: Observations, errors: Errors, variables: Collection[str], clock: Clock, closed_forms: bool = True
     ) -> None:
         self.data = data
-        self.terms: list[Term] = []
-        for model, names in _assign(errors, data, variables):
-            rows = np.flatnonzero(np.isin(data.variable, [data.variables.index(name) for name in names]))
-            if not closed_forms:
-                model = copy.copy(model)
-                model.closed_forms = False
-            self.terms += model.bind(data, rows, clock)
+        self.terms = _bound_terms(errors, data, variables, clock, closed_forms)
         if len({term.rescale for term in self.terms}) > 1:
             raise InputError("`rescale` applies one factor to all errors, so every variable needs it, and a sigma")
+        _check_limits(self.terms, data)
         self.rescale = self.terms[0].rescale
         self.estimated = any(term.estimated for term in self.terms)
         self.squares = all(term.squares for term in self.terms)
         self.gaussian = all(term.gaussian for term in self.terms)
+        self.independent = all(term.independent for term in self.terms)
         self.constant = sum(term.constant for term in self.terms)
-        self.extra = Extra(*map(np.concatenate, zip(*(term.extra for term in self.terms), strict=True)))
-        self.parameters: dict[str, Parameter] = {}
-        for term in self.terms:
-            for row in term.rows[~np.isnan(data.limit[term.rows])][:1] if data.limit is not None else ():
-                if not term.censors:
-                    raise InputError(
-                        f"{data.where(row)} is below a detection limit, which these errors cannot take: {term.about}. "
-                        "Give this variable independent errors, or leave the value out"
-                    )
-            for name, parameter in term.parameters.items():
-                if self.parameters.setdefault(name, parameter) != parameter:
-                    raise InputError(f"two error models estimate {name}, each with its own start, bounds or prior")
+        self.extra = Extra(
+            like=np.concatenate([term.extra.like for term in self.terms]),
+            time=np.concatenate([term.extra.time for term in self.terms]),
+        )
+        self.parameters = _merged_parameters(self.terms)
         self.outputs = len(data) + len(self.extra.time)
-        self.columns: list[Indices] = []  # of each term, in `values`
-        first, names = len(data), list(self.parameters)
+        self.columns = self._columns()
+        every_column = np.arange(self.outputs + len(self.parameters))
+        self._is_one_term = len(self.terms) == 1 and np.array_equal(self.columns[0], every_column)
+
+    def _columns(self) -> list[Indices]:
+        """Of each term, in `values`."""
+        names = list(self.parameters)
+        columns = []
+        first_extra = len(self.data)
         for term in self.terms:
-            own = np.array([self.outputs + names.index(name) for name in term.parameters], dtype=np.intp)
-            self.columns.append(np.concatenate([term.rows, first + np.arange(len(term.extra.time)), own]))
-            first += len(term.extra.time)
-        self._alone = np.array_equal(self.columns[0], np.arange(self.outputs + len(names))) and len(self.terms) == 1
+            extra = first_extra + np.arange(len(term.extra.time))
+            parameters = np.array([self.outputs + names.index(name) for name in term.parameters], dtype=np.intp)
+            columns.append(np.concatenate([term.rows, extra, parameters]))
+            first_extra += len(extra)
+        return columns
+
+    @property
+    def relative(self) -> Mask:
+        """The observations whose errors are shares of the value."""
+        relative = np.zeros(len(self.data), dtype=bool)
+        for term in self.terms:
+            relative[term.rows] = term.relative
+        return relative
 
     def parts(self, values: Floats) -> list[tuple[Term, Floats]]:
         """Each term with its share of the values."""
         return [(term, values.take(columns, axis=-1)) for term, columns in zip(self.terms, self.columns, strict=True)]
 
+    def _parts_with_tangents(self, values: Floats, tangents: Floats) -> list[tuple[Term, Floats, Floats]]:
+        pairs = zip(self.terms, self.columns, strict=True)
+        return [(term, values.take(columns, axis=-1), tangents[:, columns]) for term, columns in pairs]
+
     def cost(self, values: Floats) -> Floats:
-        if self._alone:
+        if self._is_one_term:
             return self.terms[0].cost(values)
-        return np.add.reduce([term.cost(own) for term, own in self.parts(values)])
+        return np.add.reduce([term.cost(share) for term, share in self.parts(values)])
 
     def cost_and_slope(self, values: Floats) -> tuple[Floats, Floats]:
-        if self._alone:
+        if self._is_one_term:
             return self.terms[0].cost_and_slope(values)
-        total, slopes = np.zeros(len(values)), np.zeros_like(values)
-        for (term, own), columns in zip(self.parts(values), self.columns, strict=True):
-            cost, slope = term.cost_and_slope(own)
+        total = np.zeros(len(values))
+        slopes = np.zeros_like(values)
+        for (term, share), columns in zip(self.parts(values), self.columns, strict=True):
+            cost, slope = term.cost_and_slope(share)
             total += cost
             slopes[:, columns] += slope
         return total, slopes
 
     def linearise(self, values: Floats, tangents: Floats) -> tuple[Floats, Floats]:
-        if self._alone:
+        if self._is_one_term:
             return self.terms[0].linearise(values, tangents)
-        pairs = zip(self.parts(values), self.columns, strict=True)
-        residuals, changes = zip(*(term.linearise(own, tangents[:, at]) for (term, own), at in pairs), strict=True)
+        parts = self._parts_with_tangents(values, tangents)
+        residuals, changes = zip(*(term.linearise(share, along) for term, share, along in parts), strict=True)
         return np.concatenate(residuals), np.hstack(changes)
 
     def information(self, values: Floats, tangents: Floats) -> Floats:
         """Half the cost's expected curvature between directions in which only the model changes."""
-        pairs = zip(self.parts(values), self.columns, strict=True)
-        roots = np.hstack([term.information(own, tangents[:, at]) for (term, own), at in pairs])
+        parts = self._parts_with_tangents(values, tangents)
+        roots = np.hstack([term.information(share, along) for term, share, along in parts])
         return roots @ roots.T
 
     def standardised(self, values: Floats) -> tuple[Floats, Floats]:
         sigma, residuals = np.empty((2, len(self.data)))
-        for term, own in self.parts(values):
-            sigma[term.rows], residuals[term.rows] = term.standardised(own)
+        for term, share in self.parts(values):
+            sigma[term.rows], residuals[term.rows] = term.standardised(share)
         return sigma, residuals
 
-    def _by_row(self, values: Floats, of: Callable[[Term, Floats], Floats]) -> Floats:
-        found = np.empty(len(self.data))
-        for term, own in self.parts(values):
-            found[term.rows] = of(term, own)
-        return found
+    def _by_row(self, values: Floats, quantity: Callable[[Term, Floats], Floats]) -> Floats:
+        by_row = np.empty((*values.shape[:-1], len(self.data)))
+        for term, share in self.parts(values):
+            by_row[..., term.rows] = quantity(term, share)
+        return by_row
+
+    def log_densities(self, values: Floats) -> Floats:
+        return self._by_row(values, lambda term, share: term.log_densities(share))
 
     def innovations(self, values: Floats) -> Floats:
-        return self._by_row(values, lambda term, own: term.innovations(own))
+        return self._by_row(values, lambda term, share: term.innovations(share))
 
     def widths(self, values: Floats) -> Floats:
-        return self._by_row(values, lambda term, own: term.widths(own))
+        return self._by_row(values, lambda term, share: term.widths(share))
 
     def coloured(self, values: Floats, deviates: Floats) -> Floats:
-        return self._by_row(values, lambda term, own: term.coloured(own, deviates[term.rows]))
+        return self._by_row(values, lambda term, share: term.coloured(share, deviates[term.rows]))
 
     def draw(self, values: Floats, random: np.random.Generator, size: int) -> Floats:
         drawn = np.empty((size, len(self.data)))
-        for term, own in self.parts(values):
-            drawn[:, term.rows] = term.draw(own, random, size)
+        for term, share in self.parts(values):
+            drawn[:, term.rows] = term.draw(share, random, size)
         return drawn
 
     def cost_against(self, values: Floats, observed: Floats) -> Floats:
         """The cost of one member's values for each row of other observations."""
-        return np.add.reduce(
-            [
-                term.observing(observed[:, term.rows]).cost(np.tile(own, (len(observed), 1)))
-                for term, own in self.parts(values)
-            ]
-        )
+        costs = [
+            term.observing(observed[:, term.rows]).cost(np.tile(share, (len(observed), 1)))
+            for term, share in self.parts(values)
+        ]
+        return np.add.reduce(costs)
 
     def explain(self, values: Floats) -> str:
         """Why one member's values have no finite cost."""
-        data, modelled = self.data, values[: len(self.data)]
-        suspects = ~np.isfinite(modelled)
+        modelled = values[: len(self.data)]
         if np.isfinite(values).all():
-            suspects = ~np.isfinite(self.standardised(values)[1]) & (modelled <= 0)
-        if not suspects.any() and self.outputs + len(self.parameters) > len(data):
-            return "the likelihood is zero"
-        rows = np.flatnonzero(suspects) if suspects.any() else np.abs(modelled).argmax(axis=0, keepdims=True)
-        row = rows[data.time[rows].argmin()]
-        return f"the model gives {values[row]:g} for {data.describe(row)}, which has a likelihood of zero"
+            _, residuals = self.standardised(values)
+            suspects = np.flatnonzero(~np.isfinite(residuals) & (modelled <= 0))
+        else:
+            suspects = np.flatnonzero(~np.isfinite(modelled))
+        if not len(suspects):
+            if len(values) > len(modelled):
+                return "the likelihood is zero"
+            suspects = np.abs(modelled).argmax(axis=0, keepdims=True)
+        earliest = suspects[self.data.time[suspects].argmin()]
+        return (
+            f"the model gives {values[earliest]:g} for {self.data.describe(earliest)}, which has a likelihood of zero"
+        )
 
     def describe(self) -> list[tuple[str, int, str]]:
         """For each variable: its name, its number of values and its error model."""
@@ -165,13 +184,27 @@ def errors_by_element(variables: Layout, errors: Errors) -> Errors:
     return expanded
 
 
+def _bound_terms(
+    errors: Errors, data: Observations, variables: Collection[str], clock: Clock, closed_forms: bool
+) -> list[Term]:
+    terms = []
+    for model, names in _assign(errors, data, variables):
+        rows = np.flatnonzero(np.isin(data.variable, [data.variables.index(name) for name in names]))
+        if not closed_forms:
+            model = copy.copy(model)
+            model.closed_forms = False
+        terms += model.bind(data, rows, clock)
+    return terms
+
+
 def _assign(errors: Errors, data: Observations, variables: Collection[str]) -> list[tuple[ErrorModel, list[str]]]:
     """Each error model with the observed variables that it covers."""
     if isinstance(errors, ErrorModel):
         return [(errors, data.variables)]
     if not isinstance(errors, Mapping) or not all(isinstance(model, ErrorModel) for model in errors.values()):
         raise InputError(f"errors must be like pt.errors.Normal(sigma=0.1), or a dict of those, not {errors!r:.60}")
-    assigned, covered = [], set()
+    assigned = []
+    covered = set()
     for key, model in errors.items():
         names = list(key) if isinstance(key, tuple) else [key]
         for name in names:
@@ -182,7 +215,30 @@ def _assign(errors: Errors, data: Observations, variables: Collection[str]) -> l
             covered.add(name)
         if observed := [name for name in names if name in data.variables]:
             assigned.append((model, observed))
-    for name in data.variables:
-        if name not in covered:
-            raise InputError(f"errors: {name} is observed, but has no error model")
+    if uncovered := [name for name in data.variables if name not in covered]:
+        raise InputError(f"errors: {uncovered[0]} is observed, but has no error model")
     return assigned
+
+
+def _check_limits(terms: list[Term], data: Observations) -> None:
+    if data.limit is None:
+        return
+    for term in terms:
+        below = term.rows[~np.isnan(data.limit[term.rows])]
+        if len(below) and not term.censors:
+            raise InputError(
+                f"{data.where(below[0])} is below a detection limit, which these errors cannot take: {term.about}. "
+                "Give this variable independent errors, or leave the value out"
+            )
+
+
+def _merged_parameters(terms: list[Term]) -> dict[str, Parameter]:
+    parameters: dict[str, Parameter] = {}
+    for term in terms:
+        for name, parameter in term.parameters.items():
+            if parameters.setdefault(name, parameter) != parameter:
+                raise InputError(
+                    f"two error models estimate {name}, each with its own start, bounds or prior. Give both the same "
+                    "pt.Parameter, or give their variables one error model"
+                )
+    return parameters
