@@ -28,7 +28,7 @@ def fit() -> float:
 
 
 def mcmc() -> float:
-    posterior = pt.sample(npzd, start=pb.MEMBERS[:WALKERS], steps=STEPS, ensembles=1, seed=2)
+    posterior = pt.sample(npzd, start=pb.MEMBERS[:WALKERS], steps=STEPS, ensembles=1, method="emcee", seed=2)
     # The peers also solve the proposals that fall outside the bounds, so make up for those.
     npzd.cost(np.resize(pb.MEMBERS, (WALKERS * (STEPS + 1) - posterior.runs, len(pb.START))))
     return np.median(posterior.costs[0, -1])

@@ -34,7 +34,7 @@ def test_an_error_ends_the_other_units():
     [
         "problem.cost(np.tile(REFERENCE['truth'], (3_000_000, 1)) * np.r_[np.ones(11), 1e8])",
         "pt.fit(problem, starts=20_000)",
-        "pt.sample(problem, REFERENCE['best'], steps=200_000)",
+        "pt.sample(problem, REFERENCE['best'], steps=200_000, method='emcee')",
     ],
 )
 def test_ctrl_c_stops_a_long_call(call):

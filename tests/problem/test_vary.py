@@ -211,7 +211,7 @@ def test_the_sampled_spread_has_its_exact_posterior(toy, tmp_path):
     table = {"experiment": np.repeat([f"tank/{i}" for i in range(5)], 3), "time": 0, "exponential": np.exp(y.ravel())}
     free = {"power": P(4.0, (-20, 30), vary=V.Hierarchical(P(1.0, (0.2, 3))))}
     problem = pt.Problem(toy, table, free=free, errors=pt.errors.LogNormal(0.5))
-    posterior = pt.sample(problem, pt.fit(problem, {}), steps=1500, seed=0)
+    posterior = pt.sample(problem, pt.fit(problem, {}), steps=1500, method="emcee", seed=0)
     spreads = np.linspace(0.2, 3, 141)
     heights = [np.exp(-marginal_cost(y, y.mean(), s, 0.5) / 2) * np.sqrt(s**2 + 0.25 / 3) for s in spreads]
     mean = np.trapezoid(spreads * heights) / np.trapezoid(heights)

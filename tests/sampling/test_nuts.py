@@ -158,7 +158,9 @@ def test_a_spawned_worker_gives_the_same_density(npzd):
 @pytest.mark.slow
 def test_the_benchmark_agrees_with_emcee(npzd):
     problem = npzd_problem(npzd)
-    default, walked = (pt.sample(problem, REFERENCE["best"], seed=2, **options) for options in ({}, {"steps": 6000}))
+    default, walked = (
+        pt.sample(problem, REFERENCE["best"], seed=2, **options) for options in ({}, {"steps": 6000, "method": "emcee"})
+    )
     assert default.method == "nuts"
     assert default.converged
     ours, theirs = default.summary(), walked.summary()

@@ -71,7 +71,7 @@ def test_two_modes_are_not_called_converged():
 
 
 def test_a_short_chain_is_not_called_converged(npzd):
-    posterior = pt.sample(npzd_problem(npzd), REFERENCE["best"], steps=100, seed=1)
+    posterior = pt.sample(npzd_problem(npzd), REFERENCE["best"], steps=100, method="emcee", seed=1)
     assert posterior.steps == 100
     assert not posterior.converged
     assert "too short" in str(posterior)

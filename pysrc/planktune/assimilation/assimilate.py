@@ -18,6 +18,7 @@ from planktune.assimilation.space import Space, chosen
 from planktune.assimilation.suitability import check_problem
 from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError, ModelFailure, finite_number, unknown, whole_number
+from planktune.core.options import options, whole
 from planktune.models.model import wanted_times
 from planktune.problem.problem import Problem
 from planktune.problem.settings import positive
@@ -33,6 +34,46 @@ MEMBERS = {"enkf": 500, "sqrt": 500, "particle": 5000, "ekf": 1}
 MOST_VALUES = 2 * 10**8  # that the members hold at once
 
 
+def _prepare(
+    problem: Problem,
+    method: str,
+    noise: Sizes | None,
+    members: int | None,
+    spread: Sizes | None,
+    x: Any,
+    estimate: bool | Sequence[str],
+    smooth: bool,
+    times: Any,
+    step: float | None,
+    log: bool | Sequence[str] | None,
+    inflation: float,
+    localisation: float | None,
+    depth_scale: float,
+    jitter: float,
+    lag: int,
+) -> tuple[Floats, Setup]:
+    """The values of the parameters, and the filter's setup."""
+    values, noises = read_with_values(problem, x, noise, spread, depth_scale)
+    setup = set_up(
+        problem,
+        method,
+        noises[0],
+        noises[1],
+        members,
+        x=values,
+        estimate=estimate,
+        times=times,
+        step=step,
+        log=log,
+        inflation=inflation,
+        localisation=localisation,
+        jitter=jitter,
+        lag=lag if smooth else 0,
+    )
+    return values, setup
+
+
+@options(_prepare, lag=whole(1, 10**6))
 def assimilate(
     problem: Problem,
     method: str = "enkf",
@@ -51,7 +92,7 @@ def assimilate(
     depth_scale: float = DEPTH_SCALE,
     jitter: float = 0.0,
     lag: int = 10,
-    seed: int | None = None,
+    seed: int | None = 0,
 ) -> Assimilation:
     """Follow the state through the observations, for a model that has errors of its own.
 
@@ -71,24 +112,25 @@ def assimilate(
     `localisation` is half the distance at which an observation stops acting on an ensemble.
     """
     check_problem(problem, "pt.assimilate")
-    seeds, (values, noises) = seeds_from(seed), read_with_values(problem, x, noise, spread, depth_scale)
-    setup = set_up(
+    values, setup = _prepare(
         problem,
         method,
-        noises[0],
-        noises[1],
+        noise,
         members,
-        x=values,
-        estimate=estimate,
-        times=times,
-        step=step,
-        log=log,
-        inflation=inflation,
-        localisation=localisation,
-        jitter=jitter,
-        lag=whole_number(lag, "lag", 1, 10**6) if smooth else 0,
+        spread,
+        x,
+        estimate,
+        smooth,
+        times,
+        step,
+        log,
+        inflation,
+        localisation,
+        depth_scale,
+        jitter,
+        lag,
     )
-    done = FILTERS[method](setup, values[None], [seeds], record=True)
+    done = FILTERS[method](setup, values[None], [seeds_from(seed)], record=True)
     done.run()
     if done.dead:
         raise ModelFailure(done.dead[0])

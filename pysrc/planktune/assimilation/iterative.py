@@ -12,6 +12,7 @@ from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, whole_number
 from planktune.core.notes import Note
+from planktune.core.options import options
 from planktune.core.result import Draws, PointEstimate, Procedure, Record
 from planktune.models.model import run_members
 from planktune.problem.problem import Problem
@@ -73,8 +74,27 @@ class EnsembleFit(Record, PointEstimate, Draws):
         )
 
 
+def _check_problem(problem: Problem) -> None:
+    if not isinstance(problem, Problem) or not problem.names:
+        raise InputError("pt.ensemble_smoother takes a pt.Problem with at least one free parameter")
+    if problem.likelihood.approximate:
+        raise InputError("pt.ensemble_smoother would drop an emulator's error, and one is quick enough for pt.sample")
+    check_stated(problem, "pt.ensemble_smoother")
+    if not problem.likelihood.squares:
+        raise InputError("pt.ensemble_smoother needs Normal or LogNormal errors, with a sigma that is stated")
+
+
+def _sizes(problem: Problem, members: int | None, max_runs: int | None) -> tuple[int, int]:
+    """The number of members, and the most runs."""
+    count = len(problem.names)
+    members = whole_number(30 + 2 * count if members is None else members, "members", count + 5, 10**5)
+    budget = whole_number(15 * members if max_runs is None else max_runs, "max_runs", 2 * members, 10**9)
+    return members, budget
+
+
+@options(_check_problem, _sizes)
 def ensemble_smoother(
-    problem: Problem, members: int | None = None, *, max_runs: int | None = None, seed: int | None = None
+    problem: Problem, members: int | None = None, *, max_runs: int | None = None, seed: int | None = 0
 ) -> EnsembleFit:
     """Calibrate a slow model, with uncertainty, in a few hundred runs and without derivatives.
 
@@ -84,16 +104,9 @@ def ensemble_smoother(
     """
     import pandas as pd
 
-    if not isinstance(problem, Problem) or not problem.names:
-        raise InputError("pt.ensemble_smoother takes a pt.Problem with at least one free parameter")
-    if problem.likelihood.approximate:
-        raise InputError("pt.ensemble_smoother would drop an emulator's error, and one is quick enough for pt.sample")
-    check_stated(problem, "pt.ensemble_smoother")
-    if not problem.likelihood.squares:
-        raise InputError("pt.ensemble_smoother needs Normal or LogNormal errors, with a sigma that is stated")
+    _check_problem(problem)
     count, random = len(problem.names), np.random.default_rng(seeds_from(seed))
-    members = whole_number(30 + 2 * count if members is None else members, "members", count + 5, 10**5)
-    budget = whole_number(15 * members if max_runs is None else max_runs, "max_runs", 2 * members, 10**9)
+    members, budget = _sizes(problem, members, max_runs)
     space = Space(problem, np.arange(count))
     mean, covariance = space.moments()
     root, failures = np.linalg.cholesky(covariance).T, list[str]()

@@ -11,6 +11,7 @@ from planktune.core import text
 from planktune.core.exceptions import InputError, ModelFailure, whole_number
 from planktune.core.executor import progress
 from planktune.core.notes import Note
+from planktune.core.options import options
 from planktune.core.result import PointEstimate, Procedure, Record
 from planktune.problem.problem import Problem
 from planktune.sampling.starts import seeds_from
@@ -66,6 +67,15 @@ class NoisyFit(Record, PointEstimate):
         )
 
 
+def _begin(problem: Problem, start: Any, max_evaluations: int | None) -> tuple[Climb, int]:
+    """The search at its start, and the most evaluations that it may take."""
+    first = problem.free.check_inside(problem.free.vector({} if start is None else start))
+    climb = Climb(problem.free, first)
+    budget = 40 * climb.size if max_evaluations is None else max_evaluations
+    return climb, whole_number(budget, "max_evaluations", climb.size, 10**8)
+
+
+@options(_begin)
 def fit_noisy(
     problem: Problem, start: Any = None, *, max_evaluations: int | None = None, seed: int | None = 0
 ) -> NoisyFit:
@@ -80,11 +90,8 @@ def fit_noisy(
         raise InputError(f"pt.fit_noisy takes a pt.Problem with 1 to {MOST_FREE} free parameters")
     if isinstance(problem.model, FilterModel):
         problem = problem.replace(model=replace(problem.model, fresh=True))
-    first = problem.free.check_inside(problem.free.vector({} if start is None else start))
-    climb, random = Climb(problem.free, first), np.random.default_rng(seeds_from(seed))
-    budget = whole_number(
-        40 * climb.size if max_evaluations is None else max_evaluations, "max_evaluations", climb.size, 10**8
-    )
+    climb, budget = _begin(problem, start, max_evaluations)
+    random = np.random.default_rng(seeds_from(seed))
     failed_before, used, trail = problem.failures.count, 0, []
     with progress("Fitting", None) as show:
         while used + climb.size <= budget and not climb.converged:

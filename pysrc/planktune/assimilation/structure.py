@@ -18,6 +18,7 @@ from planktune.assimilation.suitability import check_problem
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, finite_number, unknown, whole_number
 from planktune.core.executor import progress
+from planktune.core.options import options, whole
 from planktune.models.model import wanted_times
 from planktune.problem.problem import Problem
 from planktune.problem.settings import positive
@@ -28,33 +29,18 @@ ENSEMBLE = 200  # members of the prediction
 MOST_VALUES = 3 * 10**8
 
 
-def learn_structure(
+def _prepare(
     problem: Problem,
-    corrections: Mapping[str, str | Sequence[str] | Mapping[str, Any]],
-    *,
-    x: Any = None,
-    until: Any = None,
-    spin_up: float = 0.0,
-    spread: Sizes | None = None,
-    forcing_noise: Mapping[str, float] | None = None,
-    members: int = 500,
-    iterations: int = 8,
-    lag: int = 20,
-    step: float | None = None,
-    prior_weight: float = 1.0,
-    seed: int | None = None,
-) -> Structure:
-    """Learn how parameters that the model takes as constant depend on its state, and so where its equations are wrong.
-
-    `corrections` gives each doubtful parameter the one or two variables that it may depend on, as in {"g": ["P"]}, or a
-    dict with those as `on`, and any of: `form` ("factor", "logit" or "offset"), the prior `spread` of the correction,
-    the `range` of each variable, the number of `centres` along each, and a variable `where` whose sign switches it on.
-
-    Corrections are drawn anew in each `step`: by default the model's own, or the usual gap between observations.
-    `forcing_noise` gives forcing variables a relative error in each step. Each iteration filters `members` particles,
-    traces them back by `lag` steps, and refits the corrections; the prior counts as `prior_weight` steps.
-    Observations after `until` are kept for validation, and the first `spin_up` units of time count for nothing.
-    """
+    corrections: Mapping[str, Any],
+    x: Any,
+    until: Any,
+    spin_up: float,
+    spread: Sizes | None,
+    forcing_noise: Mapping[str, float] | None,
+    members: int,
+    step: float | None,
+) -> tuple[list[Correction], list[Stepper], int, float, np.ndarray]:
+    """The corrections, a stepper for each experiment, the members, the last time learnt, and each row's period."""
     check_problem(problem, "pt.learn_structure")
     check_errors(problem, "pt.learn_structure")
     card, data, values = problem.card, problem.data, problem.free.vector({} if x is None else x)
@@ -78,12 +64,47 @@ def learn_structure(
     if (steps := 1 + sum(data.time[data.experiment == i].max() - starts[i] for i in present) / step) > MOST_LEGS:
         raise InputError(f"that makes more than {MOST_LEGS:,} steps; give a longer `step`")
     members = whole_number(members, "members", 20, int(MOST_VALUES / steps / (4 * len(doubts) + 4)))
-    iterations, lag = whole_number(iterations, "iterations", 1, 1000), whole_number(lag, "lag", 0, 10**4)
-    random, initial = np.random.default_rng(seeds_from(seed)), Noise.read(problem, spread, "spread")
-    densities = [Density(each.spread, positive(prior_weight, "prior_weight")) for each in doubts]
+    initial = Noise.read(problem, spread, "spread")
     steppers = [Stepper(problem, index, step, values, doubts, initial, shaken) for index in present]
-    for each, place in zip(doubts, steppers[0].places, strict=True):
-        _check_value(each, steppers, place)
+    period = np.where(counted, np.where(data.time <= last, "training", "validation"), "spin-up")
+    return doubts, steppers, members, last, period
+
+
+@options(_prepare, iterations=whole(1, 1000), lag=whole(0, 10**4), prior_weight=positive)
+def learn_structure(
+    problem: Problem,
+    corrections: Mapping[str, str | Sequence[str] | Mapping[str, Any]],
+    *,
+    x: Any = None,
+    until: Any = None,
+    spin_up: float = 0.0,
+    spread: Sizes | None = None,
+    forcing_noise: Mapping[str, float] | None = None,
+    members: int = 500,
+    iterations: int = 8,
+    lag: int = 20,
+    step: float | None = None,
+    prior_weight: float = 1.0,
+    seed: int | None = 0,
+) -> Structure:
+    """Learn how parameters that the model takes as constant depend on its state, and so where its equations are wrong.
+
+    `corrections` gives each doubtful parameter the one or two variables that it may depend on, as in {"g": ["P"]}, or a
+    dict with those as `on`, and any of: `form` ("factor", "logit" or "offset"), the prior `spread` of the correction,
+    the `range` of each variable, the number of `centres` along each, and a variable `where` whose sign switches it on.
+
+    Corrections are drawn anew in each `step`: by default the model's own, or the usual gap between observations.
+    `forcing_noise` gives forcing variables a relative error in each step. Each iteration filters `members` particles,
+    traces them back by `lag` steps, and refits the corrections; the prior counts as `prior_weight` steps.
+    Observations after `until` are kept for validation, and the first `spin_up` units of time count for nothing.
+    """
+    doubts, steppers, members, last, period = _prepare(
+        problem, corrections, x, until, spin_up, spread, forcing_noise, members, step
+    )
+    random = np.random.default_rng(seeds_from(seed))
+    densities = [Density(doubt.spread, prior_weight) for doubt in doubts]
+    for doubt, place in zip(doubts, steppers[0].places, strict=True):
+        _check_value(doubt, steppers, place)
 
     def free_run(size: int, random: np.random.Generator | None) -> Floats:
         return np.fmax.reduce([stepper.run(densities, size, random).predicted for stepper in steppers])
@@ -106,6 +127,7 @@ def learn_structure(
     ensemble = free_run(ENSEMBLE, random)
     if (whole := np.isfinite(ensemble).all(axis=1)).sum() < 2:
         raise ModelFailure("the corrected model fails when it runs without the observations; lower the spreads")
+    card = problem.card
     stored = {
         each.name: {
             "correction": asdict(each),
@@ -115,7 +137,6 @@ def learn_structure(
         }
         for each, density, place in zip(doubts, densities, steppers[0].places, strict=True)
     }
-    period = np.where(counted, np.where(data.time <= last, "training", "validation"), "spin-up")
     runs = {"period": period, "prior": prior[0], "mean map": free_run(1, None)[0]}
     return Structure.of(problem, stored, [own[:, :-2] for own in seen], trail, runs, ensemble[whole], ENSEMBLE, members)
 

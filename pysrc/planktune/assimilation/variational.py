@@ -6,18 +6,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from planktune.assimilation.course import lay_courses
-from planktune.assimilation.noise import DEPTH_SCALE, Sizes, read_with_values
+from planktune.assimilation.course import Course, lay_courses
+from planktune.assimilation.noise import DEPTH_SCALE, Noise, Sizes, read_with_values
 from planktune.assimilation.path import Path
 from planktune.assimilation.pilot import Pilot
 from planktune.assimilation.readings import check_errors
 from planktune.assimilation.space import chosen
 from planktune.assimilation.suitability import check_problem
 from planktune.assimilation.tables import as_states, noise_table
-from planktune.core.arrays import Floats
-from planktune.core.exceptions import InputError, ModelFailure, whole_number
+from planktune.core.arrays import Floats, Indices
+from planktune.core.exceptions import InputError, ModelFailure
 from planktune.core.executor import check_stop, progress
 from planktune.core.notes import Note
+from planktune.core.options import options, whole
 from planktune.core.result import Procedure, Record
 from planktune.models.model import wanted_times
 from planktune.problem.problem import Problem
@@ -70,6 +71,30 @@ class WeakFit(Record):
         )
 
 
+def _prepare(
+    problem: Problem,
+    noise: Sizes | None,
+    spread: Sizes | None,
+    x: Any,
+    estimate: bool | Sequence[str],
+    times: Any,
+    step: float | None,
+    depth_scale: float,
+) -> tuple[Floats, list[Noise], Indices, list[Course]]:
+    """The first values, the noise and the spread, the columns that are estimated, and each experiment's course."""
+    check_problem(problem, "pt.weak_4dvar")
+    check_errors(problem, "pt.weak_4dvar")
+    values, noises = read_with_values(problem, x, noise, spread, depth_scale)
+    if not any(noises):
+        raise InputError("pt.weak_4dvar needs `noise` or `spread`; without them the fit is that of pt.fit")
+    columns = chosen(problem, estimate)
+    first = problem.free.check_inside(values)
+    times = () if times is None else wanted_times(times, problem.clock).ravel()
+    courses = lay_courses(problem, Pilot(problem, first).step(noises[0], step), times)
+    return first, noises, columns, courses
+
+
+@options(_prepare, max_evaluations=whole(1, 10**7))
 def weak_4dvar(
     problem: Problem,
     noise: Sizes | None = None,
@@ -90,15 +115,9 @@ def weak_4dvar(
     import pandas as pd
     from scipy.optimize import Bounds, minimize
 
-    check_problem(problem, "pt.weak_4dvar")
-    check_errors(problem, "pt.weak_4dvar")
-    values, noises = read_with_values(problem, x, noise, spread, depth_scale)
-    if not any(noises):
-        raise InputError("pt.weak_4dvar needs `noise` or `spread`; without them the fit is that of pt.fit")
-    free, columns = problem.free, chosen(problem, estimate)
-    budget, first = whole_number(max_evaluations, "max_evaluations", 1, 10**7), free.check_inside(values)
-    times = () if times is None else wanted_times(times, problem.clock).ravel()
-    courses = lay_courses(problem, Pilot(problem, first).step(noises[0], step), times)
+    first, noises, columns, courses = _prepare(problem, noise, spread, x, estimate, times, step, depth_scale)
+    free = problem.free
+    budget = max_evaluations
     count = sum(len(noises[1].columns) + len(noises[0].columns) * sum(s.kicks for s in c.stops) for c in courses)
     # A unit of each parameter changes the residuals about as much as a few of the deviates do.
     scale = free.sizes(first)[columns]

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -91,17 +91,6 @@ def as_unit(stop: threading.Event) -> Iterator[None]:
         yield
     finally:
         _thread.stop = before
-
-
-def rehearse(call: Callable[[], object]) -> None:
-    """Go as far as the first model run or `abandon`, so that a method checks its arguments but does no work."""
-    (stop := threading.Event()).set()
-    with suppress(_Abandoned), as_unit(stop):
-        call()
-
-
-def abandon() -> None:
-    raise _Abandoned
 
 
 def check_stop() -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, whole_number
 from planktune.core.notes import Note, as_warnings
+from planktune.core.options import options
 from planktune.core.result import REVIEW, PointEstimate, Procedure, Record
 from planktune.emulators.descent import ENOUGH, TrustRegion
 from planktune.emulators.designs import spread
@@ -77,6 +78,18 @@ class Calibration(Record, PointEstimate):
         )
 
 
+def _prepare(
+    problem: Problem, runs: int | None, coarse: Model | Problem | None, start: Any
+) -> tuple[Problem | None, int, Floats]:
+    """The coarse problem, the number of runs, and the first point."""
+    free = problem.free
+    cheap = None if coarse is None else coarse_problem(problem, coarse)
+    runs = whole_number(20 * free.own if runs is None else runs, "runs", free.own + 4 if cheap is None else 1, 4000)
+    first = free.start if start is None else free.check_inside(free.vector(start))
+    return cheap, runs, first
+
+
+@options(_prepare)
 def calibrate(
     problem: Problem,
     runs: int | None = None,
@@ -94,9 +107,8 @@ def calibrate(
     import pandas as pd
 
     made, free = no_runs(problem), problem.free
-    count, cheap = free.own, None if coarse is None else coarse_problem(problem, coarse)
-    runs = whole_number(20 * count if runs is None else runs, "runs", count + 4 if cheap is None else 1, 4000)
-    first = free.start if start is None else free.check_inside(free.vector(start))
+    count = free.own
+    cheap, runs, first = _prepare(problem, runs, coarse, start)
     region = TrustRegion(problem, made, cheap, runs)
     if cheap is not None:
         region.run(fit(cheap, start, starts=COARSE_STARTS, seed=seed).x[None], "coarse optimum")

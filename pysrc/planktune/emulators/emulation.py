@@ -7,11 +7,12 @@ import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, whole_number
+from planktune.core.options import one_of, options
 from planktune.emulators import kriging
 from planktune.emulators.calibration import Calibration
-from planktune.emulators.designs import MOST_RUNS, spread
+from planktune.emulators.designs import DESIGNS, MOST_RUNS, spread
 from planktune.emulators.result import Emulator
-from planktune.emulators.runs import Bounds, Runs, coarse_problem, no_runs, read_runs
+from planktune.emulators.runs import Bounds, Runs, check_bounds, coarse_problem, no_runs, read_runs
 from planktune.emulators.surface import regression
 from planktune.fitting.result import Fit
 from planktune.models.model import Model
@@ -20,6 +21,56 @@ from planktune.problem.problem import Problem
 COARSE_AT_ONCE = 16
 
 
+def _check_source(
+    problem: Any,
+    runs: int | None,
+    method: str,
+    degree: int | None,
+    components: int | None,
+    coarse: Model | Problem | None,
+    inputs: Sequence[str] | None,
+    outputs: Sequence[str] | None,
+    log: Sequence[str],
+) -> None:
+    regression(method, degree, components)
+    if not isinstance(problem, Problem):
+        if isinstance(problem, Model) or runs is not None or coarse is not None:
+            raise InputError("pt.emulate takes a pt.Problem, or else a table of runs without `runs` and `coarse`")
+    elif inputs or outputs or log:
+        raise InputError(
+            "`inputs`, `outputs` and `log` are for a table; a problem has its free values and observations"
+        )
+
+
+def _sizes(
+    problem: Problem, runs: int | None, method: str, coarse: Model | Problem | None, coarse_runs: int | None
+) -> tuple[Problem | None, int, int]:
+    """The coarse problem, and the runs of the full and of the coarse model."""
+    count = problem.free.own
+    cheap = None if coarse is None else coarse_problem(problem, coarse)
+    runs = counted(runs, (20 if cheap is None else 4) * count, "runs", count, method)
+    return cheap, runs, counted(coarse_runs, 40 * count, "coarse_runs", count, method)
+
+
+def _check_runs(
+    problem: Any,
+    runs: int | None,
+    method: str,
+    bounds: Bounds,
+    coarse: Model | Problem | None,
+    coarse_runs: int | None,
+    inputs: Sequence[str] | None,
+    outputs: Sequence[str] | None,
+    log: Sequence[str],
+) -> None:
+    if isinstance(problem, Problem):
+        _sizes(problem, runs, method, coarse, coarse_runs)
+        check_bounds(problem, bounds)
+    else:
+        read_runs(problem, inputs, outputs, log, bounds)
+
+
+@options(_check_source, _check_runs, design=one_of(DESIGNS))
 def emulate(
     problem: Problem | Any,
     runs: int | None = None,
@@ -46,20 +97,13 @@ def emulate(
     In place of the problem may stand a table of runs, whose `inputs` are named. `outputs` are by default its other
     numbers, and the columns in `log` are emulated as logarithms. `components` limits the SVD of the outputs.
     """
-    options = {"method": method, "degree": degree, "components": components}
-    regression(method, degree, components)
+    settings = {"method": method, "degree": degree, "components": components}
+    _check_source(problem, runs, method, degree, components, coarse, inputs, outputs, log)
     if not isinstance(problem, Problem):
-        if isinstance(problem, Model) or runs is not None or coarse is not None:
-            raise InputError("pt.emulate takes a pt.Problem, or else a table of runs without `runs` and `coarse`")
-        return Emulator.of(read_runs(problem, inputs, outputs, log, bounds), options)
-    if inputs or outputs or log:
-        raise InputError(
-            "`inputs`, `outputs` and `log` are for a table; a problem has its free values and observations"
-        )
+        return Emulator.of(read_runs(problem, inputs, outputs, log, bounds), settings)
     made, random = no_runs(problem, bounds, best), np.random.default_rng(seed)
-    count, cheap = len(made.box.names), None if coarse is None else coarse_problem(problem, coarse)
-    runs = counted(runs, (20 if cheap is None else 4) * count, "runs", count, method)
-    coarse_runs = counted(coarse_runs, 40 * count, "coarse_runs", count, method)
+    count = len(made.box.names)
+    cheap, runs, coarse_runs = _sizes(problem, runs, method, coarse, coarse_runs)
     points = spread(runs, count, design, random)
     # What the regression would refuse is refused before any expensive run.
     regression(method, degree, lengths=1.0).fit(points, points[:, 0])
@@ -69,7 +113,7 @@ def emulate(
         if cheap is None
         else coarse_ensemble(made, cheap, made.box.outward(spread(coarse_runs, count, design, random)))
     )
-    emulator = Emulator.of(made, options, ensemble)
+    emulator = Emulator.of(made, settings, ensemble)
     emulator.problem = emulator.problem_for(problem)
     return emulator
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from planktune.core.arrays import Floats, Mask
-from planktune.core.exceptions import InputError, probability, whole_number
+from planktune.core.exceptions import InputError, probability
 from planktune.core.notes import Note, as_warnings
+from planktune.core.options import options, whole
 from planktune.core.result import Procedure
 from planktune.core.transforms import log_where
 from planktune.emulators.calibration import Calibration
@@ -16,7 +17,7 @@ from planktune.emulators.designs import Box, spread
 from planktune.emulators.emulation import coarse_ensemble, counted
 from planktune.emulators.kriging import MOST_RUNS
 from planktune.emulators.result import Emulator
-from planktune.emulators.runs import Bounds, coarse_problem, no_runs
+from planktune.emulators.runs import Bounds, check_bounds, coarse_problem, no_runs
 from planktune.fitting.result import Fit
 from planktune.models.model import Model
 from planktune.problem.likelihood.approximate import ApproximateLikelihood
@@ -88,6 +89,18 @@ class HistoryMatch(Emulator):
         )
 
 
+def _sizes(
+    problem: Problem, runs: int | None, coarse: Model | Problem | None, coarse_runs: int | None
+) -> tuple[Problem | None, int, int]:
+    """The coarse problem, and a wave's runs of the full and of the coarse model."""
+    count = problem.free.own
+    cheap = None if coarse is None else coarse_problem(problem, coarse)
+    runs = counted(runs, 10 * count if cheap is None else 3 * count + 1, "runs", count)
+    coarse_runs = counted(coarse_runs, 25 * count, "coarse_runs", count)
+    return cheap, runs, coarse_runs
+
+
+@options(_sizes, check_bounds, waves=whole(1, 50), level=probability)
 def history_match(
     problem: Problem,
     waves: int = 4,
@@ -113,10 +126,8 @@ def history_match(
     if not problem.likelihood.squares:
         raise InputError("history matching needs Normal or LogNormal errors with a stated sigma")
     box, count = made.box, len(made.box.names)
-    cheap = None if coarse is None else coarse_problem(problem, coarse)
-    runs = counted(runs, 10 * count if cheap is None else 3 * count + 1, "runs", count)
-    coarse_runs = counted(coarse_runs, 25 * count, "coarse_runs", count)
-    waves, cutoff = whole_number(waves, "waves", 1, 50), float(chdtri(len(problem.data), 1 - probability(level)))
+    cheap, runs, coarse_runs = _sizes(problem, runs, coarse, coarse_runs)
+    cutoff = float(chdtri(len(problem.data), 1 - level))
     points = spread(max(POINTS, 4 * runs, 4 * coarse_runs), count, "sobol", random)
     tests: list[Test] = []
     rows, left = [], 1.0

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from planktune.core.arrays import Floats
-from planktune.core.exceptions import InputError, finite_number, unknown, whole_number
+from planktune.core.exceptions import InputError, finite_number, unknown
 from planktune.core.notes import Note
+from planktune.core.options import options, whole
 from planktune.core.parameter import Parameter
 from planktune.core.result import Procedure, Record
 from planktune.core.transforms import exp_where
@@ -79,6 +80,28 @@ class Propagation(Record):
         )
 
 
+def _read(
+    runs: Any,
+    inputs: Mapping[str, Any] | Sequence[str],
+    outputs: Sequence[str] | None,
+    reference: Mapping[str, float] | None,
+    log: Sequence[str],
+) -> tuple[Runs, Ranges, dict[str, float]]:
+    """The runs, the distributions of their inputs, and the reference of each output that has one."""
+    given = (
+        dict(inputs) if isinstance(inputs, Mapping) else dict.fromkeys([inputs] if isinstance(inputs, str) else inputs)
+    )
+    table = read_runs(runs, list(given), outputs, log, None)
+    names = list(table.outputs["variable"])
+    if len(set(names)) < len(names) or len(names) > MOST_OUTPUTS:
+        raise InputError(f"pt.propagate takes one row for each run, and at most {MOST_OUTPUTS} outputs")
+    limits = {name: finite_number(value, f"the reference for {name}") for name, value in (reference or {}).items()}
+    for name in limits.keys() - set(names):
+        raise unknown("output", name, names, "reference")
+    return table, _ranges(table, list(given.values())), limits
+
+
+@options(_read, draws=whole(2**10, 2**16))
 def propagate(
     runs: Any,
     inputs: Mapping[str, Prior | Parameter | None] | Sequence[str],
@@ -98,18 +121,12 @@ def propagate(
     import pandas as pd
     from scipy.special import ndtri
 
-    given = (
-        dict(inputs) if isinstance(inputs, Mapping) else dict.fromkeys([inputs] if isinstance(inputs, str) else inputs)
-    )
-    table, random = read_runs(runs, list(given), outputs, log, None), np.random.default_rng(seed)
-    names, box = list(table.outputs["variable"]), table.box
-    if len(set(names)) < len(names) or len(names) > MOST_OUTPUTS:
-        raise InputError(f"pt.propagate takes one row for each run, and at most {MOST_OUTPUTS} outputs")
-    limits = {name: finite_number(value, f"the reference for {name}") for name, value in (reference or {}).items()}
-    for name in limits.keys() - set(names):
-        raise unknown("output", name, names, "reference")
-    count, draws = len(box.names), whole_number(draws, "draws", 2**10, 2**16)
-    ranges, points = _ranges(table, list(given.values())), spread(draws, 2 * count + 1, "sobol", random)
+    table, ranges, limits = _read(runs, inputs, outputs, reference, log)
+    names = list(table.outputs["variable"])
+    box = table.box
+    random = np.random.default_rng(seed)
+    count = len(box.names)
+    points = spread(draws, 2 * count + 1, "sobol", random)
     a, b, noise = ranges.values(points[:, :count]), ranges.values(points[:, count:-1]), ndtri(points[:, -1] + 2.0**-31)
     for name in np.array(box.names)[box.logarithmic & (np.minimum(a, b) <= 0).any(axis=0)][:1]:
         raise InputError(f"{name} is in `log`, so its distribution must be positive")

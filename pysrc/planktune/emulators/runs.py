@@ -120,6 +120,12 @@ def no_runs(problem: Problem, bounds: Bounds = None, best: Any = None) -> Runs:
     )
 
 
+def check_bounds(problem: Problem, bounds: Bounds) -> None:
+    """Only those that are given, since an estimate may yet supply the others."""
+    names = problem.names[: problem.free.own]
+    Box.of(dict.fromkeys(names, (0.0, 1.0)), bounds)
+
+
 def _about(best: Any, name: str, parameter: Parameter) -> tuple[float, float]:
     """So many standard errors to each side, on whichever scale reaches farther. Without one, the whole range."""
     if name not in getattr(best, "standard_errors", ()):

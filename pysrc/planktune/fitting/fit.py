@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from planktune.core.exceptions import InputError, ModelFailure, unknown, whole_number
+from planktune.core.exceptions import InputError, ModelFailure
+from planktune.core.options import one_of, options, whole
 from planktune.fitting import evolution, search
 from planktune.fitting.local import Descent, default_budget, minimise
 from planktune.fitting.marginal import minimise_marginal
@@ -18,6 +19,18 @@ SEARCHES = {"annealing": search.anneal, "genetic": evolution.breed, "differentia
 MANY = 100  # free values, from which a search takes fewer starts
 
 
+def _check_start(problem: Problem, start: Any) -> None:
+    if start is not None:
+        problem.free.check_inside(problem.free.vector(start))
+
+
+@options(
+    _check_start,
+    method=one_of(METHODS),
+    estimate=one_of(ESTIMATES),
+    starts=whole(1, 10**5),
+    max_evaluations=whole(1, 10**9),
+)
 def fit(
     problem: Problem,
     start: Any = None,
@@ -42,16 +55,12 @@ def fit(
     """
     if not isinstance(problem, Problem):
         raise InputError(f"pt.fit takes a pt.Problem, not {problem!r:.60}")
-    if method not in METHODS:
-        raise unknown("method", method, METHODS)
-    if estimate not in ESTIMATES:
-        raise unknown("estimate", estimate, ESTIMATES)
     problem, free = problem.for_estimate(estimate), problem.free
     few = len(free.names) >= MANY or method == "differential_evolution"
-    starts = whole_number((4 if few else 16) if starts is None else starts, "starts", 1, 10**5)
+    starts = starts or (4 if few else 16)
     global_search, local_method = stages(method)
     usual = default_budget(problem) * (3 if local_method == "bfgs" else 1)
-    budget = whole_number(usual if max_evaluations is None else max_evaluations, "max_evaluations", 1, 10**9)
+    budget = max_evaluations or usual
     first = (
         free.start
         if start is None

@@ -9,9 +9,10 @@ import numpy as np
 
 from planktune.core import text
 from planktune.core.arrays import Floats
-from planktune.core.exceptions import InputError, probability, unknown, whole_number
+from planktune.core.exceptions import InputError, probability
 from planktune.core.executor import map_units
 from planktune.core.notes import Note
+from planktune.core.options import one_of, options, whole
 from planktune.core.result import Draws, Procedure, Record
 from planktune.fitting.local import minimise
 from planktune.fitting.result import Fit
@@ -73,6 +74,16 @@ class Bootstrap(Record, Draws):
         )
 
 
+def _check_method(problem: Problem, method: str, groups: Groups) -> None:
+    if problem.free.random:
+        raise InputError("random values have no plain bootstrap; use pt.sample, or pt.coverage to test their intervals")
+    if method == "experiments":
+        resampling.strata(problem, groups)
+    elif groups is not None:
+        raise InputError('`groups` is for method="experiments"')
+
+
+@options(_check_method, size=whole(2, 10**6), method=one_of(METHODS), level=probability)
 def bootstrap(
     problem: Problem,
     best: Fit | Mapping[str, float] | Sequence[float],
@@ -81,7 +92,7 @@ def bootstrap(
     *,
     groups: Groups = None,
     level: float = 0.95,
-    seed: int | None = None,
+    seed: int | None = 0,
 ) -> Bootstrap:
     """Refit `size` resampled data sets, each from `best`.
 
@@ -90,14 +101,8 @@ def bootstrap(
     """
     import pandas as pd
 
-    size, level = whole_number(size, "size", 2, 10**6), probability(level)
-    if method not in METHODS:
-        raise unknown("method", method, METHODS)
-    if groups is not None and method != "experiments":
-        raise InputError('`groups` is for method="experiments"')
     given, estimate, best = best, estimate_of(best), settled(problem, best, "bootstrap")
-    if problem.free.random:
-        raise InputError("random values have no plain bootstrap; use pt.sample, or pt.coverage to test their intervals")
+    _check_method(problem, method, groups)
     if method == "experiments":
         resample = resampling.experiments(problem, groups)
     else:

@@ -8,9 +8,10 @@ import numpy as np
 
 from planktune.core import text
 from planktune.core.arrays import Floats
-from planktune.core.exceptions import InputError, ModelFailure, probability, unknown, whole_number
+from planktune.core.exceptions import InputError, ModelFailure, probability, unknown
 from planktune.core.executor import map_units
 from planktune.core.notes import Note
+from planktune.core.options import options, whole
 from planktune.core.result import REVIEW, Procedure, Record
 from planktune.fitting.fit import fit
 from planktune.fitting.result import Fit
@@ -75,6 +76,15 @@ class Coverage(Record):
         )
 
 
+def _kinds(kinds: Sequence[str]) -> list[str]:
+    listed = [kinds] if isinstance(kinds, str) else list(dict.fromkeys(kinds))
+    for kind in listed or [""]:
+        if kind not in KINDS:
+            raise unknown("kind of interval", kind, KINDS)
+    return listed
+
+
+@options(_kinds, twins=whole(2, 10**5), level=probability)
 def coverage(
     problem: Problem,
     truth: Fit | Mapping[str, float] | Sequence[float],
@@ -82,7 +92,7 @@ def coverage(
     kinds: Sequence[str] = ("hessian", "profile"),
     *,
     level: float = 0.95,
-    seed: int | None = None,
+    seed: int | None = 0,
 ) -> Coverage:
     """How often each kind of interval covers the `truth`, for this model, these errors and this sampling plan.
 
@@ -93,10 +103,8 @@ def coverage(
 
     if not isinstance(problem, Problem) or not problem.names:
         raise InputError("pt.coverage takes a pt.Problem with at least one free parameter")
-    size, level = whole_number(twins, "twins", 2, 10**5), probability(level)
-    kinds = [kinds] if isinstance(kinds, str) else list(dict.fromkeys(kinds))
-    for kind in [kind for kind in kinds if kind not in KINDS] or [""] * (not kinds):
-        raise unknown("kind of interval", kind, KINDS)
+    size = twins
+    kinds = _kinds(kinds)
     names, estimate = chosen_names(problem, None), estimate_of(truth)
     x, places = problem.free.check_inside(problem.free.vector(truth)), [problem.names.index(name) for name in names]
     _check_noise(problem, x, estimate)

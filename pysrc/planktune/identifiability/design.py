@@ -8,14 +8,16 @@ import numpy as np
 
 from planktune.core import text
 from planktune.core.arrays import Floats, Indices, finite_array
-from planktune.core.exceptions import InputError, ModelFailure, finite_number, unknown
+from planktune.core.exceptions import InputError, ModelFailure, unknown
 from planktune.core.notes import Note
+from planktune.core.options import options
 from planktune.core.result import Procedure, Record
 from planktune.data.observations import Observations
 from planktune.fitting.result import Fit
 from planktune.identifiability.refit import chosen_names, settled
 from planktune.problem.errors import Normal
 from planktune.problem.problem import Problem
+from planktune.problem.settings import positive
 from planktune.uncertainty.limits import spare_values
 from planktune.uncertainty.residuals import residual_warnings
 
@@ -69,6 +71,29 @@ class Design(Record):
         )
 
 
+def _request(
+    problem: Problem, targets: Sequence[str] | None, variables: Sequence[str] | None, sigma: Mapping[str, float] | None
+) -> tuple[list[str], list[str], dict[str, float]]:
+    """The targets, the variables that might be measured, and the errors that are given for them."""
+    names = problem.names[: problem.free.own]
+    data = problem.data
+    targets = chosen_names(problem, targets)
+    if not (targets := [name for name in targets if name in names]):
+        raise InputError("the targets of pt.design must be parameters of the model")
+    variables = data.unobserved if variables is None else [variables] if isinstance(variables, str) else variables
+    layout = problem.card.layout("variables")
+    variables = layout.expand(variables)
+    sigma = layout.spread(sigma or {}, "sigma")
+    for name in {*variables, *sigma} - set(data.unobserved):
+        raise unknown("variable that is not yet observed called", name, data.unobserved)
+    return targets, list(variables), {name: positive(size, f"the error of {name}") for name, size in sigma.items()}
+
+
+def _check_times(problem: Problem, times: Sequence[float] | None) -> None:
+    _candidates(problem, [], times)
+
+
+@options(_request, _check_times, relative=positive)
 def design(
     problem: Problem,
     best: Fit | Mapping[str, float] | Sequence[float],
@@ -87,16 +112,8 @@ def design(
     import pandas as pd
 
     best = settled(problem, best, "design")
-    names, data = problem.names[: problem.free.own], problem.data
-    targets = chosen_names(problem, targets)
-    if not (targets := [name for name in targets if name in names]):
-        raise InputError("the targets of pt.design must be parameters of the model")
-    variables = data.unobserved if variables is None else [variables] if isinstance(variables, str) else variables
-    layout = problem.card.layout("variables")
-    variables = layout.expand(variables)
-    sigma = layout.spread(sigma or {}, "sigma")
-    for name in {*variables, *sigma} - set(data.unobserved):
-        raise unknown("variable that is not yet observed called", name, data.unobserved)
+    names = problem.names[: problem.free.own]
+    targets, variables, sigma = _request(problem, targets, variables, sigma)
     options, candidates = _candidates(problem, list(variables), times)
     if len(candidates) * len(names) > MOST_ENTRIES:
         raise InputError(f"that makes {len(candidates):,} candidate values; try fewer variables or times")
@@ -210,9 +227,7 @@ def _widths(
             widths[rows] = np.interp(sizes, np.abs(values[order]), present[order])
             widths[rows] *= np.maximum(sizes / (np.abs(values[order[-1]]) or np.inf), 1.0) ** _grows(present[order])
         else:
-            given = finite_number(sigma.get(name, relative), f"the error of {name}")
-            if given <= 0:
-                raise InputError(f"the error of {name} must be positive, not {given:g}")
+            given = sigma.get(name, relative)
             widths[rows] = given if name in sigma else given * np.maximum(sizes, FLOOR * sizes.max() or 1.0)
     widths[:count] = present
     return widths

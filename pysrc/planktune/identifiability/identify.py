@@ -9,6 +9,7 @@ import numpy as np
 from planktune.core import text
 from planktune.core.exceptions import InputError, ModelFailure, probability
 from planktune.core.notes import Note
+from planktune.core.options import check_options, options
 from planktune.core.result import REVIEW, Procedure, Record
 from planktune.fitting.fit import fit
 from planktune.fitting.result import Fit
@@ -93,6 +94,11 @@ def _range(lower: float, upper: float) -> str:
     return f"{lower:.{digits}g} to {upper:.{digits}g}"
 
 
+def _check_parameters(problem: Problem, parameters: Sequence[str] | None) -> None:
+    check_options(profile, problem=problem, parameters=parameters)
+
+
+@options(_check_parameters, level=probability)
 def identify(
     problem: Problem,
     best: Fit | Mapping[str, float] | Sequence[float],
@@ -108,7 +114,6 @@ def identify(
     """
     import pandas as pd
 
-    level = probability(level)
     if isinstance(posterior, Posterior) and posterior.names != getattr(problem, "names", None):
         raise InputError("the posterior has other parameters than the problem")
     stated = alone = profile(problem, best, parameters, level=level)

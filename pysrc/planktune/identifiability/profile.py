@@ -8,9 +8,10 @@ import numpy as np
 
 from planktune.core import text
 from planktune.core.arrays import Floats
-from planktune.core.exceptions import InputError, probability, whole_number
+from planktune.core.exceptions import InputError, probability
 from planktune.core.executor import map_units
 from planktune.core.notes import Note
+from planktune.core.options import options, whole
 from planktune.core.result import PointEstimate, Procedure, Record
 from planktune.fitting.fit import fit
 from planktune.fitting.marginal import marginal_notes
@@ -80,6 +81,29 @@ class Profile(Record, PointEstimate):
         )
 
 
+def _names(
+    problem: Problem,
+    parameters: Sequence[str] | None,
+    pairs: Sequence[Sequence[str]],
+    derived: Mapping[str, Derived] | None,
+) -> tuple[list[str], Sequence[Sequence[str]]]:
+    """The parameters to profile, and the pairs of them."""
+    pairs = [chosen_names(problem, pair) for pair in pairs]
+    if any(len(pair) != 2 for pair in pairs):
+        raise InputError('`pairs` lists pairs of different parameters, as in [("a", "b")]')
+    names = chosen_names(problem, () if parameters is None and (derived or pairs) else parameters)
+    names = list(dict.fromkeys([*names, *(name for pair in pairs for name in pair)]))
+    if not (names or derived) or set(derived or ()) & set(problem.names):
+        raise InputError("name a parameter to profile, or a derived quantity with a name that no parameter has")
+    return names, pairs
+
+
+def _check_derived(problem: Problem, derived: Mapping[str, Derived] | None, times: Sequence[float] | None) -> None:
+    for name, quantity in (derived or {}).items():
+        Quantity(problem, name, quantity, times, problem.free.start)
+
+
+@options(_names, _check_derived, grid=whole(3, 200), level=probability)
 def profile(
     problem: Problem,
     best: Fit | Mapping[str, float] | Sequence[float],
@@ -102,15 +126,9 @@ def profile(
     """
     import xarray as xr
 
-    level, grid, derived = probability(level), whole_number(grid, "grid", 3, 200), dict(derived or {})
+    derived = dict(derived or {})
     given, found = best, settled(problem, best, "profile")
-    pairs = [chosen_names(problem, pair) for pair in pairs]
-    if any(len(pair) != 2 for pair in pairs):
-        raise InputError('`pairs` lists pairs of different parameters, as in [("a", "b")]')
-    names = chosen_names(problem, () if parameters is None and (derived or pairs) else parameters)
-    names = list(dict.fromkeys([*names, *(name for pair in pairs for name in pair)]))
-    if not (names or derived) or derived.keys() & set(problem.names):
-        raise InputError("name a parameter to profile, or a derived quantity with a name that no parameter has")
+    names, pairs = _names(problem, parameters, pairs, derived)
     first_cost = found.problem.cost(problem.free.vector(given))
     ends = [given.ends] if isinstance(given, Fit) and given.names == problem.names else []
     if search and sum(map(len, ends)) < 2:

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from planktune.core import text
-from planktune.core.arrays import Floats
-from planktune.core.exceptions import InputError, ModelFailure, finite_number, whole_number
+from planktune.core.arrays import Floats, Mask
+from planktune.core.exceptions import InputError, ModelFailure, finite_number
 from planktune.core.executor import progress
 from planktune.core.notes import Note
+from planktune.core.options import options, whole
 from planktune.core.result import Procedure, Record
 from planktune.models.conditions import unknown_setting
 from planktune.models.elements import values_by_element
@@ -95,6 +96,25 @@ class Equilibrium(Record):
         )
 
 
+def _prepare(
+    model: Any, circulation: Any, parameters: Mapping[str, float] | None, forcing: Mapping[str, Any] | None, state: Any
+) -> tuple[Ocean, dict[str, float], Mask]:
+    """The model in its ocean, the value of each setting, and which states are given an initial value."""
+    if isinstance(model, Ocean) and (circulation is not None or forcing is not None):
+        raise InputError("this model has its circulation and forcing already")
+    ocean = model if isinstance(model, Ocean) else Ocean(model, circulation, forcing)
+    card = ocean.card
+    changed = values_by_element(card.layout("settings"), parameters)
+    for name in set(changed) - set(card.settings):
+        raise unknown_setting(card, name)
+    values = {name: finite_number(changed.get(name, each.start), name) for name, each in card.settings.items()}
+    given = np.array([f"initial.{name}" in changed for name in card.states])
+    if state is not None and given.any():
+        raise InputError("give either `state` or initial values, since each sets the conserved totals")
+    return ocean, values, given
+
+
+@options(_prepare, years=whole(0, MOST_YEARS), max_steps=whole(1, 10**4))
 def equilibrium(
     model: Any,
     circulation: Any = None,
@@ -111,26 +131,18 @@ def equilibrium(
     state after so many years of plain spin-up. `parameters` changes values, and `initial.NAME` sets the uniform start
     and so the conserved totals. `state` replaces that by an earlier result, or by a Dataset or file on the grid.
     """
-    if isinstance(model, Ocean) and (circulation is not None or forcing is not None):
-        raise InputError("this model has its circulation and forcing already")
-    ocean = model if isinstance(model, Ocean) else Ocean(model, circulation, forcing)
-    card, host, years = ocean.card, ocean.host, ocean.years if years is None else years
-    changed = values_by_element(card.layout("settings"), parameters)
-    for name in set(changed) - set(card.settings):
-        raise unknown_setting(card, name)
-    values = {name: finite_number(changed.get(name, each.start), name) for name, each in card.settings.items()}
+    ocean, values, given = _prepare(model, circulation, parameters, forcing, state)
+    card = ocean.card
+    host = ocean.host
+    years = ocean.years if years is None else years
     p, initial = np.split(np.array(list(values.values())), [len(card.parameters)])
-    given = np.array([f"initial.{name}" in changed for name in card.states])
-    if state is not None and given.any():
-        raise InputError("give either `state` or initial values, since each sets the conserved totals")
     solution = ocean.begun(p, ocean.start(p, initial, given) if state is None else _earlier(ocean, state))
     first, notes = solution.x, []
     if years is None:
         ocean.totals.check(p)
         solution.relax(FIRST_YEARS * (state is None))
-        gap = solution.solve(most_steps=whole_number(max_steps, "max_steps", 1, 10**4)).correction
+        gap = solution.solve(most_steps=max_steps).correction
     else:
-        years = whole_number(years, "years", 0, MOST_YEARS)
         with progress("Spinning up", years) as advance:
             for some in np.diff(np.linspace(0, years, 101).astype(int)).tolist():
                 solution.spin(some)

@@ -357,7 +357,7 @@ class Problem(HoldsCode):
         model = values[: len(self.data)]
         return pd.DataFrame(self.data.columns() | {"model": model, "sigma": sigma, "residual": residuals})
 
-    def resample(self, x: Any = (), size: int = 1, seed: int | None = None) -> Floats:
+    def resample(self, x: Any = (), size: int = 1, seed: int | None = 0) -> Floats:
         """Synthetic observations about the model at `x`, from the error models: (size, observations)."""
         size = whole_number(size, "size", 1, MOST_VALUES // 10 // len(self.data))
         return self.likelihood.draw(self.likelihood_values(x), np.random.default_rng(seed), size)

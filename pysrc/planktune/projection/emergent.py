@@ -9,6 +9,7 @@ import numpy as np
 from planktune.core.arrays import Floats, finite_array
 from planktune.core.exceptions import InputError, probability, unknown
 from planktune.core.notes import Note
+from planktune.core.options import options
 from planktune.core.result import Draws, Procedure, Record, Result
 from planktune.data.names import split_unit, tidy
 from planktune.data.numbers import numbers
@@ -164,6 +165,20 @@ class EmergentConstraint(Record):
         )
 
 
+def _runs(x: Any, y: Any, ensemble: Any, names: Sequence[str] | None) -> tuple[Floats, Floats, list[str], list[str]]:
+    """The values of x and y, their names, and their units."""
+    (xs, x_name), (ys, y_name) = _columns(x, y, ensemble)
+    if xs.ndim != 1 or xs.shape != ys.shape or len(xs) < FEWEST_RUNS:
+        raise InputError(f"x and y need one value each for {FEWEST_RUNS} or more runs, not {xs.shape} and {ys.shape}")
+    if not (np.ptp(xs) and np.ptp(ys)):
+        raise InputError(f"{y_name if np.ptp(xs) else x_name} is the same in all runs, so they show no relation")
+    if names is not None and (isinstance(names, str) or len(names) != 2):
+        raise InputError(f"`names` are two, those of x and y, not {names!r:.60}")
+    plain, units = map(list, zip(*(split_unit(tidy(name)) for name in names or (x_name, y_name)), strict=True))
+    return xs, ys, plain, units
+
+
+@options(_runs)
 def emergent_constraint(
     x: str | Iterable[float],
     y: str | Iterable[float],
@@ -178,14 +193,7 @@ def emergent_constraint(
     draws of it: an array, or a result that has x among its `samples` or `members`. `names` are those of x and y, with
     any units, as in ["T_opt [°C]", "ΔCO2 [ppmv]"].
     """
-    (xs, x_name), (ys, y_name) = _columns(x, y, ensemble)
-    if xs.ndim != 1 or xs.shape != ys.shape or len(xs) < FEWEST_RUNS:
-        raise InputError(f"x and y need one value each for {FEWEST_RUNS} or more runs, not {xs.shape} and {ys.shape}")
-    if not (np.ptp(xs) and np.ptp(ys)):
-        raise InputError(f"{y_name if np.ptp(xs) else x_name} is the same in all runs, so they show no relation")
-    if names is not None and (isinstance(names, str) or len(names) != 2):
-        raise InputError(f"`names` are two, those of x and y, not {names!r:.60}")
-    plain, units = map(list, zip(*(split_unit(tidy(name)) for name in names or (x_name, y_name)), strict=True))
+    xs, ys, plain, units = _runs(x, y, ensemble, names)
     result = EmergentConstraint(xs, ys, *_distribution(observed, plain[0]), plain, units, [])
     if (share := np.mean((result.observed < xs.min()) | (result.observed > xs.max()))) > OUTSIDE:
         result.notes.append(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from planktune.core.arrays import finite_array
-from planktune.core.exceptions import InputError, whole_number
+from planktune.core.exceptions import InputError
 from planktune.core.notes import TOO_NARROW, Note, with_codes
 from planktune.core.result import Draws
 from planktune.fitting.draws import LACKS_PROBLEM, draws_about
@@ -34,7 +34,6 @@ def choose(problem: object, source: Any, count: int | None, random: np.random.Ge
     """By default all rows of a table, and MEMBERS draws of a result."""
     import pandas as pd
 
-    count = None if count is None else whole_number(count, "members", 2, MOST_MEMBERS)
     notes: list[Note] = []
     if isinstance(source, Fit):
         if not isinstance(problem, Problem):

@@ -10,6 +10,7 @@ from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, probability
 from planktune.core.notes import Note
+from planktune.core.options import options, whole
 from planktune.fitting.result import Fit
 from planktune.models.hosts.places import placed_name
 from planktune.models.model import Model
@@ -18,7 +19,7 @@ from planktune.problem.problem import Problem
 from planktune.problem.quantities import Derived, Quantities, labels
 from planktune.problem.scenario import Scenario
 from planktune.projection.bands import STATISTICS, summarise
-from planktune.projection.members import choose
+from planktune.projection.members import MOST_MEMBERS, choose
 from planktune.projection.result import Projection
 
 if TYPE_CHECKING:
@@ -28,6 +29,35 @@ if TYPE_CHECKING:
 IN_TAIL = 5  # members beyond each limit of a band, below which it is rough
 
 
+def _check_subject(problem: Problem | Model, baseline: Mapping[str, Any] | None) -> None:
+    if not isinstance(problem, Problem | Model):
+        raise InputError(f"pt.project takes a pt.Problem or a model first, not {problem!r:.60}")
+    if not (baseline is None or isinstance(baseline, Mapping)):
+        raise InputError(f"baseline must be a dict such as {{'forcing': ...}}, or {{}}, not {baseline!r:.60}")
+    if baseline == {} and isinstance(problem, Model):
+        raise InputError("a model has no conditions of its own, so say how the baseline differs, as in {'events': []}")
+
+
+def _check_scenario(
+    problem: Problem | Model,
+    times: Any,
+    forcing: Any,
+    events: Any,
+    parameters: Mapping[str, Any] | None,
+    start: Any,
+    origin: Any,
+    variables: Sequence[str] | None,
+    derived: Derived,
+    baseline: Mapping[str, Any] | None,
+) -> None:
+    if not isinstance(problem, Problem):  # a bare model's free parameters are those of the draws
+        return
+    changes = {"forcing": forcing, "events": events, "parameters": parameters, "start": start, "origin": origin}
+    for scenario in _scenarios(problem, problem.names, times, changes, baseline):
+        Quantities(scenario, variables, derived, scenario.free.start[None])
+
+
+@options(_check_subject, _check_scenario, members=whole(2, MOST_MEMBERS), level=probability)
 def project(
     problem: Problem | Model,
     posterior: Any,
@@ -58,13 +88,7 @@ def project(
     """
     import pandas as pd
 
-    if not isinstance(problem, Problem | Model):
-        raise InputError(f"pt.project takes a pt.Problem or a model first, not {problem!r:.60}")
-    level = probability(level)
-    if not (baseline is None or isinstance(baseline, Mapping)):
-        raise InputError(f"baseline must be a dict such as {{'forcing': ...}}, or {{}}, not {baseline!r:.60}")
-    if baseline == {} and isinstance(problem, Model):
-        raise InputError("a model has no conditions of its own, so say how the baseline differs, as in {'events': []}")
+    _check_subject(problem, baseline)
     changes = {"forcing": forcing, "events": events, "parameters": parameters, "start": start, "origin": origin}
 
     def set_up(table: "pd.DataFrame") -> tuple[list[Quantities], Floats]:

@@ -10,6 +10,7 @@ from planktune.core.arrays import Floats, split_by
 from planktune.core.exceptions import whole_number
 from planktune.core.executor import map_units
 from planktune.core.notes import Note
+from planktune.core.options import options
 from planktune.core.result import Procedure, Record
 from planktune.problem.problem import Problem
 from planktune.sampling.result import Posterior, doubts, draws_for
@@ -78,6 +79,11 @@ class PredictiveCheck(Record):
         )
 
 
+def _size(problem: Problem, size: int) -> int:
+    return whole_number(size, "size", 200, max(1000, MOST_VALUES // len(problem.data)))
+
+
+@options(_size)
 def predictive_check(
     problem: Problem, posterior: Posterior, size: int = 1000, *, seed: int | None = 0
 ) -> PredictiveCheck:
@@ -88,7 +94,7 @@ def predictive_check(
     import pandas as pd
 
     draws, data = draws_for(problem, posterior, "pt.predictive_check"), problem.data
-    size = whole_number(size, "size", 200, max(1000, MOST_VALUES // len(data)))
+    size = _size(problem, size)
     picking, *seeds = seeds_from(seed).spawn(1 + -(-size // DRAWS_AT_ONCE))
     picked = np.array_split(draws[np.random.default_rng(picking).integers(len(draws), size=size)], len(seeds))
     units, parallel = list(zip(picked, seeds, strict=True)), problem.prepared.threadsafe

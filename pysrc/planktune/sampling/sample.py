@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from planktune.core.arrays import Floats
-from planktune.core.exceptions import InputError, unknown, whole_number
+from planktune.core.exceptions import InputError, whole_number
+from planktune.core.options import one_of, options, whole
 from planktune.fitting.fit import fit
 from planktune.fitting.result import Fit
 from planktune.problem.penalty import POSTERIOR
@@ -13,7 +14,7 @@ from planktune.problem.problem import Problem
 from planktune.sampling.chains import room
 from planktune.sampling.prior import improper
 from planktune.sampling.result import Posterior
-from planktune.sampling.smc import temper
+from planktune.sampling.smc import population, temper
 from planktune.sampling.starts import scatter, seeds_from, spread_about
 from planktune.sampling.target import Target
 
@@ -23,6 +24,57 @@ MOST_STEPS = {"emcee": 100_000, "nuts": 5000}
 FEW = 30  # parameters; with more, each NUTS chain is dear, and there are half as many
 
 
+def _has_adjoint(problem: Problem) -> bool:
+    return problem.prepared.gradient_noise <= 1e-14
+
+
+def _default_method(problem: Problem, walkers: int | None, ensembles: int | None) -> str:
+    return "nuts" if walkers is None and ensembles is None and _has_adjoint(problem) else "emcee"
+
+
+def _walkers(problem: Problem, method: str, walkers: int | None) -> int:
+    """How many each ensemble has."""
+    count = len(problem.names)
+    if method == "emcee":
+        usual = max(64, 16 * -(-count // 4))
+    elif count > FEW:
+        usual = 8
+    else:
+        # The engine takes 32 runs at once for little more than 16, so a lone experiment gets that many chains.
+        usual = 32 if len(problem.data.experiments) == 1 and _has_adjoint(problem) else 16
+    fewest = max(2 * count, 4) if method == "emcee" else 2
+    return whole_number(usual if walkers is None else walkers, "walkers", fewest, 2000 + 4 * count)
+
+
+def _check_tempering(steps: int | None, max_steps: int | None) -> None:
+    if steps is not None or max_steps is not None:
+        raise InputError('method="smc" chooses its own steps; give more `walkers` for more accuracy')
+
+
+def _check_sizes(
+    problem: Problem,
+    start: Any,
+    method: str | None,
+    walkers: int | None,
+    steps: int | None,
+    ensembles: int | None,
+    max_steps: int | None,
+) -> None:
+    problem = problem.for_estimate(POSTERIOR)
+    if start is not None:
+        _centres(problem, start)
+    if method == "smc":
+        _check_tempering(steps, max_steps)
+        population(problem, walkers, ensembles)
+        return
+    walkers = _walkers(problem, method or _default_method(problem, walkers, ensembles), walkers)
+    if steps is not None:
+        whole_number(steps, "steps", 4, room(ensembles or 2, walkers, len(problem.names)))
+
+
+@options(
+    _check_sizes, method=one_of(METHODS), steps=whole(4, 10**9), ensembles=whole(1, 1000), max_steps=whole(4, 10**9)
+)
 def sample(
     problem: Problem,
     start: Any = None,
@@ -31,14 +83,14 @@ def sample(
     ensembles: int | None = None,
     *,
     method: str | None = None,
-    seed: int | None = None,
+    seed: int | None = 0,
     max_steps: int | None = None,
 ) -> Posterior:
     """Sample the posterior exp(-J/2) within the bounds, with independent `ensembles` of so many `walkers`.
 
     `method` is "nuts" (the walkers are chains that follow the gradient), "emcee" (which needs no gradient) or "smc"
     (the walkers are particles, tempered from the prior; it weighs several modes and gives `log_evidence`). The default
-    is "nuts" where the model has an adjoint, and "emcee" where it has none, or if any walkers, steps or ensembles are
+    is "nuts" where the model has an adjoint, and "emcee" where it has none, or if any walkers or ensembles are
     given. If nothing is given, and the chains stay in separate modes that the search found, "smc" takes over.
 
     `start` is a Fit or a point, about which walkers are drawn by the Hessian; or one row for each walker. Without
@@ -48,13 +100,10 @@ def sample(
     """
     if not isinstance(problem, Problem) or not problem.names:
         raise InputError("pt.sample takes a pt.Problem with at least one free parameter")
-    if method is not None and method not in METHODS:
-        raise unknown("method", method, METHODS)
     seeds = seeds_from(seed)
     problem, count = problem.for_estimate(POSTERIOR), len(problem.names)
     if method == "smc":
-        if steps is not None or max_steps is not None:
-            raise InputError('method="smc" chooses its own steps; give more `walkers` for more accuracy')
+        _check_tempering(steps, max_steps)
         if start is not None:
             _centres(problem, start)
         return temper(problem, walkers, ensembles, seeds).finished()
@@ -65,19 +114,12 @@ def sample(
             raise InputError(f"start has {len(centres[0])} rows, but there are {walkers} walkers")
         walkers = len(centres[0])
     left_to_us = all(option is None for option in (method, walkers, steps, ensembles))
-    method = method or ("nuts" if left_to_us and problem.prepared.gradient_noise <= 1e-14 else "emcee")
-    if method == "emcee":
-        usual, fewest = max(64, 16 * -(-count // 4)), max(2 * count, 4)
-    else:
-        # The engine takes 32 runs at once for little more than 16, so a lone experiment gets that many chains.
-        lone = len(problem.data.experiments) == 1 and problem.prepared.gradient_noise <= 1e-14
-        usual, fewest = 8 if count > FEW else 32 if lone else 16, 2
-    walkers = whole_number(usual if walkers is None else walkers, "walkers", fewest, 2000 + 4 * count)
-    ensembles = whole_number(min(max(2, len(centres)), 8) if ensembles is None else ensembles, "ensembles", 1, 1000)
-    if steps is None:
-        limit = whole_number(MOST_STEPS[method] if max_steps is None else max_steps, "max_steps", 4, 10**9)
-    else:
-        limit = steps = whole_number(steps, "steps", 4, room(ensembles, walkers, count))
+    method = method or _default_method(problem, walkers, ensembles)
+    walkers = _walkers(problem, method, walkers)
+    ensembles = ensembles or min(max(2, len(centres)), 8)
+    if steps is not None:
+        whole_number(steps, "steps", 4, room(ensembles, walkers, count))
+    limit = steps or max_steps or MOST_STEPS[method]
     posterior = _chains(problem, method, centres[:ensembles], walkers, seeds.spawn(ensembles), steps, limit)
     if (
         left_to_us

@@ -133,14 +133,20 @@ def _ranks(x: Floats, likelihood: Floats) -> Floats:
     return (rankdata(np.column_stack([x, likelihood]), axis=0) - (len(x) + 1) / 2) * np.sqrt(12) / len(x)
 
 
-def temper(problem: Problem, walkers: int | None, ensembles: int | None, seeds: np.random.SeedSequence) -> Posterior:
-    """With `walkers` particles in each ensemble, or else with as many as convergence takes."""
+def population(problem: Problem, walkers: int | None, ensembles: int | None) -> tuple[int, int, int]:
+    """The number of ensembles, the particles with which each begins, and the most that it can hold."""
     if names := improper(problem):
         raise InputError(f'method="smc" starts from the prior, so give {text.listing(names)} a prior or two bounds')
     count = len(problem.names)
     ensembles = whole_number(ENSEMBLES if ensembles is None else ensembles, "ensembles", 2, 1000)
     most = MOST_VALUES // 10 // (ensembles * (count + 2))
     size = whole_number(max(800, 100 * count) if walkers is None else walkers, "walkers", 20 * (count + 1), most)
+    return ensembles, size, most
+
+
+def temper(problem: Problem, walkers: int | None, ensembles: int | None, seeds: np.random.SeedSequence) -> Posterior:
+    """With `walkers` particles in each ensemble, or else with as many as convergence takes."""
+    ensembles, size, most = population(problem, walkers, ensembles)
     tally, parallel = Tally(), problem.prepared.threadsafe
     for _ in range(ATTEMPTS):
         crowd = map_units(partial(_born, problem, size), seeds.spawn(ensembles), parallel=parallel, label="Tempering")

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from planktune.core import text
 from planktune.core.arrays import Floats, Mask, group_by
-from planktune.core.exceptions import InputError, ModelFailure, whole_number
+from planktune.core.exceptions import InputError, ModelFailure
 from planktune.core.notes import Note, with_codes
+from planktune.core.options import options, whole
 from planktune.core.parameter import Parameter
 from planktune.fitting.draws import CHECKED, TOLERATED
 from planktune.fitting.fit import fit
@@ -35,6 +36,11 @@ AS_GOOD = 3.84  # in J
 MOST_EVALUATIONS = 12  # of a refit there
 
 
+def _check_years(problem: Problem, calibration: Any, validation: Any) -> None:
+    _split(years_of(problem), calibration, validation)
+
+
+@options(_check_years, prior_weight=positive, starts=whole(1, 10**5), draws=whole(CHECKED, 10**6))
 def adjules(
     problem: Problem,
     calibration: int | Sequence[int] | None = None,
@@ -58,12 +64,11 @@ def adjules(
     import pandas as pd
 
     check_problem(problem, "adjules")
-    starts, draws = whole_number(starts, "starts", 1, 10**5), whole_number(draws, "draws", CHECKED, 10**6)
     if problem.free.random or not problem.free.own:
         raise InputError("pt.adjules needs free parameters, and takes none that are random; use pt.fit")
     years = years_of(problem)
     fitted, held = _split(years, calibration, validation)
-    own = _with_errors(part(problem, fitted, free=_with_priors(problem, positive(prior_weight, "prior_weight"))))
+    own = _with_errors(part(problem, fitted, free=_with_priors(problem, prior_weight)))
     best = fit(own, own.free.start if starts == 1 else None, "bfgs", starts=starts, seed=seed)
     samples, notes = _draws(best, draws, np.random.default_rng(seed))
     notes += with_codes(best.notes, {"not_converged", "search", "search_unsure", "other_minimum", "runs_failed"})

@@ -54,12 +54,18 @@ class Candidate:
         return table.iloc[common_order(table)]
 
 
-def candidates(models: Any) -> list[Candidate]:
+def by_name(models: Any) -> dict[str, Any]:
     if not isinstance(models, Mapping | list | tuple) or len(models) < 2:
         raise InputError('pt.compare takes two or more results, as in {"simple": fit_1, "full": fit_2}')
+    if isinstance(models, Mapping):
+        return {str(name): given for name, given in models.items()}
+    return {f"model {number}": given for number, given in enumerate(models, 1)}
+
+
+def candidates(models: Any) -> list[Candidate]:
     found = []
-    for name, given in models.items() if isinstance(models, Mapping) else enumerate(models, 1):
-        candidate = Candidate(str(name) if isinstance(models, Mapping) else f"model {name}")
+    for name, given in by_name(models).items():
+        candidate = Candidate(name)
         for result in given if isinstance(given, list | tuple) and given else [given]:
             _add(candidate, result)
         found.append(candidate)

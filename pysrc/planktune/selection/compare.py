@@ -1,7 +1,7 @@
 """`pt.compare`."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +10,9 @@ from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.notes import Note
+from planktune.core.options import one_of, options
 from planktune.selection import criteria, loo
-from planktune.selection.candidates import KEYS, Candidate, candidates, common_order
+from planktune.selection.candidates import KEYS, Candidate, by_name, candidates, common_order
 from planktune.selection.comparison import NAMES, Comparison
 
 if TYPE_CHECKING:
@@ -25,6 +26,19 @@ NEEDS = {
 TESTS = ("simple", "full", "df", "lrt", "p_lrt", "f", "p_f", "p")
 
 
+def _check_pairs(pairs: Sequence[Sequence[str]], names: Collection[str]) -> None:
+    for pair in pairs:
+        if isinstance(pair, str) or len(pair) != 2:
+            raise InputError(f'`nested` must be like [("simple", "full")], not {pairs!r:.60}')
+        if strangers := set(pair) - set(names):
+            raise unknown("fitted model", min(strangers), names, "nested")
+
+
+def _check_nested(models: Mapping[str, Any] | Sequence[Any], nested: Sequence[Sequence[str]]) -> None:
+    _check_pairs(nested, list(by_name(models)))
+
+
+@options(_check_nested, criterion=one_of(NAMES))
 def compare(
     models: Mapping[str, Any] | Sequence[Any], criterion: str | None = None, *, nested: Sequence[Sequence[str]] = ()
 ) -> Comparison:
@@ -37,8 +51,6 @@ def compare(
     """
     import pandas as pd
 
-    if criterion is not None and criterion not in NAMES:
-        raise unknown("criterion", criterion, NAMES)
     entries = candidates(models)
     notes: list[Note] = []
     tests = _tests({each.name: each for each in entries}, nested, notes)
@@ -108,11 +120,8 @@ def _tests(entries: dict[str, Candidate], stated: Sequence[Sequence[str]], notes
 
     fits = {name: each.best for name, each in entries.items() if each.best}
     count = {name: criteria.parameter_count(best.problem) for name, best in fits.items()}
+    _check_pairs(stated, fits)
     for pair in stated:
-        if isinstance(pair, str) or len(pair) != 2:
-            raise InputError(f'`nested` must be like [("simple", "full")], not {stated!r:.60}')
-        for name in set(pair) - set(fits):
-            raise unknown("fitted model", name, fits, "nested")
         if count[pair[0]] >= count[pair[1]]:
             raise InputError(f"{pair[0]} cannot be nested in {pair[1]}, which has no more parameters than it")
     pairs, bounded = [], []

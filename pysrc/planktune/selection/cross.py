@@ -10,7 +10,9 @@ from planktune.core import text
 from planktune.core.exceptions import InputError
 from planktune.core.executor import map_units
 from planktune.core.notes import Note
+from planktune.core.options import check_options, options
 from planktune.core.result import REVIEW, Procedure, Record
+from planktune.fitting.fit import fit
 from planktune.problem.problem import Problem
 from planktune.selection.folds import Fold, make_folds
 from planktune.selection.predictive import Fitter, Score, score
@@ -89,6 +91,12 @@ class _Outcome(NamedTuple):
     nse: dict[str, float]
 
 
+def check_fitting(problem: Problem, method: str, starts: int | None) -> None:
+    """The options that go to pt.fit."""
+    check_options(fit, problem=problem, method=method, starts=starts)
+
+
+@options(make_folds, check_fitting)
 def cross_validate(
     problem: Problem,
     by: str | Mapping[str, Any] | Sequence[Any] | None = None,

@@ -12,10 +12,11 @@ from planktune.core.arrays import Floats, Mask, finite_array
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.executor import map_units
 from planktune.core.notes import Note
+from planktune.core.options import options
 from planktune.core.result import REVIEW, Procedure, Record
 from planktune.problem.problem import Problem
 from planktune.selection.criteria import CLOSE, log_likelihood, parameter_count
-from planktune.selection.cross import check_problem, unconverged_note
+from planktune.selection.cross import check_fitting, check_problem, unconverged_note
 from planktune.selection.folds import rows_of, time_blocks
 from planktune.selection.portability import check_separable
 from planktune.selection.predictive import Fitter, score
@@ -78,6 +79,11 @@ class _Group(NamedTuple):
     predicted: float  # and of the validation data
 
 
+def _check_sites(problem: Problem, positions: Any, validation: Any, method: str, starts: int | None) -> None:
+    _Search(problem, positions, validation, Fitter(method, starts, None))
+
+
+@options(check_separable, _check_sites, check_fitting)
 def split_domain(
     problem: Problem,
     positions: Mapping[str, Any] | None = None,

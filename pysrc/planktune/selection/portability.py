@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from planktune.core.arrays import Mask
+from planktune.core.arrays import Indices, Mask
 from planktune.core.exceptions import InputError, ModelFailure
 from planktune.core.executor import map_units
 from planktune.core.notes import Note
+from planktune.core.options import options
 from planktune.core.result import Procedure, Record
 from planktune.problem.errors import Normal
 from planktune.problem.groups import assign
 from planktune.problem.problem import Problem
-from planktune.selection.cross import check_problem, unconverged_note
+from planktune.selection.cross import check_fitting, check_problem, unconverged_note
 from planktune.selection.folds import part
 from planktune.selection.predictive import Fitter, scoring_point, scoring_problem
 from planktune.selection.trained import Training
@@ -84,59 +85,6 @@ class Portability(Record):
         )
 
 
-def portability(
-    problem: Problem,
-    by: str | Mapping[str, Any] = "experiment",
-    *,
-    method: str = "least_squares",
-    starts: int | None = None,
-    seed: int | None = 0,
-) -> Portability:
-    """Fit each site alone, and try its parameters at every other.
-
-    A site is an experiment, or a group of `by`, as in {"cold": ["t1", "t2"], ...}. The other arguments are those of
-    pt.cross_validate.
-    """
-    import pandas as pd
-
-    check_problem(problem, "portability")
-    check_separable(problem)
-    names, group = assign(by, problem.data.experiments)
-    if not 2 <= len(names) <= MOST_SITES:
-        raise InputError(f"portability takes 2 to {MOST_SITES} sites, not {len(names)}; `by` can put them in groups")
-    if len(problem.likelihood.extra.time):
-        raise InputError(
-            "portability compares residuals at the observed times, so it takes no lags; use pt.cross_validate"
-        )
-    sites = [group[problem.data.experiment] == index for index in range(len(names))]
-    fitter, count = Fitter(method, starts, seed), len(names)
-    joint = fitter.train(problem, np.ones(len(problem.data), dtype=bool), "to all sites")
-    yardstick = _Yardstick(problem, joint, sites)
-
-    def work(unit: tuple[str, Mask, list[int]]) -> tuple[dict[str, float], bool, list[float]]:
-        what, rows, places = unit
-        training = joint if rows.all() else fitter.train(problem, rows, what)
-        costs = [yardstick.cost(training, place) for place in places]
-        return training.fit.values, training.fit.converged, costs
-
-    everywhere = list(range(count))
-    units = [(f"to {name}", rows, everywhere) for name, rows in zip(names, sites, strict=True)]
-    units += [("to all sites", joint.rows, everywhere)]
-    units += [(f"without {names[place]}", ~sites[place], [place]) for place in everywhere if count > 2]
-    outcomes = map_units(work, units, parallel=problem.prepared.threadsafe, label="Fitting sites")
-    values, converged, costs = zip(*outcomes, strict=True)
-    others = [row[0] for row in costs[count + 1 :]] if count > 2 else [costs[1][0], costs[0][1]]
-    table = pd.DataFrame(
-        [*costs[:count], others, costs[count]], pd.Index([*names, OTHERS, ALL], name="fitted to"), names
-    )
-    parameters = pd.DataFrame(list(values[: count + 1]), pd.Index([*names, ALL], name="fitted to"))
-    notes = unconverged_note([unit[0] for unit, done in zip(units, converged, strict=True) if not done])
-    notes += [Note.warning("prediction_failed", "The cost is infinite where the model fails.")] * bool(
-        np.isinf(table.to_numpy()).any()
-    )
-    return Portability(problem.card.name, table, [int(rows.sum()) for rows in sites], parameters, notes)
-
-
 def check_separable(problem: Problem) -> None:
     for link in problem.free.random:
         if link.variation.by is not None:
@@ -164,3 +112,63 @@ class _Yardstick:
             return np.inf
         cost = float(np.sum(self.likelihood.innovations(values)[rows] ** 2)) * self.factor**2
         return cost if cost < np.inf else np.inf
+
+
+def _sites(problem: Problem, by: str | Mapping[str, Any]) -> tuple[list[str], Indices]:
+    """Their names, and the site of each experiment."""
+    names, group = assign(by, problem.data.experiments)
+    if not 2 <= len(names) <= MOST_SITES:
+        raise InputError(f"portability takes 2 to {MOST_SITES} sites, not {len(names)}; `by` can put them in groups")
+    if len(problem.likelihood.extra.time):
+        raise InputError(
+            "portability compares residuals at the observed times, so it takes no lags; use pt.cross_validate"
+        )
+    return names, group
+
+
+@options(check_separable, _sites, check_fitting)
+def portability(
+    problem: Problem,
+    by: str | Mapping[str, Any] = "experiment",
+    *,
+    method: str = "least_squares",
+    starts: int | None = None,
+    seed: int | None = 0,
+) -> Portability:
+    """Fit each site alone, and try its parameters at every other.
+
+    A site is an experiment, or a group of `by`, as in {"cold": ["t1", "t2"], ...}. The other arguments are those of
+    pt.cross_validate.
+    """
+    import pandas as pd
+
+    check_problem(problem, "portability")
+    check_separable(problem)
+    names, group = _sites(problem, by)
+    sites = [group[problem.data.experiment] == index for index in range(len(names))]
+    fitter, count = Fitter(method, starts, seed), len(names)
+    joint = fitter.train(problem, np.ones(len(problem.data), dtype=bool), "to all sites")
+    yardstick = _Yardstick(problem, joint, sites)
+
+    def work(unit: tuple[str, Mask, list[int]]) -> tuple[dict[str, float], bool, list[float]]:
+        what, rows, places = unit
+        training = joint if rows.all() else fitter.train(problem, rows, what)
+        costs = [yardstick.cost(training, place) for place in places]
+        return training.fit.values, training.fit.converged, costs
+
+    everywhere = list(range(count))
+    units = [(f"to {name}", rows, everywhere) for name, rows in zip(names, sites, strict=True)]
+    units += [("to all sites", joint.rows, everywhere)]
+    units += [(f"without {names[place]}", ~sites[place], [place]) for place in everywhere if count > 2]
+    outcomes = map_units(work, units, parallel=problem.prepared.threadsafe, label="Fitting sites")
+    values, converged, costs = zip(*outcomes, strict=True)
+    others = [row[0] for row in costs[count + 1 :]] if count > 2 else [costs[1][0], costs[0][1]]
+    table = pd.DataFrame(
+        [*costs[:count], others, costs[count]], pd.Index([*names, OTHERS, ALL], name="fitted to"), names
+    )
+    parameters = pd.DataFrame(list(values[: count + 1]), pd.Index([*names, ALL], name="fitted to"))
+    notes = unconverged_note([unit[0] for unit, done in zip(units, converged, strict=True) if not done])
+    notes += [Note.warning("prediction_failed", "The cost is infinite where the model fails.")] * bool(
+        np.isinf(table.to_numpy()).any()
+    )
+    return Portability(problem.card.name, table, [int(rows.sum()) for rows in sites], parameters, notes)

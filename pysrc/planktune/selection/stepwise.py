@@ -10,6 +10,7 @@ from planktune.core import text
 from planktune.core.exceptions import InputError, ModelFailure, finite_number, unknown
 from planktune.core.executor import map_units
 from planktune.core.notes import Note
+from planktune.core.options import one_of, options
 from planktune.core.parameter import Parameter
 from planktune.core.result import REVIEW, Procedure, Record
 from planktune.fitting.fit import fit
@@ -73,6 +74,18 @@ class Reduction(Record):
         )
 
 
+def _fixed_values(problem: Problem, fixed: Mapping[str, float] | None) -> dict[str, float]:
+    if not problem.free.links:
+        raise InputError("the problem has no free parameter to take away")
+    if not isinstance(fixed := fixed or {}, Mapping):
+        raise InputError(f'`fixed` must be like {{"m_P": 0}}, not {fixed!r:.60}')
+    fixed = values_by_element(problem.free.layout, fixed)
+    for name in fixed.keys() - problem.free.links.keys():
+        raise unknown("free parameter", name, problem.free.links, "fixed")
+    return {name: finite_number(value, f"the fixed value of {name}") for name, value in fixed.items()}
+
+
+@options(_fixed_values, criterion=one_of(RULES))
 def reduce_model(
     problem: Problem,
     best: Fit | None = None,
@@ -90,16 +103,7 @@ def reduce_model(
     import pandas as pd
 
     check_problem(problem, "reduce_model")
-    if criterion not in RULES:
-        raise unknown("criterion", criterion, RULES)
-    if not problem.free.links:
-        raise InputError("the problem has no free parameter to take away")
-    if not isinstance(fixed := fixed or {}, Mapping):
-        raise InputError(f'`fixed` must be like {{"m_P": 0}}, not {fixed!r:.60}')
-    fixed = values_by_element(problem.free.layout, fixed)
-    for name in fixed.keys() - problem.free.links.keys():
-        raise unknown("free parameter", name, problem.free.links, "fixed")
-    values = {name: finite_number(value, f"the fixed value of {name}") for name, value in fixed.items()}
+    values = _fixed_values(problem, fixed)
     fits, changes, notes = [fit(problem, best, estimate="ml", seed=seed)], ["none"], []
     if criterion == "f" and not c.has_f_test(fits[0].problem):
         raise InputError('the F test needs plain Normal or LogNormal errors; use criterion="lrt"')

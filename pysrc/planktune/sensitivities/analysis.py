@@ -1,14 +1,15 @@
 """`pt.sensitivity`."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from planktune.core.arrays import Floats
-from planktune.core.exceptions import InputError, finite_number, probability, unknown, whole_number
+from planktune.core.exceptions import InputError, finite_number, probability, unknown
 from planktune.core.layout import Layout
 from planktune.core.notes import Note
+from planktune.core.options import one_of, options, whole
 from planktune.fitting.draws import draws_about
 from planktune.fitting.result import Fit
 from planktune.models.hosts.places import placed_name
@@ -32,6 +33,81 @@ DRAWS = 200
 SPREAD = 0.2
 
 
+class _Plan(NamedTuple):
+    """What is analysed, and where."""
+
+    name: str
+    time_unit: str
+    target: Target
+    free: FreeParameters
+    columns: list[int]  # of the free values that are varied
+    x: Floats
+    design: tuple[Ranges, Floats] | None  # of a global method: the ranges, and the blocks of points within them
+    parallel: bool
+
+
+def _plan(
+    problem: Problem | Model,
+    best: Any,
+    method: str,
+    of: Derived,
+    times: Any,
+    free: Free | None,
+    spread: float | None,
+    bounds: Mapping[str, Sequence[float]] | None,
+    runs: int | None,
+    impute: float | None,
+    forcing: Any,
+    events: Any,
+    parameters: Mapping[str, Any] | None,
+    start: Any,
+    origin: Any,
+    seed: int | None,
+) -> _Plan:
+    if method == "local" and not (spread is None and bounds is None and impute is None):
+        raise InputError('`spread`, `bounds` and `impute` are for method="morris" or "sobol"')
+    if isinstance(problem, Problem) and isinstance(free, Mapping):
+        raise InputError("with a Problem, `free` is a list of its free parameters; give other ranges in `bounds`")
+    if runs == 0 and method != "local":
+        raise InputError(f"runs must be a whole number from 1 to {MOST_RUNS:,}, not 0")
+    changes = {"forcing": forcing, "events": events, "parameters": parameters, "start": start, "origin": origin}
+    as_fitted = isinstance(problem, Problem) and times is None and all(each is None for each in changes.values())
+    of = ("cost" if as_fitted and method != "local" else "outputs") if of is None else of
+    scenario = None
+    if of == "cost":
+        if not (as_fitted and isinstance(problem, Problem)):
+            raise InputError("the cost needs a pt.Problem, and takes no `times` or conditions; see problem.replace")
+        card, known, parallel = problem.card, problem.free, problem.prepared.threadsafe
+        columns = _columns(known, free, range(len(known.names)))
+    else:
+        scenario = Scenario(problem, changes, times, _every(problem, parameters) if free is None else free)
+        card, known = scenario.card, scenario.free
+        # The centre and spread of random values act on the outputs only through those values.
+        acting = {index for link in known.links.values() for index in link.columns.ravel().tolist()}
+        columns = _columns(known, free, sorted(acting - scenario.pinned.keys()))
+    x = known.vector(best.values if isinstance(best, Fit) else {} if best is None else best)
+
+    examples = x[None]
+    design = None
+    if method != "local":
+        ranges = Ranges(known, columns, x, SPREAD if spread is None and best is not None else spread, bounds or {})
+        chosen = GLOBAL[method]
+        blocks = radial.design(chosen, len(columns), runs or chosen.points * (len(columns) + chosen.extra), seed)
+        design = ranges, blocks
+        examples = ranges.values(blocks[:, 0, : len(columns)])
+    target: Target
+    if scenario:
+        target = Quantities(scenario, *_wanted(of, card.layout("variables")), examples)
+        parallel = scenario.prepared.threadsafe
+    elif isinstance(problem, Problem):
+        target = Cost(problem)
+    if (size := len(columns) * int(target.edges[-1])) > MOST_INDICES:
+        raise InputError(f"that makes {size:,} indices, more than {MOST_INDICES:,}; give fewer `times`, `of` or `free`")
+    name = placed_name(scenario.model) if scenario else card.name
+    return _Plan(name, card.time_unit, target, known, columns, x, design, parallel)
+
+
+@options(_plan, method=one_of(METHODS), runs=whole(0, MOST_RUNS), level=probability, impute=finite_number)
 def sensitivity(
     problem: Problem | Model,
     best: Fit | Mapping[str, float] | None = None,
@@ -65,67 +141,39 @@ def sensitivity(
     Global methods make about `runs` runs over the priors and bounds, or within ± `spread` (0.2 if `best` is given)
     of that point; `bounds` sets single ranges. A failed run raises ModelFailure, unless `impute` gives it a value.
     """
-    if method not in METHODS:
-        raise unknown("method", method, METHODS)
-    level = probability(level)
-    if method == "local" and not (spread is None and bounds is None and impute is None):
-        raise InputError('`spread`, `bounds` and `impute` are for method="morris" or "sobol"')
-    if isinstance(problem, Problem) and isinstance(free, Mapping):
-        raise InputError("with a Problem, `free` is a list of its free parameters; give other ranges in `bounds`")
-    runs = None if runs is None else whole_number(runs, "runs", 0 if method == "local" else 1, MOST_RUNS)
-    changes = {"forcing": forcing, "events": events, "parameters": parameters, "start": start, "origin": origin}
-    as_fitted = isinstance(problem, Problem) and times is None and all(each is None for each in changes.values())
-    of = ("cost" if as_fitted and method != "local" else "outputs") if of is None else of
-    scenario = None
-    if of == "cost":
-        if not (as_fitted and isinstance(problem, Problem)):
-            raise InputError("the cost needs a pt.Problem, and takes no `times` or conditions; see problem.replace")
-        card, known, parallel = problem.card, problem.free, problem.prepared.threadsafe
-        columns = _columns(known, free, range(len(known.names)))
-    else:
-        scenario = Scenario(problem, changes, times, _every(problem, parameters) if free is None else free)
-        card, known = scenario.card, scenario.free
-        # The centre and spread of random values act on the outputs only through those values.
-        acting = {index for link in known.links.values() for index in link.columns.ravel().tolist()}
-        columns = _columns(known, free, sorted(acting - scenario.pinned.keys()))
-    x = known.vector(best.values if isinstance(best, Fit) else {} if best is None else best)
-
-    examples = x[None]
-    if method != "local":
-        ranges = Ranges(known, columns, x, SPREAD if spread is None and best is not None else spread, bounds or {})
-        chosen = GLOBAL[method]
-        blocks = radial.design(chosen, len(columns), runs or chosen.points * (len(columns) + chosen.extra), seed)
-        examples = ranges.values(blocks[:, 0, : len(columns)])
-    target: Target
-    if scenario:
-        target = Quantities(scenario, *_wanted(of, card.layout("variables")), examples)
-        parallel = scenario.prepared.threadsafe
-    elif isinstance(problem, Problem):
-        target = Cost(problem)
-    if (size := len(columns) * int(target.edges[-1])) > MOST_INDICES:
-        raise InputError(f"that makes {size:,} indices, more than {MOST_INDICES:,}; give fewer `times`, `of` or `free`")
-
-    if method == "local":
+    plan = _plan(
+        problem,
+        best,
+        method,
+        of,
+        times,
+        free,
+        spread,
+        bounds,
+        runs,
+        impute,
+        forcing,
+        events,
+        parameters,
+        start,
+        origin,
+        seed,
+    )
+    if plan.design is None:
+        size = len(plan.columns) * int(plan.target.edges[-1])
         draws, notes = _draws(problem, best, min(DRAWS, MOST_HELD // size) if runs is None else runs, size, seed)
-        estimate = local(target, x, columns, known.typical, draws, level, parallel)
+        estimate = local(plan.target, plan.x, plan.columns, plan.free.typical, draws, level, plan.parallel)
         if of == "cost" and isinstance(best, Fit):
-            notes.append(
-                Note.warning(
-                    "flat_at_minimum",
-                    "At a minimum the cost has no slope, except at a bound; analyse the outputs, or use Sobol.",
-                )
-            )
-        about = [f"{value:.6g}" for value in x[columns]]
+            advice = "At a minimum the cost has no slope, except at a bound; analyse the outputs, or use Sobol."
+            notes.append(Note.warning("flat_at_minimum", advice))
+        about = [f"{value:.6g}" for value in plan.x[plan.columns]]
     else:
-        impute = None if impute is None else finite_number(impute, "impute")
-        estimate, notes, about = (
-            radial.analyse(chosen, target, ranges, blocks, level, impute, parallel),
-            [],
-            ranges.about,
-        )
-    varied = dict(zip((known.names[index] for index in columns), about, strict=True))
-    name = placed_name(scenario.model) if scenario else card.name
-    return Sensitivity.of(name, card.time_unit, method, level, varied, target.each, estimate, notes)
+        ranges, blocks = plan.design
+        estimate = radial.analyse(GLOBAL[method], plan.target, ranges, blocks, level, impute, plan.parallel)
+        notes = []
+        about = ranges.about
+    varied = dict(zip((plan.free.names[index] for index in plan.columns), about, strict=True))
+    return Sensitivity.of(plan.name, plan.time_unit, method, level, varied, plan.target.each, estimate, notes)
 
 
 def _every(subject: object, fixed: Mapping[str, Any] | None) -> list[str]:

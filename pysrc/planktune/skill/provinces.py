@@ -8,6 +8,7 @@ import numpy as np
 from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError, whole_number
 from planktune.core.notes import Note
+from planktune.core.options import options, whole
 from planktune.core.result import Procedure, Record
 from planktune.skill.pairs import standardised, with_gaps
 
@@ -52,6 +53,20 @@ class Provinces(Record):
         )
 
 
+def _sides(shape: Any, what: str) -> list[int]:
+    """The rows and columns of a map."""
+    sides = [whole_number(side, what, 1, MOST_NODES) for side in (shape if np.ndim(shape) else (1, shape))]
+    if len(sides) != 2 or sides[0] * sides[1] > MOST_NODES:
+        raise InputError(f"{what} must be a number or (rows, columns), with at most {MOST_NODES} nodes in all")
+    return sides
+
+
+def _check_maps(states: Any, provinces: Any) -> None:
+    _sides(states, "states")
+    _sides(provinces, "provinces")
+
+
+@options(_check_maps, steps=whole(1, 10**6))
 def som(
     values: Any, states: Any = (2, 3), provinces: Any = (2, 2), *, steps: int = 2000, seed: int | None = 0
 ) -> Provinces:
@@ -62,7 +77,7 @@ def som(
     """
     import pandas as pd
 
-    steps, random = whole_number(steps, "steps", 1, 10**6), np.random.default_rng(seed)
+    random = np.random.default_rng(seed)
     field = _field(values)
     rows = with_gaps(field, "field's").reshape(-1, field.shape[-1])
     whole = ~np.isnan(rows).any(axis=1)
@@ -112,9 +127,7 @@ def _trained(samples: Floats, shape: Any, what: str, random: np.random.Generator
     """The nodes of a map that has seen each sample once."""
     from minisom import MiniSom  # type: ignore[import-untyped]
 
-    sides = [whole_number(side, what, 1, MOST_NODES) for side in (shape if np.ndim(shape) else (1, shape))]
-    if len(sides) != 2 or sides[0] * sides[1] > MOST_NODES:
-        raise InputError(f"{what} must be a number or (rows, columns), with at most {MOST_NODES} nodes in all")
+    sides = _sides(shape, what)
     reach = max(1, max(sides) - 1) / 2
     grid = MiniSom(*sides, samples.shape[1], sigma=reach, learning_rate=0.5, random_seed=random.integers(2**31))
     grid.random_weights_init(samples)

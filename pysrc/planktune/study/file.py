@@ -113,7 +113,7 @@ def _study(text: str, document: dict[str, Any]) -> Study:
             [study.steps[each].key for each in step.needs],
             [context["origin"], context["time_unit"]],
         )
-        step.rehearse(study.problems, study.steps)
+        step.check(study.problems)
         study.steps[name] = step
     return study
 

@@ -93,7 +93,7 @@ def _resolved(annotation: Any, owner: Any) -> Any:
     names: dict[str, Any] = {}
     while True:
         try:
-            return typing.get_type_hints(holder, getattr(owner, "__globals__", {}), names)["it"]
+            return typing.get_type_hints(holder, getattr(inspect.unwrap(owner), "__globals__", {}), names)["it"]
         except NameError as error:
             if error.name not in planktune.__all__ or error.name in names:
                 return Any

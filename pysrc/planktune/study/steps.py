@@ -12,11 +12,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import planktune as pt
-from planktune.core.exceptions import InputError, PlanktuneError, unknown, whole_number
-from planktune.core.executor import abandon, rehearse
+from planktune.core.exceptions import InputError, ModelFailure, PlanktuneError, unknown, whole_number
 from planktune.core.files import digest
+from planktune.core.options import check_options
 from planktune.core.result import Result
-from planktune.identifiability.refit import chosen_names
 from planktune.output.value import Value
 from planktune.problem.penalty import POSTERIOR
 from planktune.problem.problem import Failures
@@ -25,7 +24,6 @@ from planktune.study.signatures import Argument, alternatives, contents, kinds, 
 from planktune.study.values import BY_NAME, USE, WRONG_KIND, ProblemNamed, Reader, StepNamed, key_path, require
 
 MAIN = "main"  # the name of [problem]
-LISTS_OF_FREE = ("parameters", "targets", "pairs")  # arguments that a method reads only after its fit
 NAME = re.compile(r"\w[\w -]{0,59}(?<! )")  # it names a file and a NetCDF group
 
 
@@ -77,32 +75,25 @@ class Step:
         return min(changed, default=None)
 
     def run(self, problems: Mapping[str, pt.Problem], results: Mapping[str, Result]) -> Result:
-        outcome = self._call(problems, results)
+        outcome = self.function(**self._filled(problems, results))
         if isinstance(outcome, Result):
             return outcome
         return Value.of(outcome, self.use, (inspect.getdoc(self.function) or "").partition("\n\n")[0])
 
-    def rehearse(self, problems: Mapping[str, pt.Problem], steps: Mapping[str, "Step"]) -> None:
-        """Let the function check its arguments, as far as it does before it runs the model or reads a result."""
-        if CODE.fullmatch(self.use):
-            return
-        for key in LISTS_OF_FREE:
-            if isinstance(names := self.arguments.get(key), list | str):
-                try:
-                    chosen_names(problems[self.problem], list(_leaves(names)))
-                except InputError as error:
-                    raise InputError(f"steps.{self.name}.{key}: {error}") from None
-        own = {self.problem: problems[self.problem]}
-        pending = {name: _Pending(steps[name].gives, own.get(steps[name].problem)) for name in self.named(StepNamed)}
+    def check(self, problems: Mapping[str, pt.Problem]) -> None:
+        """Check the options that its function declares. The start stands for earlier results."""
+        arguments = self._filled(problems, {name: {} for name in self.named(StepNamed)})
         try:
-            rehearse(lambda: self._call(problems, pending))
+            check_options(self.function, **arguments)
+        except ModelFailure:
+            pass  # at the problem's start, where the step need not run the model
         except InputError as error:
             raise InputError(f"steps.{self.name}: {error}") from None
         except (PlanktuneError, *WRONG_KIND) as error:
-            if not self.needs:  # else a stand-in may be the cause, and the run itself is to tell
-                raise InputError(f"steps.{self.name}: {self.use} cannot take these arguments ({error})") from error
+            raise InputError(f"steps.{self.name}: {self.use} cannot take these arguments ({error})") from error
 
-    def _call(self, problems: Mapping[str, pt.Problem], results: Mapping[str, Any]) -> Any:
+    def _filled(self, problems: Mapping[str, pt.Problem], results: Mapping[str, Any]) -> dict[str, Any]:
+        """Its arguments, with problems and results in place of their names."""
         # Each step has fresh problems, so that it does not matter which steps ran in this process before it.
         fresh = {name: copy.copy(problems[name]) for name in self.named(ProblemNamed)}
         for problem in fresh.values():
@@ -118,26 +109,7 @@ class Step:
         arguments = filled(self.arguments)
         if isinstance(arguments.get("x"), pt.Fit):
             arguments["x"] = arguments["x"].values
-        return self.function(**arguments)
-
-
-class _Pending:
-    """Stands for a result in a rehearsal, which ends where it is first read.
-
-    A fit of the same `problem` can be read as far as it is a point, since many methods do that before their checks.
-    """
-
-    def __init__(self, kind: type, problem: pt.Problem | None) -> None:
-        known: dict[str, Any] = {"__class__": kind}
-        if kind is pt.Fit and problem is not None:
-            names, x = problem.names, problem.free.start.copy()
-            values = dict(zip(names, x.tolist(), strict=True))
-            known |= {"names": names, "x": x, "values": values, "rivals": lambda _: []}
-        self.known = known
-
-    def __getattribute__(self, name: str) -> Any:
-        known = object.__getattribute__(self, "known")
-        return known[name] if name in known else abandon()
+        return arguments
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -9,6 +9,7 @@ from planktune.core import text
 from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError, ModelFailure, finite_number
 from planktune.core.notes import Note
+from planktune.core.options import options
 from planktune.core.result import Procedure, Record
 from planktune.problem.problem import Problem
 
@@ -67,11 +68,12 @@ class Collinearity(Record):
         )
 
 
+@options(limit=finite_number)
 def collinearity(problem: Problem, best: Any, *, limit: float = 15.0) -> Collinearity:
     """The collinearity index at a Fit or a point, and for each size the subset that the data determine best."""
     import pandas as pd
 
-    limit, x = finite_number(limit, "the limit"), problem.free.vector(best)
+    x = problem.free.vector(best)
     names = problem.names[: problem.free.own]
     if not 0 < len(names) <= MOST_PARAMETERS:
         raise InputError(f"collinearity takes 1 to {MOST_PARAMETERS} free parameters of the model, not {len(names)}")

@@ -10,6 +10,7 @@ from planktune.core import text
 from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError, ModelFailure, unknown
 from planktune.core.notes import Note, notes_from_json, notes_to_json
+from planktune.core.options import one_of, options
 from planktune.core.result import REVIEW, Procedure, Result
 from planktune.problem.penalty import POSTERIOR
 from planktune.problem.problem import Problem
@@ -181,18 +182,21 @@ class Curvature(Result):
         )
 
 
+def _check_rescale(problem: Problem, rescale: bool) -> None:
+    if rescale and not problem.squares:
+        raise InputError("`rescale` needs a cost that is a sum of squares: stated Gaussian errors, and no prior")
+
+
+@options(_check_rescale, method=one_of(("hessian", "jacobian")))
 def curvature(problem: Problem, x: Any, method: str = "hessian", *, rescale: bool = False) -> Curvature:
     """The covariance 2 H⁻¹ at `x`, which should be a minimum; scaled by J/df with `rescale`, here or in the errors.
 
     Parameters on a bound are held there. With method="jacobian", H is the Gauss-Newton matrix, which leaves out the
     curvature of the residuals; most least-squares programs report those errors.
     """
-    if method not in ("hessian", "jacobian"):
-        raise unknown("method", method, ("hessian", "jacobian"))
     free = problem.free
     x = free.check_inside(free.vector(x))
-    if rescale and not problem.squares:
-        raise InputError("`rescale` needs a cost that is a sum of squares: stated Gaussian errors, and no prior")
+    _check_rescale(problem, rescale)
     rescale = rescale or problem.likelihood.rescale
     try:
         if free.random and problem.penalty.estimate == POSTERIOR:  # the joint cost has no minimum

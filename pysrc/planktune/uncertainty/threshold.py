@@ -5,16 +5,23 @@ from typing import Any
 import numpy as np
 
 from planktune.core.exceptions import InputError, probability
+from planktune.core.options import options, whole
 from planktune.problem.problem import Problem
 
 
+def _check_truth(problem: Problem, truth: Problem | None) -> None:
+    if truth is not None and not np.array_equal(truth.data.value, problem.data.value):
+        raise InputError("`truth` must have the same observations as the problem, in the same order")
+
+
+@options(_check_truth, level=probability, size=whole(1, 10**8))
 def resampled_threshold(
     problem: Problem,
     x: Any,
     level: float = 0.95,
     *,
     size: int = 2000,
-    seed: int | None = None,
+    seed: int | None = 0,
     truth: Problem | None = None,
 ) -> float:
     """ΔJ*: the `level` quantile of |J(x) - J*(x)|, where J* is the cost for data drawn about the model at `x`.
@@ -22,9 +29,7 @@ def resampled_threshold(
     Nothing is refitted, so this measures the scatter of J, and is wider than a likelihood-ratio threshold.
     The data are drawn from the error model of `truth`, a problem with the same observations; by default, `problem`.
     """
-    level = probability(level)
-    if truth is not None and not np.array_equal(truth.data.value, problem.data.value):
-        raise InputError("`truth` must have the same observations as the problem, in the same order")
+    _check_truth(problem, truth)
     values = problem.likelihood_values(x)
     resampled = problem.likelihood.cost_against(values, (truth or problem).resample(x, size, seed))
     return float(np.quantile(np.abs(problem.likelihood.cost(values[None]) - resampled), level))
