@@ -67,3 +67,35 @@ def test_a_refit_with_a_held_parameter_gains_nothing():
         assert first.converged
         assert first.x[1] == pytest.approx(start[1], rel=1e-14)
         assert first.cost - again.cost < 1e-3 * first.cost / len(TIMES)
+
+
+@pytest.mark.parametrize("method", LOCAL)
+def test_a_minimum_on_a_kink_is_converged(method):
+    """A low value at time 4 pins the end of the lag there, where J has no gradient."""
+    parameters = {"rate": pt.Parameter(0.8, (0.01, 9)), "lag": pt.Parameter(3.3, (0.01, 9)), "base": pt.Parameter(0.5)}
+    design = np.column_stack([np.maximum(TIMES - 4, 0), np.ones(len(TIMES))])
+    random = np.random.default_rng(0)
+    for _ in range(15):
+        observed = random.normal(design[:, 0] - 2.0 * (TIMES == 4), 0.1)
+        problem = function_problem(
+            lambda t, rate, lag, base: rate * np.maximum(t - lag, 0) + base, parameters, observed
+        )
+        lags = np.arange(3, 5, 0.01)
+        least = min(
+            np.linalg.lstsq(np.column_stack([np.maximum(TIMES - lag, 0), design[:, 1]]), observed)[1][0] for lag in lags
+        )
+        best = pt.fit(problem, {}, method)
+        assert best.converged
+        assert best.cost < least + 1e-3 * least / len(TIMES)
+
+
+@pytest.mark.parametrize("method", LOCAL)
+def test_a_flat_ridge_on_which_the_jacobian_vanishes_is_converged(method):
+    """The data fall and the model can only rise, so the best is their mean, anywhere on a + b = 0."""
+    parameters = {"a": pt.Parameter(2), "b": pt.Parameter(0.3), "c": pt.Parameter(0.1)}
+    random = np.random.default_rng(0)
+    for _ in range(10):
+        observed = random.normal(-0.1 * TIMES, 0.05)
+        best = pt.fit(function_problem(lambda t, a, b, c: c + (a + b) ** 2 * t, parameters, observed), {}, method)
+        assert best.converged
+        assert best.cost == pytest.approx(len(TIMES) * observed.var(), rel=1e-4)

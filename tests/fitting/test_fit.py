@@ -143,7 +143,7 @@ def test_a_search_finds_the_global_minimum_and_counts_its_starts(method):
     best = pt.fit(problem, method=method)
     assert best.values["w"] == pytest.approx(2.1)
     assert best.found == (best.starts["cost"] < 1e-6).sum()
-    assert f"{best.found} of 16 starts found the best minimum" in str(best)
+    assert f"{best.found} of {len(best.ends)} starts found the best minimum" in str(best)
 
 
 def test_an_equally_good_minimum_is_reported():

@@ -1,5 +1,7 @@
 """Whether a point is a minimum: what the derivatives promise there, and what they cannot see."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from planktune.core.arrays import Floats
@@ -8,6 +10,91 @@ from planktune.fitting._kernels import quadratic_step
 from planktune.fitting.objective import ENOUGH, LONGEST_STEP, Objective, Point
 
 IDLE = 1e-16  # share of the largest curvature, below which a parameter has no effect
+MOST_CUTS = 20  # gradients in a bundle
+
+
+class Verdict(NamedTuple):
+    """What is known of a point at which a descent has ended."""
+
+    converged: bool
+    remaining: float  # the reduction in J that the derivatives still predict
+    lower: Floats | None = None  # a point from which to go on, in natural units
+
+
+def judge(objective: Objective, point: Point) -> Verdict:
+    """A minimum is stationary by its Jacobian, its Hessian or the gradients around it, and no probe gets below it."""
+    verdict = Verdict(point.is_within(ENOUGH), point.remaining)
+    if not verdict.converged:
+        remaining = min(point.remaining, remaining_by_hessian(objective, point))
+        verdict = Verdict(remaining <= ENOUGH * point.level, remaining)
+    lower = find_lower_point(objective, point)
+    if lower is not None:
+        return Verdict(False, verdict.remaining, lower)
+    return verdict if verdict.converged else judge_by_bundle(objective, point)
+
+
+def judge_by_bundle(objective: Objective, point: Point) -> Verdict:
+    """For a point where the gradient promises a fall that no step has found, as on a kink or a ridge with noisy slopes.
+
+    This is the null step of a bundle method. Gradients from close by are gathered until a mixture of them promises
+    nothing, so that the point is a minimum, or until it shows a way down.
+    """
+    space = objective.space
+    tolerance = objective.worthwhile(point)
+    gradients = [point.gradient]
+    offsets = [0.0]  # how far the tangent plane of each gradient misses J at the point
+    step, remaining = _trusted_step(objective, point, point.gradient)
+    while tolerance < remaining < np.inf and len(gradients) < MOST_CUTS and not objective.exhausted:
+        shares = np.geomspace(1, tolerance / remaining / 4, 16)
+        path = space.clip(point.u + shares[:, None] * step)
+        nearby = objective.gauss_newton(path[-1])
+        if nearby is None:  # a wall of failed runs is no minimum
+            break
+        rows = space.outward(path)
+        costs = objective.costs(rows)
+        lowest = int(costs.argmin())
+        if costs[lowest] < point.cost - tolerance / 8:
+            against_a_wall = lowest > 0 and costs[lowest - 1] == np.inf
+            return Verdict(False, remaining, None if against_a_wall else rows[lowest])
+        gradients.append(nearby.gradient)
+        offsets.append(abs(nearby.cost + float(nearby.gradient @ (point.u - nearby.u)) - point.cost))
+        step, remaining = _least_promising_mixture(objective, point, np.array(gradients), np.array(offsets))
+    return Verdict(remaining <= tolerance, remaining)
+
+
+def _trusted_step(objective: Objective, point: Point, gradient: Floats) -> tuple[Floats, float]:
+    """The undamped step for a gradient, no longer than a descent would take, and its predicted reduction."""
+    step = objective.damped_step(point._replace(gradient=gradient), point.curvature, 0.0)
+    return step.move, step.predicted
+
+
+def _least_promising_mixture(
+    objective: Objective, point: Point, gradients: Floats, offsets: Floats
+) -> tuple[Floats, float]:
+    """The step and the predicted reduction, for the convex combination of the gradients that predicts the least."""
+    from scipy.optimize import LinearConstraint, minimize
+
+    _, scale = _trusted_step(objective, point, point.gradient)
+
+    def model(weights: Floats) -> tuple[Floats, float]:
+        step, predicted = _trusted_step(objective, point, weights @ gradients)
+        return step, predicted + float(weights @ offsets)
+
+    def scaled_with_slope(weights: Floats) -> tuple[float, Floats]:
+        step, predicted = model(weights)
+        return predicted / scale, (offsets - gradients @ step) / scale
+
+    count = len(gradients)
+    weights = minimize(
+        scaled_with_slope,
+        np.full(count, 1 / count),
+        jac=True,
+        method="SLSQP",
+        bounds=[(0, 1)] * count,
+        constraints=LinearConstraint(np.ones((1, count)), 1, 1),
+        tol=1e-12,
+    ).x.clip(0)
+    return model(weights / weights.sum())
 
 
 def remaining_by_hessian(objective: Objective, point: Point) -> float:

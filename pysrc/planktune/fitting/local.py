@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from planktune.core.arrays import Floats, Mask
-from planktune.fitting.convergence import find_lower_point, remaining_by_hessian
+from planktune.fitting.convergence import Verdict, judge
 from planktune.fitting.objective import ENOUGH, LONGEST_STEP, Objective, Point, Step
 from planktune.problem.problem import Problem
 from planktune.uncertainty.residuals import check_spare_values
@@ -45,7 +45,7 @@ class Damping:
 
     def reject(self, step: Step) -> None:
         self.rejections += 1
-        enough_to_shorten = 0.3 * step.predicted / (step.move @ step.move)
+        enough_to_shorten = 0.3 * step.predicted / step.squared_length
         self.value = max(self.value * 2**self.rejections, enough_to_shorten)
 
 
@@ -142,10 +142,10 @@ def corrected_trial(objective: Objective, current: Point, step: Step, damping: f
     goal = current.cost - POOR_GAIN * step.predicted
     if trial is None or trial.cost <= goal or objective.exhausted:
         return trial
-    squared_length = step.move @ step.move
-    correction = objective.damped_step(trial, trial.curvature, damping + STIFFER * step.predicted / squared_length)
+    stiff_damping = damping + STIFFER * step.predicted / step.squared_length
+    correction = objective.damped_step(trial, trial.curvature, stiff_damping)
     reaches_goal = -np.inf < trial.cost - correction.predicted < goal
-    if not reaches_goal or correction.move @ correction.move > LONGEST_CORRECTION**2 * squared_length:
+    if not reaches_goal or correction.squared_length > LONGEST_CORRECTION**2 * step.squared_length:
         return trial
     corrected = objective.gauss_newton(correction.u)
     return corrected if corrected is not None and corrected.cost < trial.cost else trial
@@ -246,13 +246,9 @@ def _descend_and_check(objective: Objective, start: Floats, method: str, aim: fl
     end = descend(objective, first, aim)
 
     polished = polish(objective, end)
-    remaining = max(polished.remaining, 0.0)
     if polished.cost < end.cost - objective.worthwhile(end) and not polished.is_within(aim):
-        return Descent(polished.x, polished.cost, remaining, False, objective.evaluations), polished.x
-
-    if not polished.is_within(ENOUGH):
-        remaining = max(min(remaining, remaining_by_hessian(objective, polished)), 0.0)
-    stationary = polished.exact or remaining <= ENOUGH * polished.level
-    lower = find_lower_point(objective, polished)
-    converged = stationary and lower is None
-    return Descent(polished.x, polished.cost, remaining, converged, objective.evaluations), lower
+        verdict = Verdict(False, polished.remaining, lower=polished.x)
+    else:
+        verdict = judge(objective, polished)
+    ended = Descent(polished.x, polished.cost, max(verdict.remaining, 0.0), verdict.converged, objective.evaluations)
+    return ended, verdict.lower

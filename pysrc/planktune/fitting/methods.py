@@ -50,18 +50,21 @@ def stages(method: str) -> tuple[str, str]:
     return search if search in _SEARCHES else "", "bfgs" if method.endswith("bfgs") else "least_squares"
 
 
-def describe(method: str, estimate: str, starts: int) -> Procedure:
+def describe(method: str, estimate: str, starts: int, scattered: int, windows: bool) -> Procedure:
     search_name, local_name = stages(method)
     local = _BFGS if local_name == "bfgs" else Procedure(_LEAST_SQUARES, (_MARQUARDT,))
     search = _SEARCHES.get(search_name, Procedure(""))
     if search.text:
-        origin = f"from the best point of each of {starts} independent {search.text}"
+        origin = f"from the best point of each of {starts - scattered} independent {search.text}"
+        if scattered:
+            origin += f", and from {scattered} starts in a screened Latin hypercube over the bounds"
     elif starts > 1:
         origin = f"from {starts} starts: the stated one, and others from a screened Latin hypercube over the bounds"
     else:
         origin = "from one start, so the minimum may be a local one"
+    continuation = " Starts were first fitted to growing windows of the data, from the earliest on." if windows else ""
     return Procedure(
-        f"The cost J = {_COSTS[estimate]} was minimised within the bounds by {local.text}, {origin}. Convergence was "
-        "checked on the projected gradient.",
+        f"The cost J = {_COSTS[estimate]} was minimised within the bounds by {local.text}, {origin}.{continuation} "
+        "Convergence was checked on the projected gradient.",
         local.references + search.references,
     )

@@ -41,6 +41,10 @@ class Step(NamedTuple):
     move: Floats
     predicted: float  # reduction in J
 
+    @property
+    def squared_length(self) -> float:
+        return max(float(self.move @ self.move), 1e-300)
+
 
 class Objective:
     """Evaluates a problem for one local fit, and counts the evaluations against a budget.

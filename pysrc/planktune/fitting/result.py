@@ -14,8 +14,8 @@ from planktune.core.notes import Note, as_warnings, notes_from_json, notes_to_js
 from planktune.core.result import PointEstimate, Procedure
 from planktune.fitting import methods, minima, quality
 from planktune.fitting.draws import Parabola, check_parabola, gives_draws
-from planktune.fitting.local import Descent
 from planktune.fitting.marginal import marginal_notes
+from planktune.fitting.multistart import Search
 from planktune.problem.display import shortened
 from planktune.problem.problem import Failures, Problem
 from planktune.problem.snapshots import check_unchanged, frozen, has_cost
@@ -50,10 +50,15 @@ class Fit(PointEstimate):
     ends_converged: Mask
     found: int  # how many of them reached the least cost
     estimate: str = ""  # as pt.fit names it, where priors or random values make a difference
+    settled: bool = False  # whether so many independent starts agreed that the search could stop
+    scattered: int = 0  # the starts that were not the best point of a chain or population
+    windows: bool = False  # whether local fits followed growing windows of time
     problem: Problem = field(init=False)  # with the cost that was minimised; absent from a fit that was loaded
 
     @classmethod
-    def best_of(cls, problem: Problem, method: str, descents: list[Descent], failed_runs: int) -> Self:
+    def best_of(cls, search: Search, failed_runs: int) -> Self:
+        problem = search.problem
+        descents = search.descents
         least = min(descent.cost for descent in descents)
         slack = minima.SAME_COST * minima.cost_level(problem, least)
         ties = [descent for descent in descents if descent.cost <= least + slack]
@@ -61,7 +66,7 @@ class Fit(PointEstimate):
         ordered = sorted(descents, key=lambda descent: (descent is not best, descent.cost))
         result = cls(
             problem.card.name,
-            method,
+            search.method,
             problem.names,
             [parameter.unit for parameter in problem.free.parameters.values()],
             best.x,
@@ -75,6 +80,9 @@ class Fit(PointEstimate):
             np.array([descent.cost for descent in ordered]),
             np.array([descent.converged for descent in ordered]),
             len(ties),
+            settled=search.settled,
+            scattered=search.bred.count(False),
+            windows=bool(search.windows),
         )
         result.problem, estimate = problem, problem.penalty.estimate
         result.estimate = estimate * (estimate in ESTIMATE_NAMES and problem.has_priors)
@@ -213,14 +221,26 @@ class Fit(PointEstimate):
     def findings(self) -> list[str]:
         return quality.verdicts(self.residuals, self._error_kinds, self._fitted)
 
+    def _lack_of_evidence(self) -> str:
+        if not self.scattered:
+            return (
+                "Chains and populations are drawn to the same wide basin, so a better minimum may have been missed; "
+                "without `starts`, scattered starts check them."
+            )
+        return (
+            f"The search ended at its budget of {len(self.ends)} starts before enough of them agreed, so a better "
+            "minimum may have been missed; give more `starts`."
+        )
+
     def _search_notes(self) -> list[Note]:
         found = np.count_nonzero(self.end_minima == 0) if self.converged else self.found
         note = f"{found} of {len(self.ends)} starts found the best minimum."
-        note += " A better one may have been missed; try more starts." * bool(found == 1)
+        if not self.settled:
+            note += f" {self._lack_of_evidence()}"
         if self.converged and len(others := self._lowest_ends()[1:]):
             rise = max(self.end_costs[others[0]] - self.cost, 0.0)
             note += f" The search found {len(others) + 1} distinct minima; J is {rise:.3g} higher in the next."
-        note = Note.warning("search_unsure", note) if found == 1 else Note.info("search", note)
+        note = Note.info("search", note) if self.settled else Note.warning("search_unsure", note)
         if self.converged and len(rivals := self.rivals(within=3.84)):
             place = self.problem.free.describe(rivals[0])
             return [
@@ -285,7 +305,8 @@ class Fit(PointEstimate):
         return tables | ({"minima": self.minima} if len(self.ends) > 1 else {})
 
     def procedure(self) -> Procedure:
-        own, errors = methods.describe(self.method, self.estimate, len(self.ends)), self.curvature.procedure()
+        own = methods.describe(self.method, self.estimate, len(self.ends), self.scattered, self.windows)
+        errors = self.curvature.procedure()
         return Procedure(f"{own.text} {errors.text}", own.references + errors.references) if self.converged else own
 
     def __repr__(self) -> str:
@@ -303,6 +324,7 @@ class Fit(PointEstimate):
         scalars = {name: getattr(self, name) for name in _SCALARS} | {"notes": json.dumps(notes_to_json(self.notes))}
         scalars |= {"error_kinds": json.dumps(self._error_kinds), "fitted": self._fitted}
         scalars |= {"parabola": json.dumps(self.parabola), "observed_units": json.dumps(self.observed_units)}
+        scalars |= {"settled": int(self.settled), "scattered": self.scattered, "windows": int(self.windows)}
         group = xr.Dataset(
             {
                 "estimate": ("parameter", self.x),
@@ -329,6 +351,9 @@ class Fit(PointEstimate):
             end_costs=group["end_cost"].values,
             ends_converged=group["end_converged"].values,
             estimate=str(group.attrs.get("estimate_kind", "")),
+            settled=bool(group.attrs.get("settled", False)),
+            scattered=int(group.attrs.get("scattered", 0)),
+            windows=bool(group.attrs.get("windows", False)),
             **{name: kind(group.attrs[name]) for name, kind in _SCALARS.items()},
         )
         residuals = groups["residuals"].to_dataframe().reset_index(drop=True)
