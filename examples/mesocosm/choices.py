@@ -67,4 +67,4 @@ def further_parameters(setup: Setup, held: Collection[str], seed: int) -> list[s
 def _fit_from(best: pt.Fit, setup: Setup, free: Sequence[str], seed: int) -> pt.Fit:
     """A search of short fits, whose first start is the best point so far."""
     problem = setup.problem(free).replace(parameters=setup.values | best.values)
-    return pt.fit(problem, max_evaluations=40, seed=seed)
+    return pt.fit(problem, starts=16, max_evaluations=40, windows=False, seed=seed)
