@@ -5,7 +5,6 @@ import re
 import shutil
 
 import planktune as pt
-from planktune.core.result import Result
 
 project, release = "planktune", pt.__version__
 root_doc = "README"
@@ -41,10 +40,12 @@ def navigation(readme: str) -> str:
 def entry(name: str, value: object) -> str:
     if not inspect.isclass(value):
         return f".. autofunction:: {name}"
+    if value is pt.Model:
+        return f".. autoclass:: {name}()\n   :members: simulate, advance"
     if issubclass(value, Exception):
         return f".. autoexception:: {name}"
-    if issubclass(value, Result) and value is not Result:  # users read these, and do not make them
-        shared = ", ".join(each for each in vars(Result) if not each.startswith("_"))
+    if issubclass(value, pt.Result) and value is not pt.Result:  # users read these, and do not make them
+        shared = ", ".join(each for each in vars(pt.Result) if not each.startswith("_"))
         return f".. autoclass:: {name}()\n   :members:\n   :undoc-members:\n   :exclude-members: {shared}"
     return f".. autoclass:: {name}\n   :members:" + "\n   :inherited-members:" * ("emulators." in name)
 
@@ -57,10 +58,10 @@ def api() -> str:
         if inspect.ismodule(value):
             parts[f"pt.{name}"] = [entry(f"planktune::{name}.{each}", getattr(value, each)) for each in value.__all__]
         else:
-            part = "Functions" if not inspect.isclass(value) else "Results" if issubclass(value, Result) else "Classes"
+            part = (
+                "Functions" if not inspect.isclass(value) else "Results" if issubclass(value, pt.Result) else "Classes"
+            )
             parts[part].append(entry(f"planktune.{name}", value))
-    parts["Classes"].insert(0, ".. autoclass:: planktune.models.model.Model()\n   :members: simulate, advance")
-    parts["Results"].insert(0, entry("planktune.core.result.Result()", Result))
     return "".join(
         "\n\n".join(["", f"## {title}", "```{eval-rst}", *entries, "```\n"]) for title, entries in parts.items()
     )

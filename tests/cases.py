@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -29,9 +30,10 @@ twin = example("mesocosm", "twin")
 
 def public_data(*parts):
     """A public data set, which is not part of the project; the test is skipped without it."""
-    path = ROOT.parent.joinpath("shared", "data", *parts)
+    folder = Path(os.environ.get("PLANKTUNE_TEST_DATA") or ROOT.parent / "shared" / "data")
+    path = ROOT.joinpath(folder, *parts)  # tests change their working folder
     if not path.exists():
-        pytest.skip(f"{'/'.join(parts)} is absent")
+        pytest.skip(f"public data: {'/'.join(parts)} is not in {folder}; set PLANKTUNE_TEST_DATA to its folder")
     return path
 
 

@@ -13,3 +13,9 @@ def test_every_listed_name_exists():
 def test_importing_loads_no_heavy_library():
     code = "import sys, planktune; print(*{'scipy', 'pandas', 'xarray', 'matplotlib', 'sympy'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+
+
+def test_the_base_classes_are_public():
+    assert isinstance(pt.load_model("npzd"), pt.Model)
+    assert isinstance(pt.priors.Normal(0, 1), pt.Prior)
+    assert issubclass(pt.Fit, pt.Result)

@@ -21,7 +21,7 @@ from typing import Any, TypeVar
 import cloudpickle  # type: ignore[import-untyped]
 import numpy as np
 
-from planktune.core.user_code import HoldsCode, is_users, itself
+from planktune.core.user_code import CodeHolder, is_users, itself
 
 Value = TypeVar("Value")
 
@@ -99,7 +99,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
-        if issubclass(kind, HoldsCode):
+        if issubclass(kind, CodeHolder):
             return object.__reduce_ex__(value, pickle.HIGHEST_PROTOCOL)
         if kind is FunctionType and _is_users_function(value):
             return NotImplemented if self.goes_by_name(value) else self._function(value)

@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from planktune.core.exceptions import InputError, whole_number
+from planktune.core.stopping import as_unit, this_thread
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, ThreadPoolExecutor
@@ -24,13 +25,6 @@ MOST_THREADS = 1024
 _chosen: int | None = None
 _executor: ContextVar["Executor | None"] = ContextVar("executor", default=None)
 _checkpoints: ContextVar["Checkpoints | None"] = ContextVar("checkpoints", default=None)
-
-
-class _Thread(threading.local):
-    stop: threading.Event | None = None  # set while the thread works on units
-
-
-_thread = _Thread()
 
 
 class _Abandoned(BaseException):
@@ -83,19 +77,9 @@ def _holding(variable: ContextVar[Any], value: Any) -> Iterator[None]:
         variable.reset(token)
 
 
-@contextmanager
-def as_unit(stop: threading.Event) -> Iterator[None]:
-    """What runs in this block keeps to its thread, and ends once `stop` is set."""
-    before, _thread.stop = _thread.stop, stop
-    try:
-        yield
-    finally:
-        _thread.stop = before
-
-
 def check_stop() -> None:
     """Long units call this often, so that Ctrl-C, or an error in another unit, ends them."""
-    if _thread.stop is not None and _thread.stop.is_set():
+    if this_thread.stop is not None and this_thread.stop.is_set():
         raise _Abandoned
 
 
@@ -120,7 +104,7 @@ def map_units(
     With `portable`, units may go to the executor that is in use, so `work` must return all that it does and change
     nothing else. A `label` implies that; it also shows progress on a terminal, and lets outcomes be checkpointed.
     """
-    outermost = _thread.stop is None
+    outermost = this_thread.stop is None
     executor = _executor.get() if outermost and (portable or label) else None
     checkpoints = _checkpoints.get() if outermost and label else None
     if len(units) == 1 and checkpoints is None:  # it leaves the threads free for units within it
@@ -155,7 +139,7 @@ def map_units(
 
 def _on_threads(run: Callable[[int], None], indices: Sequence[int], count: int) -> None:
     """The caller's thread takes part."""
-    queue, outermost, stop = iter(indices), _thread.stop is None, _thread.stop or threading.Event()
+    queue, outermost, stop = iter(indices), this_thread.stop is None, this_thread.stop or threading.Event()
 
     def take_part() -> None:
         try:
@@ -185,7 +169,7 @@ def _on_threads(run: Callable[[int], None], indices: Sequence[int], count: int) 
 @contextmanager
 def progress(label: str | None, total: int | None) -> Iterator[Callable[[int], object]]:
     """A bar on a terminal, once the work has taken a second. Yields the function that advances it."""
-    if label is None or _thread.stop is not None or sys.stderr is None or not sys.stderr.isatty():
+    if label is None or this_thread.stop is not None or sys.stderr is None or not sys.stderr.isatty():
         yield lambda _: None
         return
     from tqdm import tqdm

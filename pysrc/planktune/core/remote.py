@@ -17,7 +17,7 @@ from typing import Any
 
 from planktune.core.by_value import dumps
 from planktune.core.exceptions import InputError, PlanktuneError
-from planktune.core.executor import as_unit
+from planktune.core.stopping import as_unit
 from planktune.core.watch import Opened, is_watched, tell_watchers, watching
 
 FEWEST_SENT, MOST_SENT = 16, 2048  # units that are away at once; between these, MOST_BYTES decides

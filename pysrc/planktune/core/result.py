@@ -3,6 +3,7 @@
 import json
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -51,6 +52,10 @@ class Result(ABC):
     @abstractmethod
     def tables(self) -> dict[str, "pd.DataFrame"]:
         """By name, the main one first."""
+
+    def figures(self) -> dict[str, Callable[["Figure"], None]]:
+        """By kind, the functions that draw on an empty figure, the main one first. A docstring is a caption."""
+        return {}
 
     @abstractmethod
     def procedure(self) -> Procedure:

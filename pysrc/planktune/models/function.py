@@ -11,8 +11,8 @@ import numpy as np
 from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError, ModelFailure
 from planktune.core.executor import check_stop, map_units
+from planktune.core.holds_code import HoldsCode
 from planktune.core.parameter import Parameter
-from planktune.core.user_code import HoldsCode
 from planktune.models.card import Card, Variable
 from planktune.models.interface import Outputs, Plan, Prepared
 from planktune.models.model import Model

@@ -12,6 +12,7 @@ from planktune.core.exceptions import InputError, unknown
 from planktune.core.files import write_whole
 from planktune.core.result import Result
 from planktune.output import format_1
+from planktune.output.kinds import class_of, kind_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -24,7 +25,7 @@ Attributes = Mapping[str, Any]
 
 def save(result: Result, path: str | os.PathLike[str], attrs: Attributes | None = None) -> None:
     """An earlier file is replaced only by a whole new one."""
-    _write(Path(path), type(result).__name__, attrs or {}, result.to_groups())
+    _write(Path(path), kind_of(result), attrs or {}, result.to_groups())
 
 
 def save_study(steps: Mapping[str, tuple[Result, Attributes]], path: Path, attrs: Attributes) -> None:
@@ -35,7 +36,7 @@ def save_study(steps: Mapping[str, tuple[Result, Attributes]], path: Path, attrs
     at_root = next((name for name in reversed(parts) if "posterior" in parts[name]), "")
     groups = {}
     for name, (result, own) in steps.items():
-        groups[f"steps/{name}"] = xr.Dataset(attrs={"kind": type(result).__name__, **own})
+        groups[f"steps/{name}"] = xr.Dataset(attrs={"kind": kind_of(result), **own})
         groups |= {key if name == at_root else f"steps/{name}/{key}": group for key, group in parts[name].items()}
     _write(path, STUDY, {**attrs, "steps": json.dumps(list(steps)), "step_at_root": at_root}, groups)
 
@@ -80,7 +81,7 @@ def load(path: str | os.PathLike[str], step: str | None = None) -> Any:
             return _results(tree, path, step)
     except InputError:
         raise
-    except (OSError, ValueError, KeyError) as error:
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"cannot open {path} as a stored result: {error}") from None
 
 
@@ -98,27 +99,37 @@ def attributes(path: Path) -> Attributes:
 def _results(tree: "xr.DataTree", path: object, step: str | None) -> Any:
     if "planktune_format" not in tree.attrs:
         raise InputError(f"{path} is a NetCDF file, but not a result that planktune stored")
-    newer = InputError(f"{path} was stored by planktune {tree.attrs['planktune_version']}; upgrade to open it")
     if tree.attrs["planktune_format"] > FORMAT:
-        raise newer
-
-    def result(kind: str, parts: Mapping[str, Any]) -> Result:
-        found = getattr(planktune, kind, None)
-        if not (isinstance(found, type) and issubclass(found, Result)):
-            raise newer
-        groups = {name: _restored(node.to_dataset().load()) for name, node in parts.items()}
-        if tree.attrs["planktune_format"] == 1:
-            groups = format_1.upgraded(kind, groups)
-        return found.from_groups(groups)
-
-    def of_step(name: str) -> Result:
-        node: Any = tree[f"steps/{name}"]
-        at_root = {key: each for key, each in tree.children.items() if key != "steps"}
-        return result(node.attrs["kind"], at_root if name == tree.attrs["step_at_root"] else node.children)
-
-    names = json.loads(tree.attrs["steps"]) if tree.attrs["kind"] == STUDY else []
+        raise InputError(f"{path} was stored by planktune {tree.attrs['planktune_version']}; upgrade to open it")
+    steps = json.loads(tree.attrs["steps"]) if tree.attrs["kind"] == STUDY else []
     if step is not None:
-        if step not in names:
-            raise unknown("step", step, names, str(path))
-        return of_step(step)
-    return {name: of_step(name) for name in names} if names else result(str(tree.attrs["kind"]), tree.children)
+        if step not in steps:
+            raise unknown("step", step, steps, str(path))
+        return _step_result(tree, step, path)
+    if steps:
+        return {name: _step_result(tree, name, path) for name in steps}
+    return _result(tree, tree.attrs["kind"], tree.children, path)
+
+
+def _step_result(tree: "xr.DataTree", step: str, path: object) -> Result:
+    node: Any = tree[f"steps/{step}"]
+    nodes = node.children
+    if step == tree.attrs["step_at_root"]:
+        nodes = {name: child for name, child in tree.children.items() if name != "steps"}
+    return _result(tree, node.attrs["kind"], nodes, path)
+
+
+def _result(tree: "xr.DataTree", kind: str, nodes: Mapping[str, "xr.DataTree"], path: object) -> Result:
+    try:
+        cls = class_of(str(kind))
+    except InputError as error:
+        raise InputError(f"cannot open {path}: {error}") from None
+    if cls is None:
+        raise InputError(
+            f"{path} holds a {kind}, stored by planktune {tree.attrs['planktune_version']}; upgrade to open it or, "
+            "if the class is your own, define or import it first"
+        )
+    groups = {name: _restored(node.to_dataset().load()) for name, node in nodes.items()}
+    if tree.attrs["planktune_format"] == 1:
+        groups = format_1.upgraded(kind, groups)
+    return cls.from_groups(groups)

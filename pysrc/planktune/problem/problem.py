@@ -12,7 +12,7 @@ from planktune.core import differences, text
 from planktune.core.arrays import Floats, finite_array
 from planktune.core.exceptions import InputError, ModelFailure, unknown, whole_number
 from planktune.core.executor import check_stop, map_units
-from planktune.core.user_code import HoldsCode
+from planktune.core.holds_code import HoldsCode
 from planktune.data.clock import Clock
 from planktune.data.events import Event
 from planktune.data.observations import Observations, load_observations

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
+from planktune.core.holds_code import HoldsCode
 from planktune.core.result import Result
-from planktune.core.user_code import HoldsCode, is_users
+from planktune.core.user_code import is_users
 from planktune.models.model import Model
 from planktune.models.opaque import WholeRuns
 

@@ -17,6 +17,7 @@ MOST_R_HAT = 1.01
 TIMES = 50  # a chain must be this many autocorrelation times long for their estimate to hold
 WINDOW = 5  # autocorrelation times, over which the autocorrelation is summed
 MOST_DRAWS = 200_000  # that are ranked for R-hat
+FEWEST_IN_HALF = 4  # draws in each half of an ensemble, for R-hat
 MOST_DIVERGENT = 0.001  # of the trajectories
 MOST_EVIDENCE_ERROR = 0.2
 FEWEST_POPULATIONS = 4  # whose scatter can serve as an error
@@ -55,21 +56,18 @@ def autocorrelation_time(draws: Floats) -> Floats:
 
 def r_hat(draws: Floats) -> Floats:
     """The rank-normalised, folded R-hat of Vehtari et al. (2021), with each half of each ensemble as a chain."""
-    from scipy import special
-
-    def of(values: Floats) -> float:
-        _, places, ties = np.unique(values, return_inverse=True, return_counts=True)  # scipy.stats is slow to import
-        ranks = (ties.cumsum() - (ties - 1) / 2)[places].reshape(values.shape)
-        scores = special.ndtri((ranks - 3 / 8) / (values.size + 1 / 4))
-        within, length = scores.var(axis=1, ddof=1).mean(), scores.shape[1]
-        return float(np.sqrt((length - 1) / length + scores.mean(axis=1).var(ddof=1) / within)) if within else np.inf
+    from arviz_stats.base.array import array_stats
 
     draws = draws[:, :: 1 + draws[..., 0].size // MOST_DRAWS]
     half = draws.shape[1] // 2
-    if not half:
+    if half * draws.shape[2] < FEWEST_IN_HALF:
         return np.full(draws.shape[3], np.inf)
-    chains = np.concatenate([draws[:, :half], draws[:, -half:]]).reshape(2 * len(draws), -1, draws.shape[3])
-    return np.array([max(of(one), of(np.abs(one - np.median(one)))) for one in np.moveaxis(chains, 2, 0)])
+    # ArviZ halves each chain, so the walkers of a step stay together. It needs two chains.
+    halves = np.concatenate([draws[:, :half], draws[:, -half:]], axis=1)
+    chains = halves.reshape(max(len(draws), 2), -1, draws.shape[3])
+    with np.errstate(invalid="ignore", divide="ignore"):  # where the walkers have not moved
+        agreement = array_stats.rhat(chains, chain_axis=0, draw_axis=1, method="rank")  # type: ignore[no-untyped-call]
+    return np.where(np.isnan(agreement), np.inf, agreement)
 
 
 def stuck_walkers(costs: Floats, acceptance: Floats) -> list[tuple[int, int]]:

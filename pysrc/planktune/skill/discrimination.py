@@ -50,8 +50,11 @@ def roc_area(observed: Any, modelled: Any, threshold: float) -> float:
 
     It is NaN if either kind is absent.
     """
-    from sklearn.metrics import roc_auc_score
+    from scipy.stats import mannwhitneyu
 
     data, model = paired(observed, modelled)
     events = data > finite_number(threshold, "the threshold")
-    return float(roc_auc_score(events, model)) if 0 < events.sum() < len(events) else np.nan
+    if events.all() or not events.any():
+        return np.nan
+    wins = mannwhitneyu(model[events], model[~events], method="asymptotic").statistic
+    return float(wins / (events.sum() * (~events).sum()))

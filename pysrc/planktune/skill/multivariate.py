@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 FEWEST_SAMPLES = 3
 MOST_SAMPLES = 3000  # for methods that hold the distance between every two
+SMACOF_STEPS = 300
+SMACOF_TOLERANCE = 1e-7  # of the fall in the mean square misfit
 TIE = 12  # decimals, so that equal distances tie
 
 
@@ -67,8 +69,7 @@ def mds(table: Any, *, starts: int = 4, seed: int | None = 0) -> Map:
     It is the best of `starts` tries, from classical scaling and from random maps.
     """
     import pandas as pd
-    from scipy.spatial.distance import pdist, squareform
-    from sklearn.manifold import smacof
+    from scipy.spatial.distance import pdist
 
     values = with_gaps(table, "table's")
     values, whole = _standardised(values, kept := _whole(values)), np.flatnonzero(kept)
@@ -77,12 +78,31 @@ def mds(table: Any, *, starts: int = 4, seed: int | None = 0) -> Map:
     maps = [(left * sizes)[:, :2]]  # for Euclidean distances, classical scaling is the principal components
     if stress(distances, pdist(maps[0])) > 1e-9:
         firsts = [maps[0], *random.standard_normal((whole_number(starts, "starts", 1, 1000) - 1, len(values), 2))]
-        # smacof would take a distance of 0 for a missing one.
-        square = squareform(np.maximum(distances, 10.0**-TIE))
-        maps += [smacof(square, metric=False, init=first, n_init=1, eps=1e-6)[0] for first in firsts]
+        maps += [_smacof(distances, first) for first in firsts]
     best = min(maps, key=lambda points: stress(distances, pdist(points)))
     labels = table.index[whole] if hasattr(table, "iloc") else whole
     return Map(pd.DataFrame(best, labels, ["x", "y"]), stress(distances, pdist(best)))
+
+
+def _smacof(dissimilarities: Floats, points: Floats) -> Floats:
+    """Lower the stress of a map by majorisation (de Leeuw 1977): monotone regression, then Guttman's transform."""
+    from scipy.optimize import isotonic_regression
+    from scipy.spatial.distance import pdist, squareform
+
+    last_misfit = np.inf
+    for _ in range(SMACOF_STEPS):
+        distances = pdist(points)
+        order = np.lexsort((distances, dissimilarities))
+        disparities = np.empty_like(distances)
+        disparities[order] = isotonic_regression(distances[order]).x
+        disparities /= np.sqrt(np.mean(disparities**2))
+        misfit = float(np.mean((distances - disparities) ** 2))
+        if last_misfit - misfit < SMACOF_TOLERANCE:
+            break
+        last_misfit = misfit
+        ratios = squareform(np.divide(disparities, distances, out=np.zeros_like(distances), where=distances > 0))
+        points = (ratios.sum(axis=1)[:, None] * points - ratios @ points) / len(points)
+    return points
 
 
 def stress(dissimilarities: Floats, distances: Floats) -> float:

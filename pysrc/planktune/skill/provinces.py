@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 MOST_VALUES = 10**8
 MOST_NODES = 400
+LEARNING_RATE = 0.5  # at first; it and the radius fall to a third
 
 
 @dataclass(repr=False, eq=False)
@@ -124,15 +125,19 @@ def _field(values: Any) -> "xr.DataArray":
 
 
 def _trained(samples: Floats, shape: Any, what: str, random: np.random.Generator) -> Floats:
-    """The nodes of a map that has seen each sample once."""
-    from minisom import MiniSom  # type: ignore[import-untyped]
-
+    """The nodes of a map that has seen each sample once, by Kohonen's rule with a Gaussian neighbourhood."""
     sides = _sides(shape, what)
-    reach = max(1, max(sides) - 1) / 2
-    grid = MiniSom(*sides, samples.shape[1], sigma=reach, learning_rate=0.5, random_seed=random.integers(2**31))
-    grid.random_weights_init(samples)
-    grid.train(samples, len(samples))
-    return grid.get_weights().reshape(-1, samples.shape[1])
+    places = np.indices(sides).reshape(2, -1).T
+    squared_distances = np.sum((places[:, None] - places) ** 2, axis=-1)
+    first_radius = max(1, max(sides) - 1) / 2
+    nodes = samples[random.integers(len(samples), size=len(places))]
+    for step, sample in enumerate(samples):
+        decay = 1 / (1 + 2 * step / len(samples))
+        offsets = sample - nodes
+        winner = np.argmin(np.vecdot(offsets, offsets))
+        neighbourhood = np.exp(-squared_distances[winner] / (2 * (first_radius * decay) ** 2))
+        nodes += LEARNING_RATE * decay * neighbourhood[:, None] * offsets
+    return nodes
 
 
 def _nearest(nodes: Floats, products: Any) -> Indices:

@@ -3,6 +3,7 @@
 import functools
 import os
 import pkgutil
+import types
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any, TypeVar
@@ -11,8 +12,10 @@ import matplotlib as mpl
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, LogFormatterMathtext
 
+import planktune
 from planktune.core.exceptions import unknown
 from planktune.core.result import Result
+from planktune.output.kinds import kind_of
 
 # Names are users' text, so nothing in them is read as mathematics.
 STYLE: Any = {
@@ -46,10 +49,14 @@ def _register_all() -> None:
         import_module(f"{__name__}.{module.name}")
 
 
-def painters(result: Result) -> dict[str, Callable[[Any, Figure], None]]:
-    """By kind."""
+def painters(result: Result) -> dict[str, Callable[[Figure], None]]:
+    """By kind: those that are registered for its class, and those that the result has itself."""
     _register_all()
-    return _painters.get(type(result).__name__, {})
+    name = type(result).__name__
+    is_namesake = name in planktune.__all__ and kind_of(result) != name  # a user's class, named as one of ours
+    registered = {} if is_namesake else _painters.get(name, {})
+    bound = {kind: types.MethodType(painter, result) for kind, painter in registered.items()}
+    return {**bound, **result.figures()}
 
 
 def _plain_log_ticks(figure: Figure) -> None:
@@ -73,7 +80,7 @@ def draw(result: Result, path: str | os.PathLike[str] | None, kind: str | None =
             figure = pyplot.figure(layout="constrained")
         else:
             figure = Figure(layout="constrained")
-        kinds[kind](result, figure)
+        kinds[kind](figure)
         _plain_log_ticks(figure)
         if path is not None:
             figure.savefig(path)
