@@ -20,20 +20,11 @@ f2py_include = run_command(py, '-c', 'from numpy import f2py; print(f2py.get_inc
 numpy = declare_dependency(compile_args: ['-I' + numpy_include, '-DNPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION'])
 
 py.extension_module(
-  '_engine',
-  'pysrc/planktune/models/compiled/_engine.pyx',
+  '_bridge',
+  'pysrc/planktune/models/kernels/_bridge.pyx',
   include_directories: 'fortran/engine',
   dependencies: numpy,
-  subdir: 'planktune/models/compiled',
-  install: true,
-)
-
-py.extension_module(
-  '_cells',
-  'pysrc/planktune/models/compiled/_cells.pyx',
-  include_directories: 'fortran/engine',
-  dependencies: numpy,
-  subdir: 'planktune/models/compiled',
+  subdir: 'planktune/models/kernels',
   install: true,
 )
 
@@ -65,7 +56,7 @@ subdir('fortran/ocean')
 install_subdir(
   'pysrc/planktune',
   install_dir: py.get_install_dir(),
-  exclude_files: ['models/compiled/_cells.pyx', 'models/compiled/_engine.pyx'],
+  exclude_files: ['models/kernels/_bridge.pyx'],
 )
 install_subdir('fortran', install_dir: package / 'share')
 install_subdir('adjoint', install_dir: package / 'share')

@@ -19,7 +19,7 @@ import pandas as pd
 
 import planktune as pt
 from cards import CARD, write_food_web
-from planktune.models.compiled import model as compiled
+from planktune.models.hosts import box
 from scaling import CASES as SETTINGS
 
 CASES = [  # model, free parameters, experiments
@@ -114,7 +114,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--cases", nargs="+", type=int, default=range(len(CASES)))
-    options, engine = parser.parse_args(), compiled.Engine
+    options, engine = parser.parse_args(), box.Engine
     pt.set_threads(1)
     print(f"| Case (ms) | States | Free | Tanks | {' | '.join(options.tasks)} |")
     print("|---|" + "--:|" * (3 + len(options.tasks)))
@@ -126,7 +126,7 @@ def main() -> None:
         cells = []
         for name in options.tasks:
             seconds = least(TASKS[name], twin(model, count, experiments), best)[0]
-            with mock.patch.object(compiled, "Engine", lambda *arguments: Timed(engine(*arguments))):
+            with mock.patch.object(box, "Engine", lambda *arguments: Timed(engine(*arguments))):
                 inside = least(TASKS[name], twin(model, count, experiments), best)[1]
             cells.append(f"{float(f'{1e3 * seconds:.2g}'):,g} ({min(inside / seconds, 1):.0%})")
         print(f"| {label} | {len(model.card.states)} | {count} | {experiments} | {' | '.join(cells)} |", flush=True)

@@ -9,8 +9,6 @@ settings.register_profile("quick", max_examples=25, deadline=None, derandomize=T
 settings.load_profile("quick")
 os.environ["MPLBACKEND"] = "Agg"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the tests' own workers fill the cores
-# Users' models then compile ten times faster. The built-in ones, and tests that unset this, run optimised code.
-os.environ.setdefault("PLANKTUNE_FFLAGS", "-O0 -fno-lto")
 
 
 @pytest.fixture(scope="session", autouse=True)

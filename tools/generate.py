@@ -16,15 +16,13 @@ sys.dont_write_bytecode = True
 from planktune.core.exceptions import PlanktuneError  # noqa: E402
 from planktune.models.card import Card, read_card  # noqa: E402
 from planktune.models.compiled import codegen, flags, tapenade  # noqa: E402
-from planktune.models.hosts import cards  # noqa: E402
 
 
 def built_in(name: str) -> tuple[Card, str]:
     """Its card and its source."""
-    folder = ROOT / "fortran" / "models" / (cards.STATION_BIOLOGY if name == "slab" else name)
+    folder = ROOT / "fortran" / "models" / name
     card = read_card(folder / "model.toml")
-    source = (folder / card.source).read_text(encoding="utf-8")
-    return (cards.slab_card(card, name), cards.slab_source(card, source, name)) if name == "slab" else (card, source)
+    return card, (folder / card.source).read_text(encoding="utf-8")
 
 
 def main(task: str, *arguments: str) -> None:
@@ -38,8 +36,7 @@ def main(task: str, *arguments: str) -> None:
         unit = codegen.translation_unit(card, codegen.routines_in(card, source), True)
         Path(arguments[1]).write_text(unit.replace('include "rates.f90"', source), encoding="utf-8")
     else:
-        names = [Path(path).parent.name for path in arguments]
-        for name in names + ["slab"] * (cards.STATION_BIOLOGY in names):
+        for name in (Path(path).parent.name for path in arguments):
             tapenade.differentiate(*built_in(name), ROOT / "adjoint" / name)
 
 

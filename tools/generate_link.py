@@ -74,7 +74,7 @@ class Kernel:
         ]
         return [
             first,
-            f"use {self.model}_types{self.mode}, only: {', '.join(codegen.SIZES)}",
+            f"use {self.model}_types{self.mode}, only: {', '.join(codegen.SECTIONS)}",
             f"use {self.model}_model{self.mode}, only: {self.routine}{self.mode}",
             *declarations,
             *(f"type({array.kind}) :: one_{array.name}" for array in self.scalars),
@@ -107,7 +107,7 @@ def positions(card: Card) -> list[tuple[str, int, bool]]:
 
 
 def main(folder: str, *paths: str) -> None:
-    unit, constants, interfaces, header = ['#include "engine/math.f90"'], [], [], []
+    unit, constants, interfaces, header = ['#include "table/math.f90"'], [], [], []
     for path in map(Path, paths):
         card = read_card(path)
         # A host may well have a module called npzd_model of its own.

@@ -1,35 +1,43 @@
-! Where a group of lanes stands in the schedule, and the forcing there. A template, like group.F90.
+! Where a group of lanes stands in the schedule, and the forcing there.
 module PT_CURSOR
   use, intrinsic :: iso_c_binding, only: c_associated, c_f_pointer, c_int
   use pt_math, only: dp
+  use pt_table, only: kernel_table, operands
   use pt_interface, only: cut, job, tap
-  use pt_sizes, only: n_states, n_parameters, n_forcing
-  use PT_ADAPTOR, only: lanes, parts
+  use PT_LANES, only: lanes, parts, line
   use PT_GROUP, only: group, gather
   implicit none
   private
-  public :: cursor, open_cursor, enter, drive, vary, events_here
+  public :: cursor, open_cursor, enter, drive, events_here, restarts_here
 
-  type :: cursor
-    real(dp), dimension(lanes) :: origin, length, per_length                   !! the segment's time
-    real(dp), dimension(lanes, n_forcing + n_parameters, parts) :: base, rise  !! forcing over the segment
+  type :: cursor_fields
+    real(dp), dimension(lanes) :: origin, length, per_length  !! the segment's time
     integer :: first(lanes), count(lanes)  !! the cuts of each lane's experiment
     integer :: segment                     !! counted from 0 in every lane
+    integer :: n_forcing, n_parameters
     integer :: columns                     !! the model's forcing, then the parameters that vary in time
     logical :: tapped, eventful, jumps     !! of the cut that begins the segment, in any lane
     logical :: alike                       !! all lanes have the same experiment and forcing
+    real(dp), pointer, contiguous :: base(:, :, :), rise(:, :, :)  !! (lane, column, part): forcing over the segment
     type(cut), pointer, contiguous :: cuts(:)
     type(tap), pointer, contiguous :: taps(:)
     integer(c_int), pointer, contiguous :: varying(:)
     real(dp), pointer, contiguous :: table(:, :, :), keep(:, :), feed(:, :)
+  end type cursor_fields
+
+  type(cursor_fields), pointer :: measured
+  type, extends(cursor_fields) :: cursor
+    integer :: padding(modulo(-storage_size(measured), 64*line)/32)  !! keeps an array of cursors aligned
   end type cursor
 
 contains
 
-  subroutine open_cursor(work, g, at)
+  ! `base` and `rise` must have their memory.
+  subroutine open_cursor(work, table, g, at)
     type(job), intent(in) :: work
+    type(kernel_table), intent(in) :: table
     type(group), intent(in) :: g
-    type(cursor), intent(out) :: at
+    type(cursor), intent(inout) :: at
     integer(c_int), pointer, contiguous :: first_cut(:)
 
     associate (plan => work%schedule)
@@ -37,17 +45,19 @@ contains
       call c_f_pointer(plan%cuts, at%cuts, [plan%n_cuts])
       call c_f_pointer(plan%taps, at%taps, [plan%n_taps])
       call c_f_pointer(plan%varying, at%varying, [plan%n_varying])
-      call c_f_pointer(plan%keep, at%keep, [n_states, plan%n_events])
-      call c_f_pointer(plan%feed, at%feed, [n_states, plan%n_events])
-      at%columns = n_forcing + plan%n_varying
+      call c_f_pointer(plan%keep, at%keep, [table%n_states, plan%n_events])
+      call c_f_pointer(plan%feed, at%feed, [table%n_states, plan%n_events])
+      at%n_forcing = table%n_forcing
+      at%n_parameters = table%n_parameters
+      at%columns = table%n_forcing + plan%n_varying
       call c_f_pointer(work%inputs%forcing%values, at%table, [at%columns, 2, plan%n_cuts])
     end associate
     at%first = first_cut(g%experiment)
     at%count = first_cut(g%experiment + 1) - at%first
     at%alike = all(g%experiment == g%experiment(1)) .and. work%inputs%forcing%members == 1
     if (parts == 2) at%alike = at%alike .and. .not. c_associated(work%derivatives%forcing%values)
-    at%base(:, :at%columns, :) = 0.0_dp
-    at%rise(:, :at%columns, :) = 0.0_dp
+    at%base = 0.0_dp
+    at%rise = 0.0_dp
   end subroutine open_cursor
 
   ! Moves to a segment. A lane whose experiment is over stays at its last cut, where the length is 0.
@@ -56,8 +66,12 @@ contains
     type(group), intent(in) :: g
     integer, intent(in) :: segment
     type(cursor), intent(inout) :: at
-    integer :: here(lanes), l, j
+    real(dp), pointer, contiguous, dimension(:, :, :) :: table, base, rise
+    integer :: here(lanes), l
 
+    table => at%table
+    base => at%base
+    rise => at%rise
     at%segment = segment
     at%tapped = .false.
     at%eventful = .false.
@@ -65,57 +79,95 @@ contains
     do l = 1, merge(1, lanes, at%alike)
       here(l) = at%first(l) + min(segment, at%count(l) - 1)
       if (segment >= at%count(l)) cycle
-      at%tapped = at%tapped .or. at%cuts(here(l))%last_tap >= at%cuts(here(l))%first_tap
-      at%eventful = at%eventful .or. at%cuts(here(l))%event > 0
-      at%jumps = at%jumps .or. at%cuts(here(l))%jump /= 0
+      associate (this => at%cuts(here(l)))
+        at%tapped = at%tapped .or. this%last_tap >= this%first_tap
+        at%eventful = at%eventful .or. this%event > 0
+        at%jumps = at%jumps .or. this%jump /= 0
+      end associate
     end do
 
     if (at%alike) then
       at%origin = at%cuts(here(1))%time
       at%length = at%cuts(here(1))%length
       at%per_length = 1.0_dp/max(at%cuts(here(1))%length, tiny(1.0_dp))
-      do j = 1, at%columns
-        at%base(:, j, 1) = at%table(j, 1, here(1))
-        at%rise(:, j, 1) = at%table(j, 2, here(1)) - at%table(j, 1, here(1))
-      end do
+      call share_forcing(at%columns, table(:, :, here(1)), base, rise)
     else
       at%origin = at%cuts(here)%time
       at%length = at%cuts(here)%length
       at%per_length = 1.0_dp/max(at%length, tiny(1.0_dp))
-      call gather(g, work%inputs%forcing, work%derivatives%forcing, 2*here - 1, at%base(:, :at%columns, :))
-      call gather(g, work%inputs%forcing, work%derivatives%forcing, 2*here, at%rise(:, :at%columns, :))
-      at%rise(:, :at%columns, :) = at%rise(:, :at%columns, :) - at%base(:, :at%columns, :)
+      call gather(g, work%inputs%forcing, work%derivatives%forcing, 2*here - 1, base)
+      call gather(g, work%inputs%forcing, work%derivatives%forcing, 2*here, rise)
+      call subtract(at%columns*parts, base, rise)
     end if
   end subroutine enter
 
-  ! The time and the forcing at `elapsed` into the segment.
-  pure subroutine drive(at, elapsed, t, f)
+  pure subroutine share_forcing(columns, ends, base, rise)
+    integer, intent(in) :: columns
+    real(dp), intent(in) :: ends(columns, 2)
+    real(dp), intent(inout) :: base(lanes, columns), rise(lanes, columns)
+    integer :: j
+
+    do j = 1, columns
+      base(:, j) = ends(j, 1)
+      rise(:, j) = ends(j, 2) - ends(j, 1)
+    end do
+  end subroutine share_forcing
+
+  pure subroutine subtract(rows, base, rise)
+    integer, intent(in) :: rows
+    real(dp), intent(in) :: base(lanes, rows)
+    real(dp), intent(inout) :: rise(lanes, rows)
+
+    rise = rise - base
+  end subroutine subtract
+
+  ! Sets the time, the forcing and the parameters that vary in time, at `elapsed` into the segment.
+  subroutine drive(at, elapsed, arrays)
     type(cursor), intent(in) :: at
     real(dp), intent(in) :: elapsed(lanes)
+    type(operands), intent(in) :: arrays  !! of the values; their tangents follow each
+    real(dp), pointer, contiguous :: t(:), f(:), p(:), base(:, :, :), rise(:, :, :)
+    real(dp) :: share(lanes)
+
+    call c_f_pointer(arrays%t, t, [lanes])
+    call c_f_pointer(arrays%f, f, [lanes*at%n_forcing*parts])
+    base => at%base
+    rise => at%rise
+    share = elapsed*at%per_length
+    call interpolate(at%n_forcing, at%columns, at%origin + elapsed, share, base, rise, t, f)
+    if (at%columns == at%n_forcing) return
+    call c_f_pointer(arrays%p, p, [lanes*at%n_parameters*parts])
+    call vary(at, share, p)
+  end subroutine drive
+
+  pure subroutine interpolate(n_forcing, columns, time, share, base, rise, t, f)
+    integer, intent(in) :: n_forcing, columns
+    real(dp), intent(in) :: time(lanes), share(lanes), base(lanes, columns, parts), rise(lanes, columns, parts)
     real(dp), intent(out) :: t(lanes), f(lanes, n_forcing, parts)
     integer :: j, part
 
-    t = at%origin + elapsed
-    !GCC$ unroll 2
-    do part = 1, parts
-      !GCC$ novector
-      !GCC$ unroll 4
-      do j = 1, n_forcing
-        f(:, j, part) = at%base(:, j, part) + (elapsed*at%per_length)*at%rise(:, j, part)
+    t = time
+    !GCC$ novector
+    do j = 1, n_forcing
+      !GCC$ unroll 2
+      do part = 1, parts
+        f(:, j, part) = base(:, j, part) + share*rise(:, j, part)
       end do
     end do
-  end subroutine drive
+  end subroutine interpolate
 
-  ! Sets the parameters that vary in time.
-  pure subroutine vary(at, elapsed, p)
+  pure subroutine vary(at, share, p)
     type(cursor), intent(in) :: at
-    real(dp), intent(in) :: elapsed(lanes)
-    real(dp), intent(inout) :: p(lanes, n_parameters, parts)
-    integer :: j, part
+    real(dp), intent(in) :: share(lanes)
+    real(dp), intent(inout) :: p(lanes, at%n_parameters, parts)
+    integer :: j, part, l
 
-    do j = n_forcing + 1, at%columns
+    do j = at%n_forcing + 1, at%columns
       do part = 1, parts
-        p(:, at%varying(j - n_forcing), part) = at%base(:, j, part) + (elapsed*at%per_length)*at%rise(:, j, part)
+        !GCC$ ivdep
+        do l = 1, lanes
+          p(l, at%varying(j - at%n_forcing), part) = at%base(l, j, part) + share(l)*at%rise(l, j, part)
+        end do
       end do
     end do
   end subroutine vary
@@ -130,5 +182,20 @@ contains
       if (at%segment < at%count(l)) event(l) = at%cuts(at%first(l) + at%segment)%event
     end do
   end function events_here
+
+  ! 1 in each lane that stands at its start, at an event, or at a jump of its forcing; else 0.
+  pure function restarts_here(at) result(restarts)
+    type(cursor), intent(in) :: at
+    real(dp) :: restarts(lanes)
+    integer :: l
+
+    restarts = 0.0_dp
+    do l = 1, lanes
+      if (at%segment >= at%count(l)) cycle
+      associate (this => at%cuts(at%first(l) + at%segment))
+        if (at%segment == 0 .or. this%event > 0 .or. this%jump /= 0) restarts(l) = 1.0_dp
+      end associate
+    end do
+  end function restarts_here
 
 end module PT_CURSOR

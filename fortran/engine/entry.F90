@@ -1,24 +1,24 @@
-! The C entry points of one instance of the engine. A template, like group.F90; PT_NAME ends each exported name.
+! The C entry points of one instance of the engine. PT_NAME ends each exported name.
 module PT_ENTRY
   use, intrinsic :: iso_c_binding, only: c_associated, c_f_pointer, c_int, c_int64_t, c_loc, c_null_ptr, c_ptr
+  use pt_table, only: kernel_table
   use pt_interface, only: job, unit
-  use PT_ADAPTOR, only: lanes
+  use PT_LANES, only: lanes, most_groups
   use PT_FORWARD, only: sweep
-  use PT_CONVOY, only: most_groups
-#ifdef PT_REVERSE
+  use PT_BATCH, only: groups_for
+#if PT_PARTS == 1
   use PT_REVERSE, only: sweep_back
-  use PT_GROUP, only: new_group
-  use PT_TAPE, only: tape, bytes_in
+  use PT_TAPE, only: tape, bytes_in, clear
 #endif
   implicit none
   private
   ! gfortran 16 hides a private routine from the linker, even one that is bound to C.
   public :: capacity, run
-#ifdef PT_REVERSE
+#if PT_PARTS == 1
   public :: run_recorded, pull_back, release
 #endif
 
-#ifdef PT_REVERSE
+#if PT_PARTS == 1
   type :: recording
     type(tape) :: paths(most_groups)
   end type recording
@@ -27,8 +27,10 @@ module PT_ENTRY
 contains
 
   ! The most units that one call takes.
-  integer(c_int) function capacity() bind(c, name="pt_capacity_"//PT_NAME)
-    capacity = lanes*most_groups
+  integer(c_int) function capacity(table) bind(c, name="pt_capacity_"//PT_NAME)
+    type(kernel_table), intent(in) :: table
+
+    capacity = lanes*groups_for(table)
   end function capacity
 
   subroutine run(work, units, count) bind(c, name="pt_run_"//PT_NAME)
@@ -39,7 +41,7 @@ contains
     call sweep(work, units)
   end subroutine run
 
-#ifdef PT_REVERSE
+#if PT_PARTS == 1
   ! Runs, and returns a recording that the caller must release; null if there was no memory for one.
   function run_recorded(work, units, count, spare) result(handle) bind(c, name="pt_record_"//PT_NAME)
     type(job), intent(in) :: work
@@ -53,8 +55,7 @@ contains
     handle = c_null_ptr
     if (c_associated(spare)) then
       call c_f_pointer(spare, record)
-      record%paths%top = 0
-      record%paths%full = .false.
+      call clear(record%paths)
     else
       allocate (record, stat=status)
       if (status /= 0) return
@@ -74,7 +75,7 @@ contains
     call c_f_pointer(handle, record)
     do b = 1, (count + lanes - 1)/lanes
       if (record%paths(b)%full) cycle
-      call sweep_back(work, new_group(units, b), record%paths(b))
+      call sweep_back(work, units((b - 1)*lanes + 1:min(b*lanes, count)), record%paths(b))
     end do
   end subroutine pull_back
 

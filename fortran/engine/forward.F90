@@ -1,28 +1,25 @@
-! The forward sweep. A template, like group.F90; with two parts it is the tangent sweep.
+! The forward sweep; with two parts it is the tangent sweep.
 module PT_FORWARD
-  use, intrinsic :: iso_c_binding, only: c_f_pointer, c_intptr_t, c_loc
-  use, intrinsic :: iso_fortran_env, only: int8, int64
+  use, intrinsic :: iso_c_binding, only: c_f_pointer, c_loc
+  use, intrinsic :: iso_fortran_env, only: int64
   use pt_math, only: dp
+  use pt_table, only: of_initialise, of_observe
   use pt_interface, only: array, ending, job, tap, unit, status_ok, status_out_of_memory
-  use pt_sizes, only: n_states, n_forcing, n_variables
   use pt_stepper, only: coarse
-  use PT_ADAPTOR, only: lanes, parts, lane_observe, lane_initialise
-  use PT_CURSOR, only: cursor, open_cursor, enter, drive, vary, events_here
-  use PT_GROUP, only: group, new_group, gather, given_states
-  use PT_CONVOY, only: solution, convoy, most_groups, evaluate
-  use PT_TAPE, only: tape, extend, tapped_cut
-#ifdef PT_DISCRETE
-  use PT_DISCRETE, only: cross_discretely
-#else
-  use PT_EXPLICIT, only: cross_explicitly, review_every
-  use PT_IMPLICIT, only: cross_implicitly
-#endif
+  use PT_LANES, only: lanes, parts, line, most_groups, whole_form, aligned_start
+  use PT_GROUP, only: group, gather, given_states
+  use PT_CURSOR, only: cursor, enter, events_here, restarts_here
+  use PT_SOLUTION, only: solution, evaluate, evaluate_rates
+  use PT_BATCH, only: batch, open_batch
+  use PT_TAPE, only: tape, push_state, tapped_cut
+  use PT_FLOORS, only: deepest
+  use PT_STABILITY, only: unbounded
+  use PT_CONTROL, only: review_every
+  use PT_SWITCHES, only: pass_switches
+  use PT_SEGMENT, only: cross_segment
   implicit none
   private
   public :: sweep
-
-  real(dp), parameter :: negligible = 1.0e-6_dp  ! share of a state's scale below which its error is absolute
-  integer(c_intptr_t), parameter :: cache_line = 64
 
 contains
 
@@ -31,161 +28,155 @@ contains
     type(job), intent(in) :: work
     type(unit), intent(in) :: units(:)
     type(tape), intent(inout), optional :: paths(most_groups)
-    type(convoy), pointer :: v
-    integer(int8), target :: bytes(storage_size(v)/8 + cache_line)
+    type(batch), pointer :: v
+    real(dp), target :: room(storage_size(v)/64 + line)
+    type(ending), pointer, contiguous :: endings(:, :)
+    integer :: status, i, b
 
-    ! Fortran has no way to ask for the alignment that vector loads need to be fast.
-    call c_f_pointer(c_loc(bytes(1 + modulo(-transfer(c_loc(bytes), cache_line), cache_line))), v)
-    call sweep_convoy(work, units, v, paths)
+    call c_f_pointer(c_loc(room(aligned_start(room))), v)
+    call open_batch(work, units, v, status)
+    if (status == 0) then
+      call sweep_batch(work, v, paths)
+      deallocate (v%memory)
+      if (associated(v%matrix)) deallocate (v%matrix)
+    end if
+
+    call c_f_pointer(work%endings, endings, [int(work%schedule%n_experiments, int64), work%outputs%members])
+    do i = 1, size(units)
+      b = 1 + (i - 1)/lanes
+      associate (this => endings(units(i)%experiment, units(i)%member))
+        this = ending(0.0_dp, status_out_of_memory, 1)
+        if (status /= 0) cycle
+        if (present(paths)) then
+          if (paths(b)%full) cycle
+        end if
+        this = v%u(b)%endings(i - (b - 1)*lanes)
+      end associate
+    end do
   end subroutine sweep
 
-  subroutine sweep_convoy(work, units, v, paths)
+  subroutine sweep_batch(work, v, paths)
     type(job), intent(in) :: work
-    type(unit), intent(in) :: units(:)
-    type(convoy), intent(inout) :: v
+    type(batch), intent(inout) :: v
     type(tape), intent(inout), optional :: paths(most_groups)
-    type(group) :: g(most_groups)
-    type(ending), pointer, contiguous :: endings(:, :)
-    real(dp), pointer, contiguous :: scale(:)
     logical :: busy
-    integer :: segments, segment, b, l
+    integer :: segments, segment, b
 
-    call c_f_pointer(work%schedule%scale, scale, [n_states])
-    v%floor = negligible*scale
-    v%weight = 4.0_dp/(n_states*work%schedule%tolerance**2)
-    v%fed = .false.
-    v%stiff = .false.
-    v%one_member = all(units%member == units(1)%member)
-    v%groups = min(most_groups, (size(units) + lanes - 1)/lanes)
     segments = 0
     do b = 1, v%groups
-      g(b) = new_group(units, b)
-      call open_cursor(work, g(b), v%at(b))
-      call gather(g(b), work%inputs%parameters, work%derivatives%parameters, g(b)%experiment, v%u(b)%p)
       segments = max(segments, maxval(v%at(b)%count))
     end do
-    v%cursors = merge(1, v%groups, v%at(1)%alike .and. all(units%experiment == units(1)%experiment))
-
     do segment = 0, segments - 1
       busy = segment == 0
       do b = 1, v%cursors
-        call enter(work, g(b), segment, v%at(b))
+        call enter(work, v%g(b), segment, v%at(b))
         busy = busy .or. v%at(b)%tapped .or. v%at(b)%eventful .or. v%at(b)%jumps
+        if (lanes == 1) exit
       end do
       do b = 1, merge(v%groups, 0, busy)
-        associate (at => v%at(min(b, v%cursors)), u => v%u(b))
-          if (present(paths)) then
-            call pass_cut(work, g(b), at, u, paths(b))
-          else
-            call pass_cut(work, g(b), at, u)
-          end if
-          if (at%eventful) v%fed = v%fed .or. any(u%feed /= 0.0_dp)
-#ifndef PT_DISCRETE
-          if (segment == 0 .or. at%eventful .or. at%jumps) then
-            u%elapsed = 0.0_dp
-            call evaluate(at, u%elapsed, 1, u)
-          end if
-          if (segment > 0) cycle
-          call propose_first_step(at, scale, u)
-          if (work%follow /= 0) u%proposed = v%u(1)%proposed(1)
-          u%review = min(review_every, real(work%schedule%max_steps, dp))
-#endif
-        end associate
+        if (present(paths)) then
+          call pass_cut(work, b, v, paths(b))
+        else
+          call pass_cut(work, b, v)
+        end if
       end do
-#ifdef PT_DISCRETE
-      call cross_discretely(work, v, paths)
-#else
-      call cross_explicitly(work, v, paths)
-      if (v%stiff) call cross_implicitly(work, v, paths)
-#endif
+      call cross_segment(work, v, paths)
     end do
-
-    call c_f_pointer(work%endings, endings, [int(work%schedule%n_experiments, int64), work%outputs%members])
-    do b = 1, v%groups
-      if (present(paths)) then
-        if (paths(b)%full) v%u(b)%endings = ending(0.0_dp, status_out_of_memory, 1)
-      end if
-      do l = 1, g(b)%used
-        endings(g(b)%experiment(l), g(b)%units(l)%member) = v%u(b)%endings(l)
-      end do
-    end do
-  end subroutine sweep_convoy
+  end subroutine sweep_batch
 
   ! All that happens at a cut, in order: outputs are read before events act.
-  subroutine pass_cut(work, g, at, u, path)
+  subroutine pass_cut(work, b, v, path)
     type(job), intent(in) :: work
-    type(group), intent(in) :: g
-    type(cursor), intent(in) :: at
-    type(solution), intent(inout) :: u
+    integer, intent(in) :: b
+    type(batch), intent(inout) :: v
     type(tape), intent(inout), optional :: path
-    real(dp) :: t(lanes), zero(lanes), f(lanes, n_forcing, parts), values(lanes, n_variables, parts)
 
-    zero = 0.0_dp
-    call drive(at, zero, t, f)
-    call vary(at, zero, u%p)
-    if (at%segment == 0) call begin(work, g, u)
-    if (at%tapped) then
-      call lane_observe(t, u%y(:, :, :, 1), u%p, f, values)
-      call read_taps(work, g, at, values, u)
-      if (present(path)) then
-        call extend(path, at%segment, at%count(1), tapped_cut)
-        if (.not. path%full) path%records(path%top)%y(:, :, 1) = u%y(:, :, 1, 1)
+    associate (g => v%g(b), at => v%at(min(b, v%cursors)), u => v%u(b))
+      u%elapsed = 0.0_dp
+      if (at%segment == 0) call begin(work, g, v%scale, at, u)
+      if (at%tapped) then
+        call evaluate(of_observe, whole_form, 1, u%elapsed, at, u)
+        call read_taps(work, g, at, u)
+        if (present(path)) call push_state(path, at%segment, tapped_cut, 0, u)
       end if
-    end if
-    if (at%eventful) call apply_events(work, g, at, u)
+      if (at%eventful) call apply_events(work, g, at, u)
+      v%fed = v%fed .or. u%fed
+      if (v%table%discrete /= 0 .or. .not. (at%segment == 0 .or. at%eventful .or. at%jumps)) return
+      if (v%table%n_modes > 0) then
+        call pass_switches(restarts_here(at), v, at, u, path)
+      else
+        call evaluate_rates(whole_form, 1, u%elapsed, at, u)
+      end if
+      if (at%segment > 0) return
+      u%proposed = min(first_step(v%scale, at, u), u%limit)
+      if (v%follow) u%proposed = v%u(1)%proposed(1)
+    end associate
   end subroutine pass_cut
 
-  subroutine begin(work, g, u)
+  subroutine begin(work, g, scale, at, u)
     type(job), intent(in) :: work
     type(group), intent(in) :: g
+    real(dp), intent(in) :: scale(:)
+    type(cursor), intent(in) :: at
     type(solution), intent(inout) :: u
-    real(dp) :: initial(lanes, n_states, parts)
-    logical :: given(lanes, n_states)
-    integer :: part
+    logical :: given(lanes, u%n)
+    integer :: part, i
 
-    call gather(g, work%inputs%initial, work%derivatives%initial, g%experiment, initial)
-    u%y(:, :, :, 1) = initial
-    call lane_initialise(u%p, u%y(:, :, :, 1))
-    given = given_states(work, g)
-    do part = 1, parts
-      u%y(:, :, part, 1) = merge(initial(:, :, part), u%y(:, :, part, 1), given)
+    call gather(g, work%inputs%initial, work%derivatives%initial, g%experiment, u%y(:, :, :, 1))
+    call evaluate(of_initialise, whole_form, 1, u%elapsed, at, u)
+    given = given_states(work, g, u%n)
+    do i = 1, u%n
+      do part = 1, parts
+        u%y(:, i, part, 1) = merge(u%y(:, i, part, 1), u%results(:, i, part), given(:, i))
+      end do
+      u%floor(:, i) = deepest*scale(i)
     end do
+    u%modes = 0.0_dp
     u%feed = 0.0_dp
     u%integral = 0.0_dp
+    u%step = 0.0_dp
+    u%age = 0.0_dp
     u%steps = 0.0_dp
-    u%alive = 1.0_dp
+    u%review = min(review_every, real(work%schedule%max_steps, dp))
+    u%opening = unbounded
+    u%limit = work%schedule%longest_step
+    u%trusted = 0.0_dp
     u%stiff = 0.0_dp
+    u%alive = 1.0_dp
+    u%crossed = 0.0_dp
+    u%chatter = 0.0_dp
     u%endings = ending(0.0_dp, status_ok, 1)
   end subroutine begin
 
   ! A tenth of the time in which any state would change by its own size, and a small share of the run.
-  subroutine propose_first_step(at, scale, u)
+  function first_step(scale, at, u) result(step)
+    real(dp), intent(in) :: scale(:)
     type(cursor), intent(in) :: at
-    real(dp), intent(in) :: scale(n_states)
-    type(solution), intent(inout) :: u
-    real(dp) :: pace(lanes), relative(lanes)
+    type(solution), intent(in) :: u
+    real(dp) :: step(lanes), pace(lanes), relative(lanes)
     integer :: i
 
     pace = 4.0_dp/max(at%cuts(at%first + at%count - 1)%time - at%origin, sqrt(tiny(1.0_dp)))
-    do i = 1, n_states
+    do i = 1, u%n
       relative = abs(u%k(:, i, 1, 1))/(abs(u%y(:, i, 1, 1)) + scale(i))
       pace = merge(relative, pace, relative > pace .and. relative < 1.0e100_dp)
     end do
-    u%proposed = coarse(0.1_dp/pace)
-  end subroutine propose_first_step
+    step = coarse(0.1_dp/pace)
+  end function first_step
 
-  subroutine read_taps(work, g, at, values, u)
+  ! Writes the outputs of this cut, from the variables in `results` and their integrals.
+  subroutine read_taps(work, g, at, u)
     type(job), intent(in) :: work
     type(group), intent(in) :: g
     type(cursor), intent(in) :: at
-    real(dp), intent(in) :: values(lanes, n_variables, parts)
     type(solution), intent(in) :: u
     real(dp), pointer, contiguous :: outputs(:)
     type(array) :: written
     type(tap) :: this
     integer(int64) :: before(lanes)
-    integer :: lead, last, l, j, part
+    integer :: n_variables, lead, last, l, j, part
 
+    n_variables = u%table%n_variables
     do part = 1, parts
       written = merge(work%outputs, work%output_derivatives, part == 1)
       call c_f_pointer(written%values, outputs, [written%size*written%directions*written%members])
@@ -201,7 +192,7 @@ contains
           do l = lead, last
             if (part < parts .and. g%units(l)%direction > 1) cycle
             if (this%variable <= n_variables) then
-              outputs(before(l) + this%output) = values(l, this%variable, part)
+              outputs(before(l) + this%output) = u%results(l, this%variable, part)
             else
               ! The tap at the end of an interval is the one with a positive weight.
               outputs(before(l) + this%output) = this%weight*u%integral(l, this%variable - n_variables, part) &
@@ -218,7 +209,7 @@ contains
     type(group), intent(in) :: g
     type(cursor), intent(in) :: at
     type(solution), intent(inout) :: u
-    real(dp) :: increments(lanes, n_states, parts)
+    real(dp) :: increments(lanes, u%n, parts)
     integer :: event(lanes), l, part
 
     event = events_here(at)
@@ -230,6 +221,7 @@ contains
       end do
       u%feed(l, :) = at%feed(:, event(l))
     end do
+    u%fed = any(u%feed /= 0.0_dp)
   end subroutine apply_events
 
 end module PT_FORWARD

@@ -1,11 +1,9 @@
 ! A group of lanes: the unit of work in each, and their share of the job's arrays.
-! A template: PT_ADAPTOR fixes `lanes`, and `parts`, which is 2 where a tangent travels beside each value.
 module PT_GROUP
   use, intrinsic :: iso_c_binding, only: c_associated, c_f_pointer, c_int, c_int64_t
   use pt_math, only: dp
   use pt_interface, only: array, job, unit
-  use pt_sizes, only: n_states
-  use PT_ADAPTOR, only: lanes, parts
+  use PT_LANES, only: lanes, parts
   implicit none
   private
   public :: group, new_group, view, gather, scatter, given_states
@@ -87,9 +85,10 @@ contains
   end subroutine scatter
 
   ! Where a lane's initial value overrules `initialise`.
-  function given_states(work, g) result(given)
+  function given_states(work, g, n_states) result(given)
     type(job), intent(in) :: work
     type(group), intent(in) :: g
+    integer, intent(in) :: n_states
     logical :: given(lanes, n_states)
     integer(c_int), pointer, contiguous :: flags(:, :)
     integer :: l

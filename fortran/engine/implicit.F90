@@ -1,228 +1,197 @@
-! Adaptive implicit steps, for the lanes that turned out to be stiff. A template, like group.F90.
+! The stages of an implicit step: k(i) holds the rates at y(i) = y(1) + h sum_j a(j, i) k(j), where j goes up to i.
+! Each stage is solved for k(i) by Newton's method, with one matrix I - h*diagonal*J for the whole step.
 module PT_IMPLICIT
+  use, intrinsic :: iso_c_binding, only: c_f_pointer, c_int, c_int64_t, c_loc
   use pt_math, only: dp
-  use pt_interface, only: job, status_out_of_memory, status_step_too_small, status_too_many_steps
-  use pt_sizes, only: n_states
-  use pt_stepper, only: stages, diagonal, a => a_implicit, c => c_implicit, e => e_implicit, most_growth, stretch, &
-                        step_factor, take_step, too_small
-  use PT_ADAPTOR, only: lanes, parts
-  use PT_CONVOY, only: solution, convoy, most_groups, any_nonzero, evaluate, fail, integrate, record_step
-  use PT_CURSOR, only: cursor
-  use PT_LINEAR, only: factors, factorise, solve
-  use PT_TAPE, only: tape, implicit_step
+  use pt_table, only: operands, call_kernel, of_jacobian
+  use pt_stepper, only: stages, last, spare, diagonal, a => a_implicit, c => c_implicit, e => e_implicit
+  use PT_LANES, only: lanes, parts, value_form, whole_form, any_nonzero, copy
+  use PT_CURSOR, only: cursor, drive
+  use PT_SOLUTION, only: solution, evaluate_rates
+  use PT_BATCH, only: batch
+  use PT_LINEAR, only: factorise, solve
   implicit none
   private
-  public :: cross_implicitly
+  public :: solve_stages, exact_jacobian
 
-  integer, parameter :: spare = stages + 1  ! the stage in which the model is tried
   integer, parameter :: most_iterations = 10
   real(dp), parameter :: caution = 0.25_dp  ! share of the tolerance that gives the accuracy of the explicit pair
   real(dp), parameter :: newton_share = 2.0e-3_dp  ! of the tolerance
   real(dp), parameter :: no_convergence = 1.0e4_dp  ! as an error, it shortens the step to about 0.4
 
-  ! What the first lane did, for the lanes that follow it.
-  type :: lead
-    integer :: iterations(stages)
-    real(dp) :: error
-  end type lead
-
 contains
 
-  ! Carries the stiff lanes from where they stand to the end of their segment.
-  subroutine cross_implicitly(work, v, paths)
-    type(job), intent(in) :: work
-    type(convoy), intent(inout) :: v
-    type(tape), intent(inout), optional :: paths(most_groups)
-    type(factors), allocatable :: lu
-    type(lead) :: first
-    logical :: moving
-    integer :: b, l, status
+  ! For one group. Sets its local errors, and `error` to 0 or, where Newton's method failed, to no_convergence.
+  subroutine solve_stages(b, v)
+    integer, intent(in) :: b
+    type(batch), intent(inout) :: v
+    integer :: stage
 
-    allocate (lu, stat=status)
-    do b = 1, v%groups
-      associate (u => v%u(b), at => v%at(min(b, v%cursors)))
-        do l = 1, merge(lanes, 0, status /= 0)
-          if (u%stiff(l) > 0.0_dp) call fail(l, status_out_of_memory, 1, 0, at, u)
-        end do
-        u%remaining = max(at%length - u%elapsed, 0.0_dp)*u%alive*u%stiff
-      end associate
-    end do
-    moving = .true.
-    do while (moving)
-      moving = .false.
-      do b = 1, v%groups
-        associate (u => v%u(b), at => v%at(min(b, v%cursors)))
-          if (.not. any_nonzero(u%remaining)) cycle
-          moving = .true.
-          u%step = merge(min(u%proposed, 0.5_dp*u%remaining), u%remaining, u%remaining > stretch*u%proposed)
-          call attempt(work, b == 1, v%floor, at, lu, first, u)
-          call conclude(work, at, u)
-          if (work%schedule%integrate /= 0) call integrate(a(:, stages), c, at, u)
-          if (present(paths)) call record_step(implicit_step, at, u, paths(b))
-          u%y(:, :, :, 1) = u%y(:, :, :, stages)
-          u%k(:, :, :, 1) = u%k(:, :, :, stages)
-          call take_step(at%length, u%step, u%elapsed, u%remaining)
-        end associate
+    associate (u => v%u(b), at => v%at(min(b, v%cursors)), n => v%u(b)%n)
+      if (v%table%n_entries > 0) then
+        call drive(at, u%elapsed, u%arrays(1, 1))
+        call exact_jacobian(u, u%arrays(1, 1), .false., v%matrix)
+      else
+        call difference_jacobian(n, at, u, v%matrix)
+      end if
+      call factorise(n, diagonal*u%step, v%matrix)
+      u%error = 0.0_dp
+      do stage = 2, stages
+        call solve_stage(stage, b == 1, at, u, v)
       end do
-    end do
-  end subroutine cross_implicitly
+      call copy(n*parts, u%y(:, :, :, stages), u%y(:, :, :, last))
+      call copy(n*parts, u%k(:, :, :, stages), u%k(:, :, :, last))
+      call weigh_rates(n, u%step/caution, u%k, u%local_error)
+      ! Solving once more keeps stiff states, which have no error to speak of, from inflating the estimate.
+      call solve(n, v%matrix, u%local_error)
+    end associate
+  end subroutine solve_stages
 
-  ! Solves the stages, and estimates the error; the state with the largest is left in `endings`.
-  subroutine attempt(work, leads, floor, at, lu, first, u)
-    type(job), intent(in) :: work
-    logical, intent(in) :: leads
-    real(dp), intent(in) :: floor(n_states)
-    type(cursor), intent(in) :: at
-    type(factors), intent(inout) :: lu
-    type(lead), intent(inout) :: first
-    type(solution), intent(inout) :: u
-    real(dp) :: weights(lanes, n_states), error(lanes, n_states), unsolved(lanes)
-    integer :: stage, i, l
+  pure subroutine weigh_rates(n, step, k, error)
+    integer, intent(in) :: n
+    real(dp), intent(in) :: step(lanes), k(lanes, n, parts, stages)
+    real(dp), intent(out) :: error(lanes, n)
+    integer :: stage, i
 
-    do i = 1, n_states
-      weights(:, i) = 1.0_dp/(abs(u%y(:, i, 1, 1)) + floor(i))
-    end do
-    call difference_jacobian(weights, at, lu, u)
-    call factorise(diagonal*u%step, lu)
-    unsolved = 0.0_dp
-    do stage = 2, stages
-      call solve_stage(work, stage, leads, weights, at, lu, first%iterations(stage), unsolved, u)
-    end do
-
-    ! Solving once more keeps stiff states, which have no error to speak of, from inflating the estimate.
     error = 0.0_dp
     do stage = 1, stages
-      do i = 1, n_states
-        error(:, i) = error(:, i) + e(stage)*u%step*u%k(:, i, 1, stage)
+      do i = 1, n
+        error(:, i) = error(:, i) + e(stage)*step*k(:, i, 1, stage)
       end do
     end do
-    call solve(lu, error)
-    u%error = 0.0_dp
-    do i = 1, n_states
-      error(:, i) = abs(error(:, i))/(0.5_dp*(abs(u%y(:, i, 1, 1)) + abs(u%y(:, i, 1, stages))) + floor(i))
-      u%error = u%error + (error(:, i) + 0.0_dp*u%y(:, i, 1, stages))**2
-    end do
-    u%error = max(u%error/(n_states*(caution*work%schedule%tolerance)**2), no_convergence*unsolved) + 0.0_dp*u%error
-    u%error = merge(u%error, huge(1.0_dp), u%error < huge(1.0_dp))
-    if (leads) first%error = u%error(1)
-    if (work%follow /= 0) u%error = first%error
-    do l = 1, lanes
-      if (u%step(l) > 0.0_dp) u%endings(l)%state = max(1, maxloc(error(l, :), 1))
-    end do
-  end subroutine attempt
+  end subroutine weigh_rates
 
-  ! Newton's method needs only a rough Jacobian, so models without derivatives take the same steps as those with.
-  subroutine difference_jacobian(weights, at, lu, u)
-    real(dp), intent(in) :: weights(lanes, n_states)
+  ! J or its transpose, at `point`, from the entries that the model gives.
+  subroutine exact_jacobian(u, point, transposed, matrix)
+    type(solution), intent(in) :: u
+    type(operands), intent(in) :: point
+    logical, intent(in) :: transposed
+    real(dp), intent(out) :: matrix(lanes, u%n, u%n)
+    real(dp), target :: entries(lanes, u%table%n_entries)
+    integer(c_int), pointer, contiguous :: pattern(:, :)
+    type(operands) :: arrays(2)
+    integer :: j
+
+    arrays = point
+    arrays(1)%y = c_loc(entries)
+    call call_kernel(u%table, of_jacobian, value_form, 1, 0_c_int64_t, arrays)
+    call c_f_pointer(u%table%pattern, pattern, [2, u%table%n_entries])
+    matrix = 0.0_dp
+    do j = 1, u%table%n_entries
+      matrix(:, pattern(merge(2, 1, transposed), j), pattern(merge(1, 2, transposed), j)) = entries(:, j)
+    end do
+  end subroutine exact_jacobian
+
+  ! Stands in for a model without a Jacobian; Newton's method needs only a rough one.
+  subroutine difference_jacobian(n, at, u, matrix)
+    integer, intent(in) :: n
     type(cursor), intent(in) :: at
-    type(factors), intent(inout) :: lu
     type(solution), intent(inout) :: u
-    real(dp) :: centre(lanes, n_states), per_change(lanes)
-    integer :: i, j
+    real(dp), intent(out) :: matrix(lanes, n, n)
+    real(dp) :: centre(lanes, n), state(lanes), moved(lanes)
+    integer :: j
 
-    u%y(:, :, :, spare) = u%y(:, :, :, 1)
-    call evaluate(at, u%elapsed, spare, u)
-    centre = u%k(:, :, 1, spare)
-    do j = 1, n_states
-      u%y(:, j, 1, spare) = u%y(:, j, 1, 1) + 1.0e-7_dp/weights(:, j)
-      per_change = 1.0_dp/(u%y(:, j, 1, spare) - u%y(:, j, 1, 1))
-      call evaluate(at, u%elapsed, spare, u)
-      do i = 1, n_states
-        lu%matrix(:, i, j) = (u%k(:, i, 1, spare) - centre(:, i))*per_change
-      end do
-      u%y(:, j, 1, spare) = u%y(:, j, 1, 1)
+    call copy(n, u%y(:, :, 1, 1), u%y(:, :, 1, spare))
+    call evaluate_rates(value_form, spare, u%elapsed, at, u)
+    call copy(n, u%k(:, :, 1, spare), centre)
+    do j = 1, n
+      state = u%y(:, j, 1, 1)
+      moved = state + (1.0e-7_dp*(abs(state) + u%floor(:, j)) + 1.0e-12_dp*abs(u%step*centre(:, j)))
+      u%y(:, j, 1, spare) = moved
+      call evaluate_rates(value_form, spare, u%elapsed, at, u)
+      call difference(n, 1.0_dp/(moved - state), u%k(:, :, 1, spare), centre, matrix(:, :, j))
+      u%y(:, j, 1, spare) = state
     end do
   end subroutine difference_jacobian
 
-  ! Newton's method on the stage's rate, and on its tangent. A lane that has converged is left alone.
-  subroutine solve_stage(work, stage, leads, weights, at, lu, led, unsolved, u)
-    type(job), intent(in) :: work
-    integer, intent(in) :: stage
-    logical, intent(in) :: leads
-    real(dp), intent(in) :: weights(lanes, n_states)
-    type(cursor), intent(in) :: at
-    type(factors), intent(in) :: lu
-    integer, intent(inout) :: led  !! the first lane's count of iterations
-    real(dp), intent(inout) :: unsolved(lanes)
-    type(solution), intent(inout) :: u
-    real(dp) :: change(lanes, n_states), active(lanes), moved(lanes), largest(lanes), size(lanes), before(lanes)
-    real(dp) :: gap(lanes), elapsed(lanes)
-    integer :: iteration, part, i, j
+  pure subroutine difference(n, per_change, moved, centre, slopes)
+    integer, intent(in) :: n
+    real(dp), intent(in) :: per_change(lanes), moved(lanes, n), centre(lanes, n)
+    real(dp), intent(out) :: slopes(lanes, n)
+    integer :: i
 
-    gap = diagonal*u%step
-    elapsed = u%elapsed + c(stage)*u%step
-    do part = 1, parts
-      do i = 1, n_states
-        moved = a(stage, stage)*u%k(:, i, part, stage - 1)
-        do j = 1, stage - 1
-          moved = moved + a(j, stage)*u%k(:, i, part, j)
-        end do
-        u%k(:, i, part, stage) = u%k(:, i, part, stage - 1)
-        u%y(:, i, part, stage) = u%y(:, i, part, 1) + u%step*moved
-      end do
+    do i = 1, n
+      slopes(:, i) = (moved(:, i) - centre(:, i))*per_change
     end do
+  end subroutine difference
 
+  ! Newton's method on the stage's rate, and on its tangent. A lane that has converged is left alone.
+  subroutine solve_stage(stage, leads, at, u, v)
+    integer, intent(in) :: stage
+    logical, intent(in) :: leads  !! the group has the first lane
+    type(cursor), intent(in) :: at
+    type(solution), intent(inout) :: u
+    type(batch), intent(inout) :: v
+    real(dp), dimension(lanes) :: active, largest, before, left, elapsed
+    integer :: iteration
+
+    elapsed = u%elapsed + c(stage)*u%step
+    call predict(stage, u%n*parts, u%step, u%k, u%y)
     active = merge(1.0_dp, 0.0_dp, u%step > 0.0_dp)
     before = 0.0_dp
     do iteration = 1, most_iterations
-      u%y(:, :, :, spare) = u%y(:, :, :, stage)
-      call evaluate(at, elapsed, spare, u)
-      largest = 0.0_dp
-      do part = 1, parts
-        change = u%k(:, :, part, spare) - u%k(:, :, part, stage)
-        call solve(lu, change)
-        moved = 0.0_dp
-        size = tiny(1.0_dp)
-        do i = 1, n_states
-          change(:, i) = merge(change(:, i), 0.0_dp, active > 0.0_dp)
-          u%k(:, i, part, stage) = u%k(:, i, part, stage) + change(:, i)
-          u%y(:, i, part, stage) = u%y(:, i, part, stage) + gap*change(:, i)
-          moved = max(moved, abs(gap*change(:, i))*weights(:, i))
-          size = max(size, abs(u%y(:, i, part, stage))*weights(:, i))
-        end do
-        largest = max(largest, merge(moved, moved/size, part == 1))
-      end do
+      call copy(u%n*parts, u%y(:, :, :, stage), u%y(:, :, :, spare))
+      call evaluate_rates(whole_form, spare, elapsed, at, u)
+      call correct(stage, u%n, diagonal*u%step, active, v%matrix, u%floor, u%k, u%y, largest)
       ! The error that is left is about this change, times the rate at which the changes shrink.
-      moved = largest*merge(largest/before, 1.0_dp, largest < before)
-      active = merge(active, 0.0_dp, moved > max(newton_share*work%schedule%tolerance, 1.0e-14_dp))
+      left = largest*merge(largest/before, 1.0_dp, largest < before)
+      active = merge(active, 0.0_dp, left > max(newton_share*v%tolerance, 1.0e-14_dp))
       before = largest
-      if (work%follow /= 0) then
-        if (leads) led = merge(most_iterations, iteration, active(1) > 0.0_dp)
-        if (iteration >= led) exit
+      if (v%follow) then
+        if (leads) v%led_iterations(stage) = merge(most_iterations, iteration, active(1) > 0.0_dp)
+        if (iteration >= v%led_iterations(stage)) exit
         active = merge(1.0_dp, 0.0_dp, u%step > 0.0_dp)
       end if
       if (.not. any_nonzero(active)) exit
     end do
-    unsolved = max(unsolved, active)
+    u%error = max(u%error, no_convergence*active)
   end subroutine solve_stage
 
-  ! Proposes the next steps. Where the error of this one is too large, it becomes a step of size 0.
-  subroutine conclude(work, at, u)
-    type(job), intent(in) :: work
-    type(cursor), intent(in) :: at
-    type(solution), intent(inout) :: u
-    real(dp) :: factor
-    logical :: spent
-    integer :: l, stage
+  ! The first guess is the rate of the stage before.
+  pure subroutine predict(stage, rows, step, k, y)
+    integer, intent(in) :: stage, rows
+    real(dp), intent(in) :: step(lanes)
+    real(dp), intent(inout) :: k(lanes, rows, spare), y(lanes, rows, spare)
+    real(dp) :: rate(lanes), total(lanes)
+    integer :: i, j
 
-    do l = 1, lanes
-      if (u%step(l) > 0.0_dp) then
-        factor = step_factor(min(u%error(l), 1.0e200_dp)*2.0_dp)
-        u%proposed(l) = max(u%step(l)*factor, merge(u%proposed(l), 0.0_dp, factor >= most_growth))
-        u%steps(l) = u%steps(l) + 1.0_dp
-        spent = u%steps(l) - at%segment > work%schedule%max_steps
-        if (u%error(l) <= 1.0_dp .and. .not. spent) cycle
-        if (spent .or. too_small(u%step(l), u%elapsed(l), at%length(l))) then
-          call fail(l, merge(status_too_many_steps, status_step_too_small, spent), (u%endings(l)%state), stages, at, u)
-        end if
-        u%proposed(l) = min(u%proposed(l), 0.75_dp*u%step(l))
-        u%step(l) = 0.0_dp
-      end if
-      do stage = 2, stages
-        u%y(l, :, :, stage) = u%y(l, :, :, 1)
+    do i = 1, rows
+      rate = k(:, i, stage - 1)
+      total = diagonal*rate
+      do j = 1, stage - 1
+        total = total + a(j, stage)*k(:, i, j)
       end do
-      u%k(l, :, :, stages) = u%k(l, :, :, 1)
+      k(:, i, stage) = rate
+      total = y(:, i, 1) + step*total
+      y(:, i, stage) = total
     end do
-  end subroutine conclude
+  end subroutine predict
+
+  ! One correction, from the rates in the spare stage. `largest` is its size relative to the states, or to the tangent.
+  pure subroutine correct(stage, n, gap, active, factors, floor, k, y, largest)
+    integer, intent(in) :: stage, n
+    real(dp), intent(in) :: gap(lanes), active(lanes), factors(lanes, n, n), floor(lanes, n)
+    real(dp), intent(inout) :: k(lanes, n, parts, spare), y(lanes, n, parts, spare)
+    real(dp), intent(out) :: largest(lanes)
+    real(dp) :: change(lanes, n), weights(lanes, n), moved(lanes), extent(lanes)
+    integer :: part, i
+
+    largest = 0.0_dp
+    do part = 1, parts
+      change = k(:, :, part, spare) - k(:, :, part, stage)
+      call solve(n, factors, change)
+      moved = 0.0_dp
+      extent = tiny(1.0_dp)
+      do i = 1, n
+        change(:, i) = merge(change(:, i), 0.0_dp, active > 0.0_dp)
+        k(:, i, part, stage) = k(:, i, part, stage) + change(:, i)
+        y(:, i, part, stage) = y(:, i, part, stage) + gap*change(:, i)
+        if (part == 1) weights(:, i) = 1.0_dp/(max(abs(y(:, i, 1, 1)), abs(y(:, i, 1, stage))) + floor(:, i))
+        moved = max(moved, abs(gap*change(:, i))*weights(:, i))
+        extent = max(extent, abs(y(:, i, part, stage))*weights(:, i))
+      end do
+      largest = max(largest, merge(moved, moved/extent, part == 1))
+    end do
+  end subroutine correct
 
 end module PT_IMPLICIT

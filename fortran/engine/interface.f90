@@ -1,4 +1,4 @@
-! What crosses the C interface of a model library. planktune.h declares the same types for C.
+! What crosses the C interface of the engine. planktune.h declares the same types for C.
 ! Indices start at 1. Shapes are in Fortran order.
 module pt_interface
   use, intrinsic :: iso_c_binding, only: c_double, c_int, c_int64_t, c_ptr
@@ -6,7 +6,8 @@ module pt_interface
   private
 
   integer(c_int), parameter, public :: status_ok = 0, status_not_finite = 1, status_step_too_small = 2, &
-                                       status_too_many_steps = 3, status_out_of_memory = 4
+                                       status_too_many_steps = 3, status_out_of_memory = 4, status_chatters = 7, &
+                                       status_needs_jacobian = 8
 
   ! A time at which steps land, and the segment that follows it.
   type, bind(c), public :: cut
@@ -27,7 +28,7 @@ module pt_interface
   type, bind(c), public :: ending
     real(c_double) :: time
     integer(c_int) :: status
-    integer(c_int) :: state      !! the one at fault
+    integer(c_int) :: state      !! the one at fault; the margin, for status_chatters
   end type ending
 
   ! Shape (size, directions, members). One member serves for all, and a null pointer stands for zeros.
@@ -51,8 +52,11 @@ module pt_interface
     type(c_ptr) :: given         !! (state, experiment): not 0 where the initial value overrules `initialise`
     type(c_ptr) :: scale         !! (state): typical size
     type(c_ptr) :: varying       !! the parameter that each column after the model's own forcing stands for
+    type(c_ptr) :: integrated    !! (variable): not 0 if a tap reads its integral
     real(c_double) :: tolerance
-    integer(c_int) :: n_experiments, n_cuts, n_taps, n_events, n_varying, max_steps
+    real(c_double) :: longest_step
+    integer(c_int) :: n_experiments, n_cuts, n_taps, n_events, n_varying
+    integer(c_int) :: max_steps, steps_per_cut  !! a run may take the first, and the second for each cut that it passes
     integer(c_int) :: integrate  !! not 0 if a tap reads an integral
   end type schedule
 
@@ -62,6 +66,7 @@ module pt_interface
   end type unit
 
   type, bind(c), public :: job
+    type(c_ptr) :: table         !! the model's kernel_table
     type(schedule) :: schedule
     type(inputs) :: inputs
     type(inputs) :: derivatives  !! read by a tangent sweep, written by a reverse sweep
@@ -70,16 +75,5 @@ module pt_interface
     type(c_ptr) :: endings       !! (experiment, member)
     integer(c_int) :: follow     !! not 0 if all lanes take the first lane's steps
   end type job
-
-  ! The routines of a card that holds biology alone.
-  integer(c_int), parameter, public :: of_rates = 1, of_observe = 2, of_initialise = 3
-
-  ! Their arguments over cells; also a tangent or an adjoint of those.
-  type, bind(c), public :: cell_arrays
-    type(c_ptr) :: x             !! (cell, state)
-    type(c_ptr) :: p             !! (parameter)
-    type(c_ptr) :: f             !! (cell, forcing)
-    type(c_ptr) :: y             !! the result: (cell, state), or (cell, variable) of `observe`
-  end type cell_arrays
 
 end module pt_interface

@@ -1,91 +1,69 @@
-! Solves (I - step*J) x = b in every lane, by LU factors with row exchanges. A template, like group.F90.
+! Solves (I - step*J) x = b in every lane, by LU factors.
+!
+! No rows are exchanged. The factors then do not depend on the states' units, a state that is 30 orders smaller than the
+! others keeps its digits, and the zeros of a sparse J can be passed over. A vanishing pivot makes Newton's method
+! fail, and the shorter step that follows moves the matrix toward I.
 module PT_LINEAR
   use pt_math, only: dp
-  use pt_sizes, only: n => n_states
-  use PT_ADAPTOR, only: lanes
+  use PT_LANES, only: lanes, any_nonzero
   implicit none
   private
-  public :: factors, factorise, solve
-
-  type :: factors
-    real(dp) :: matrix(lanes, n, n)  !! J, and then its factors, with the inverses of the pivots on the diagonal
-    integer :: pivots(lanes, n)
-  end type factors
+  public :: factorise, solve
 
 contains
 
-  pure subroutine factorise(step, lu)
+  ! Replaces J by the factors, with the inverses of the pivots on the diagonal.
+  pure subroutine factorise(n, step, matrix)
+    integer, intent(in) :: n
     real(dp), intent(in) :: step(lanes)
-    type(factors), intent(inout) :: lu
-    real(dp) :: largest(lanes), pivot(lanes), row(n), entry(lanes)
+    real(dp), intent(inout) :: matrix(lanes, n, n)
+    real(dp) :: pivot(lanes), entry(lanes)
     integer :: i, j, k, l
 
-    associate (m => lu%matrix)
-      do j = 1, n
-        do i = 1, n
-          m(:, i, j) = merge(1.0_dp, 0.0_dp, i == j) - step*m(:, i, j)
-        end do
+    do j = 1, n
+      do i = 1, n
+        matrix(:, i, j) = merge(1.0_dp, 0.0_dp, i == j) - step*matrix(:, i, j)
       end do
-      do k = 1, n
-        ! The diagonal keeps its place unless it is clearly the worse pivot.
-        largest = 8.0_dp*abs(m(:, k, k))
-        pivot = k
+    end do
+    do k = 1, n
+      pivot = 1.0_dp/matrix(:, k, k)
+      matrix(:, k, k) = pivot
+      do i = k + 1, n
+        matrix(:, i, k) = matrix(:, i, k)*pivot
+      end do
+      do j = k + 1, n
+        entry = matrix(:, k, j)
+        if (.not. any_nonzero(entry + 0.0_dp)) cycle  ! the sum makes -0 into 0
         do i = k + 1, n
-          pivot = merge(real(i, dp), pivot, abs(m(:, i, k)) > largest)
-          largest = max(largest, abs(m(:, i, k)))
-        end do
-        do l = 1, lanes
-          lu%pivots(l, k) = int(pivot(l))
-          if (lu%pivots(l, k) == k) cycle
-          row = m(l, k, :)
-          m(l, k, :) = m(l, lu%pivots(l, k), :)
-          m(l, lu%pivots(l, k), :) = row
-        end do
-        pivot = 1.0_dp/m(:, k, k)
-        m(:, k, k) = pivot
-        do i = k + 1, n
-          m(:, i, k) = m(:, i, k)*pivot
-        end do
-        do j = k + 1, n
-          entry = m(:, k, j)
-          do i = k + 1, n
-            !GCC$ ivdep
-            do l = 1, lanes
-              m(l, i, j) = m(l, i, j) - m(l, i, k)*entry(l)
-            end do
+          !GCC$ ivdep
+          do l = 1, lanes
+            matrix(l, i, j) = matrix(l, i, j) - matrix(l, i, k)*entry(l)
           end do
         end do
       end do
-    end associate
+    end do
   end subroutine factorise
 
-  pure subroutine solve(lu, x)
-    type(factors), intent(in) :: lu
+  ! Replaces b by x.
+  pure subroutine solve(n, factors, x)
+    integer, intent(in) :: n
+    real(dp), intent(in) :: factors(lanes, n, n)
     real(dp), intent(inout) :: x(lanes, n)
-    real(dp) :: total(lanes)
-    integer :: i, k, l
+    real(dp) :: known(lanes)
+    integer :: i, k
 
-    do k = 1, n
-      do l = 1, lanes
-        if (lu%pivots(l, k) == k) cycle
-        total(l) = x(l, k)
-        x(l, k) = x(l, lu%pivots(l, k))
-        x(l, lu%pivots(l, k)) = total(l)
+    do k = 1, n - 1
+      known = x(:, k)
+      do i = k + 1, n
+        x(:, i) = x(:, i) - factors(:, i, k)*known
       end do
     end do
-    do i = 2, n
-      total = x(:, i)
-      do k = 1, i - 1
-        total = total - lu%matrix(:, i, k)*x(:, k)
+    do k = n, 1, -1
+      known = x(:, k)*factors(:, k, k)
+      x(:, k) = known
+      do i = 1, k - 1
+        x(:, i) = x(:, i) - factors(:, i, k)*known
       end do
-      x(:, i) = total
-    end do
-    do i = n, 1, -1
-      total = x(:, i)
-      do k = n, i + 1, -1
-        total = total - lu%matrix(:, i, k)*x(:, k)
-      end do
-      x(:, i) = total*lu%matrix(:, i, i)
     end do
   end subroutine solve
 

@@ -4,11 +4,14 @@ module pt_stepper
   use pt_math, only: dp
   implicit none
   private
+  public :: method, explicit_pair, implicit_pair, discrete_map, last, spare
   public :: stages, a, c, e, diagonal, a_implicit, c_implicit, e_implicit
   public :: most_growth, stretch, step_factor, coarse, rough_inverse, take_step, too_small
 
   ! Dormand and Prince (1980), order 5(4). Stage `stages + 1` is the end of the step, and the first stage of the next.
   integer, parameter :: stages = 6
+  integer, parameter :: last = stages + 1   ! where every method leaves the end of its step
+  integer, parameter :: spare = stages + 2  ! where the model is tried at other points
 
   ! a(j, i) is the weight of rate j in stage i.
   real(dp), parameter :: a(stages, 2:stages + 1) = reshape([ &
@@ -37,6 +40,18 @@ module pt_stepper
   real(dp), parameter :: e_implicit(stages) = a_implicit(:, stages) - [ &
     4586570599.0_dp/29645900160.0_dp, 0.0_dp, 178811875/945068544.0_dp, 814220225/1159782912.0_dp, &
     -3700637/11593932.0_dp, 61727/225920.0_dp]
+
+  ! What the parts of the engine that serve every method need to know of one.
+  type :: method
+    integer :: kind
+    real(dp) :: times(last), weights(last), errors(last)  !! of each stage, within the step and in its two sums
+  end type method
+
+  integer, parameter, public :: explicit_step = 1, implicit_step = 2, discrete_step = 3
+  type(method), parameter :: explicit_pair = method(explicit_step, c, [a(:, last), 0.0_dp], e)
+  type(method), parameter :: implicit_pair = method(implicit_step, [c_implicit, 1.0_dp], &
+                                                    [a_implicit(:, stages), 0.0_dp], [e_implicit, 0.0_dp])
+  type(method), parameter :: discrete_map = method(discrete_step, 0.0_dp, [1, 0, 0, 0, 0, 0, 0], 0.0_dp)
 
   real(dp), parameter :: most_growth = 4.0_dp, most_shrinkage = 0.25_dp
   real(dp), parameter :: stretch = 1.125_dp  ! a step may be this much longer than proposed, to land on a cut
@@ -80,6 +95,7 @@ contains
     real(dp), intent(inout) :: elapsed, remaining
 
     elapsed = elapsed + step
+    elapsed = merge(length, elapsed, step >= max(remaining, tiny(step)))
     remaining = merge(max(length - elapsed, 0.0_dp), 0.0_dp, step < remaining)
   end subroutine take_step
 

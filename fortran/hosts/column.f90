@@ -2,7 +2,9 @@
 module pt_column
   use, intrinsic :: iso_c_binding, only: c_associated, c_f_pointer
   use pt_math, only: dp
-  use pt_interface, only: of_initialise, of_observe, status_not_finite, status_ok
+  use pt_table, only: of_initialise, of_observe, tangent_form, vector_adjoint_form, vector_form
+  use pt_cells, only: call_cells
+  use pt_interface, only: status_not_finite, status_ok
   use pt_column_types, only: column, frame, job, node, arrays_of, open_column, open_frame, status_negative, &
                              status_rising, stride
   use pt_column_step, only: advance, advance_tangent, drive, surround, surround_tangent
@@ -40,10 +42,10 @@ contains
       d(j)%u(c%targets) = 0.0_dp
       if (c_associated(work%derivatives(3))) call drive(c, c%nodes(1), table(:, :, c%nodes(1)%segment, j), d(j))
       d(j)%x(:, :) = initial(:, :, j)
-      call c%cells_tangent(of_initialise, work%levels, 0.0_dp, [arrays_of(w), arrays_of(d(j))])
+      call call_cells(c%biology, of_initialise, tangent_form, work%levels, 0.0_dp, [arrays_of(w), arrays_of(d(j))])
       call take_initialised(c, d(j))
     end do
-    call c%cells(of_initialise, work%levels, 0.0_dp, [arrays_of(w)])
+    call call_cells(c%biology, of_initialise, vector_form, work%levels, 0.0_dp, [arrays_of(w)])
     call take_initialised(c, w)
 
     do i = 1, work%n_nodes
@@ -53,7 +55,7 @@ contains
         call judge(c, at, w, work)
         if (work%status /= status_ok) return
         if (is_observed(c, at)) then
-          call c%cells(of_observe, work%levels, at%time, [arrays_of(w)])
+          call call_cells(c%biology, of_observe, vector_form, work%levels, at%time, [arrays_of(w)])
           call read_taps(c, at, w%y, sums(:, :, 0), outputs)
         end if
         if (i < work%n_nodes) call advance(c, at, w, next)
@@ -61,7 +63,7 @@ contains
           if (c_associated(work%derivatives(3))) call drive(c, at, table(:, :, at%segment, j), d(j))
           call surround_tangent(c, w, d(j))
           if (is_observed(c, at)) then
-            call c%cells_tangent(of_observe, work%levels, at%time, [arrays_of(w), arrays_of(d(j))])
+            call call_cells(c%biology, of_observe, tangent_form, work%levels, at%time, [arrays_of(w), arrays_of(d(j))])
             call read_taps(c, at, d(j)%y, sums(:, :, j), tangents(:, j))
           end if
           if (i == work%n_nodes) cycle
@@ -106,7 +108,7 @@ contains
           if (before + i < work%n_nodes) call undo_advance(c, at, w(i), w(i + 1)%x, b, by_level)
           if (is_observed(c, at)) then
             call undo_taps(c, at, b%y, sums)
-            call c%cells_adjoint(of_observe, work%levels, at%time, [arrays_of(w(i)), arrays_of(b)])
+            call call_cells(c%biology, of_observe, vector_adjoint_form, work%levels, at%time, [arrays_of(w(i)), arrays_of(b)])
           end if
           call undo_surround(c, w(i), b, by_level)
           if (c_associated(work%derivatives(3))) call undo_drive(c, at, b, by_level)
@@ -119,7 +121,7 @@ contains
       b%y(:, s) = merge(b%x(:, s), 0.0_dp, c%roles(s)%given == 0)
       b%x(:, s) = b%x(:, s) - b%y(:, s)
     end do
-    call c%cells_adjoint(of_initialise, work%levels, 0.0_dp, [arrays_of(w(1)), arrays_of(b)])
+    call call_cells(c%biology, of_initialise, vector_adjoint_form, work%levels, 0.0_dp, [arrays_of(w(1)), arrays_of(b)])
     if (c_associated(work%derivatives(3))) call undo_drive(c, c%nodes(1), b, by_level)
     b%u(:) = b%u + sum(by_level, dim=1)
     b%u(c%targets) = 0.0_dp

@@ -1,7 +1,8 @@
 ! One step of the water column, and its tangent: Euler's for the biology and upwind sinking, then implicit diffusion.
 module pt_column_step
   use pt_math, only: dp, exp
-  use pt_interface, only: of_rates
+  use pt_table, only: of_rates, tangent_form, vector_form
+  use pt_cells, only: call_cells
   use pt_column_types, only: column, frame, node, arrays_of
   use pt_diffusion, only: factorise, solve
   implicit none
@@ -122,7 +123,7 @@ contains
       return
     end if
     call mix(c, at, w)
-    call c%cells(of_rates, c%job%levels, at%time, [arrays_of(w)])
+    call call_cells(c%biology, of_rates, vector_form, c%job%levels, at%time, [arrays_of(w)])
     do s = 1, c%job%states
       if (at%feed > 0) w%y(:, s) = w%y(:, s) + c%feed(s, at%feed)
       if (c%roles(s)%lateral_profile > 0) call add_profile(c, at, c%roles(s)%lateral_profile, w%y(:, s))
@@ -157,7 +158,7 @@ contains
                                         + w%mixed*(log(k_mixed/k_deep)*d%u(c%job%mixed_layer)/thermocline)))
       end associate
     end if
-    call c%cells_tangent(of_rates, n, at%time, [arrays_of(w), arrays_of(d)])
+    call call_cells(c%biology, of_rates, tangent_form, n, at%time, [arrays_of(w), arrays_of(d)])
     flux(0) = 0.0_dp
     flux(n) = 0.0_dp
     do s = 1, c%job%states

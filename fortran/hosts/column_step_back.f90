@@ -2,7 +2,8 @@
 ! of u: it is summed over the levels only when it is read.
 module pt_column_step_back
   use pt_math, only: dp
-  use pt_interface, only: of_rates
+  use pt_table, only: of_rates, vector_adjoint_form
+  use pt_cells, only: call_cells
   use pt_column_types, only: column, frame, node, arrays_of
   use pt_column_step, only: thermocline
   use pt_diffusion, only: solve
@@ -52,7 +53,7 @@ contains
         end if
       end associate
     end do
-    call c%cells_adjoint(of_rates, n, at%time, [arrays_of(w), arrays_of(b)])
+    call call_cells(c%biology, of_rates, vector_adjoint_form, n, at%time, [arrays_of(w), arrays_of(b)])
     call undo_mix(c, at, w, exchange, by_level)
   end subroutine undo_advance
 

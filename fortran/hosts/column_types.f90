@@ -1,9 +1,11 @@
 ! What crosses the C interface of the water column, and the arrays that a sweep works on. models/hosts/bridge.py
 ! declares the same types. Indices start at 1, shapes are in Fortran order, and level 1 is at the top.
 module pt_column_types
-  use, intrinsic :: iso_c_binding, only: c_double, c_f_pointer, c_f_procpointer, c_funptr, c_int, c_loc, c_ptr
+  use, intrinsic :: iso_c_binding, only: c_double, c_f_pointer, c_int, c_loc, c_ptr
   use pt_math, only: dp
-  use pt_interface, only: cell_arrays, tap
+  use pt_table, only: kernel_table
+  use pt_cells, only: cell_arrays
+  use pt_interface, only: tap
   implicit none
   private
   public :: node, roles, job, column, frame, open_column, open_frame, arrays_of
@@ -31,7 +33,7 @@ module pt_column_types
 
   ! One member's run of one experiment.
   type, bind(c) :: job
-    type(c_funptr) :: cells, cells_tangent, cells_adjoint
+    type(c_ptr) :: biology           !! its kernel_table
     type(c_ptr) :: faces             !! (0:levels): depths
     type(c_ptr) :: nodes, taps       !! a tap's variable is a place in (level, variable, value or sum)
     type(c_ptr) :: roles, floor      !! (state); a run fails where a state falls below its floor
@@ -54,20 +56,9 @@ module pt_column_types
     integer(c_int) :: status, state              !! how the run ended, and the state at fault
   end type job
 
-  abstract interface
-    subroutine kernel(routine, cells, time, arrays) bind(c)
-      import :: c_double, c_int, cell_arrays
-      implicit none
-      integer(c_int), value, intent(in) :: routine, cells
-      real(c_double), value, intent(in) :: time
-      ! allow(assumed-size)
-      type(cell_arrays), intent(in) :: arrays(*)
-    end subroutine kernel
-  end interface
-
   type :: column
     type(job) :: job
-    procedure(kernel), pointer, nopass :: cells => null(), cells_tangent => null(), cells_adjoint => null()
+    type(kernel_table), pointer :: biology => null()
     type(node), pointer, contiguous :: nodes(:) => null()
     type(tap), pointer, contiguous :: taps(:) => null()
     type(roles), pointer, contiguous :: roles(:) => null()
@@ -93,18 +84,12 @@ contains
   subroutine open_column(work, c)
     type(job), intent(in) :: work
     type(column), intent(out) :: c
-    procedure(kernel), pointer :: found
     real(dp), pointer, contiguous :: faces(:)
     integer :: n
 
     c%job = work
     n = work%levels
-    call c_f_procpointer(work%cells, found)
-    c%cells => found
-    call c_f_procpointer(work%cells_tangent, found)
-    c%cells_tangent => found
-    call c_f_procpointer(work%cells_adjoint, found)
-    c%cells_adjoint => found
+    call c_f_pointer(work%biology, c%biology)
     call c_f_pointer(work%nodes, c%nodes, [work%n_nodes])
     call c_f_pointer(work%taps, c%taps, [work%n_taps])
     call c_f_pointer(work%roles, c%roles, [work%states])

@@ -5,7 +5,7 @@ host_flags += ['--param=vect-epilogues-nomask=0', '--param=max-inline-insns-auto
 column_parts = ['column_types.f90', 'diffusion.f90', 'column_step.f90', 'column_step_back.f90', 'column.f90']
 # One translation unit, so that `exp` inlines.
 column_unit = custom_target(
-  input: files('../engine/math.f90', '../engine/interface.f90') + files(column_parts),
+  input: table_sources + files('../engine/interface.f90') + files(column_parts),
   output: 'column.f90',
   command: [generate, 'join', '@OUTPUT@', '@INPUT@'],
 )

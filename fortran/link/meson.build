@@ -11,7 +11,7 @@ generated = custom_target(
   input: cards,
   output: ['kernels.F90', 'planktune_kernels.f90', 'planktune_kernels.h'],
   command: [py, '-S', files('../../tools/generate_link.py'), '@OUTDIR@', '@INPUT@'],
-  depend_files: generator_sources + engine_sources + hosted,
+  depend_files: generator_sources + table_sources + hosted,
   install: true,
   install_dir: [false, package / 'include', package / 'include'],
 )

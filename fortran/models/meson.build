@@ -1,18 +1,12 @@
-# Each built-in model becomes one library for each instruction set.
-builds = host_machine.cpu_family() == 'x86_64' ? get_option('builds') : ['baseline']
+# Each built-in model becomes one library of kernels for each instruction set.
 generator_sources = files(
   '../../pysrc/planktune/core/layout.py',
   '../../pysrc/planktune/models/card.py',
   '../../pysrc/planktune/models/compiled/codegen.py',
   '../../pysrc/planktune/models/compiled/flags.py',
-  '../../pysrc/planktune/models/hosts/cards.py',
 )
-fs = import('fs')
-fs.read('../../pysrc/planktune/models/compiled/flags.py')  # so that a change of flags reconfigures
 
-# By the folder of its card.
-models = {'chemostat': 'chemostat', 'empower': 'empower', 'mesocosm': 'mesocosm', 'npzd': 'npzd', 'slab': 'empower'}
-models += {'land': 'land'}
+models = ['chemostat', 'empower', 'land', 'mesocosm', 'npzd', 'phosphate']
 # Its `observe` is as large as its `step`. Both go into their loops over lanes, but those not into every caller, which
 # would nearly double the time to compile, for no gain.
 own_flags = {
@@ -24,15 +18,14 @@ own_flags = {
     '--param=ggc-min-heapsize=500000',
   ],
 }
-models += {'phosphate': 'phosphate'}
-foreach model, folder : models
+foreach model : models
   adjoint = '../../adjoint' / model
-  included = files(folder / 'rates.f90', adjoint / 'tangent_d.f90', adjoint / 'adjoint_b.f90')
+  included = files(model / 'rates.f90', adjoint / 'tangent_d.f90', adjoint / 'adjoint_b.f90')
   unit = custom_target(
-    input: folder / 'model.toml',
+    input: model / 'model.toml',
     output: model + '.F90',
     command: [generate, 'unit', model, '@OUTPUT@'],
-    depend_files: generator_sources + engine_sources + included,
+    depend_files: generator_sources + table_sources + included,
   )
   foreach build : builds
     shared_module(

@@ -1,8 +1,7 @@
 # The ocean is compiled apart from any biology, whose kernels it calls through pointers. Its arrays are too large for
 # the stack. One translation unit, so that `exp` inlines.
 ocean_unit = custom_target(
-  input: files('../engine/math.f90', '../engine/interface.f90')
-  + files('ocean_types.f90', 'sources.f90', 'transport.f90', 'ocean.f90'),
+  input: table_sources + files('ocean_types.f90', 'sources.f90', 'transport.f90', 'ocean.f90'),
   output: 'ocean.f90',
   command: [generate, 'join', '@OUTPUT@', '@INPUT@'],
 )

@@ -3,7 +3,7 @@
 module pt_ocean
   use, intrinsic :: iso_c_binding, only: c_double, c_int
   use pt_math, only: dp
-  use pt_interface, only: of_observe
+  use pt_table, only: of_observe
   use pt_ocean_types, only: job, ocean, open_ocean, call_biology
   use pt_ocean_sources, only: drive, drive_back, let_fall, sources, sources_back
   use pt_ocean_transport, only: carry, mix

@@ -1,9 +1,10 @@
 ! What crosses the C interface of the ocean. ocean/host.py declares the same types. Boxes are ordered by column, from
 ! the top down. Indices start at 0, and shapes are in Fortran order. Times and rates are in the card's unit.
 module pt_ocean_types
-  use, intrinsic :: iso_c_binding, only: c_double, c_f_pointer, c_f_procpointer, c_funptr, c_int, c_loc, c_ptr
+  use, intrinsic :: iso_c_binding, only: c_double, c_f_pointer, c_int, c_loc, c_ptr
   use pt_math, only: dp
-  use pt_interface, only: cell_arrays
+  use pt_table, only: kernel_table, tangent_form, vector_adjoint_form, vector_form
+  use pt_cells, only: cell_arrays, call_cells
   implicit none
   private
   public :: blend, job, ocean, open_ocean, call_biology
@@ -18,24 +19,13 @@ module pt_ocean_types
 
   ! `ocean` documents the arrays.
   type, bind(c) :: job
-    type(c_funptr) :: cells, cells_tangent, cells_adjoint
+    type(c_ptr) :: biology  !! its kernel_table
     type(c_ptr) :: first, lit, rows, neighbours, blends, volume, thickness, opening, fall, shading, sinking, export
     real(c_double) :: dt
     integer(c_int) :: boxes, columns, steps, states, variables, forcing
     integer(c_int) :: parameters                         !! the biology's, and then Martin's exponent
     integer(c_int) :: attenuation, light, optical_depth  !! places among the parameters and the forcing, from 1; or 0
   end type job
-
-  abstract interface
-    subroutine kernel(routine, cells, time, arrays) bind(c)
-      import :: c_double, c_int, cell_arrays
-      implicit none
-      integer(c_int), value, intent(in) :: routine, cells
-      real(c_double), value, intent(in) :: time
-      ! allow(assumed-size)
-      type(cell_arrays), intent(in) :: arrays(*)
-    end subroutine kernel
-  end interface
 
   ! The last dimension of p, f and y holds the values and then, if there is one, their tangent or adjoint.
   type :: ocean
@@ -95,22 +85,18 @@ contains
     integer, intent(in) :: routine, step, parts
     logical, intent(in) :: backward
     real(dp), target, intent(inout) :: x(o%job%boxes, o%job%states, parts)
-    procedure(kernel), pointer :: cells
+    type(kernel_table), pointer :: biology
     type(cell_arrays) :: arrays(2)
-    integer :: part
+    integer :: part, form
 
     do part = 1, parts
       arrays(part) = cell_arrays(c_loc(x(1, 1, part)), c_loc(o%p(1, part)), c_loc(o%f(1, 1, part)), &
                                  c_loc(o%y(1, 1, part)))
     end do
-    if (parts == 1) then
-      call c_f_procpointer(o%job%cells, cells)
-    else if (backward) then
-      call c_f_procpointer(o%job%cells_adjoint, cells)
-    else
-      call c_f_procpointer(o%job%cells_tangent, cells)
-    end if
-    call cells(routine, o%job%boxes, step*o%job%dt, arrays)
+    form = merge(vector_adjoint_form, tangent_form, backward)
+    if (parts == 1) form = vector_form
+    call c_f_pointer(o%job%biology, biology)
+    call call_cells(biology, routine, form, o%job%boxes, step*o%job%dt, arrays)
   end subroutine call_biology
 
 end module pt_ocean_types

@@ -2,7 +2,7 @@
 module pt_ocean_sources
   use, intrinsic :: iso_c_binding, only: c_f_pointer
   use pt_math, only: dp
-  use pt_interface, only: of_rates
+  use pt_table, only: of_rates
   use pt_ocean_types, only: ocean, call_biology
   implicit none
   private

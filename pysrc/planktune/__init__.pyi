@@ -39,7 +39,7 @@ from .identifiability.coverage import Coverage as Coverage, coverage as coverage
 from .identifiability.design import Design as Design, design as design
 from .identifiability.identify import Identification as Identification, identify as identify
 from .identifiability.profile import Profile as Profile, profile as profile
-from .models.compiled.model import load_model as load_model
+from .models.loading import load_model as load_model
 from .models.equations.model import EquationModel as EquationModel
 from .models.external.model import ExternalModel as ExternalModel
 from .models.function import FunctionModel as FunctionModel

@@ -17,13 +17,7 @@ def rates(t, x, p, f):
 
 
 @pytest.fixture(scope="session")
-def system(_own_cache):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("PLANKTUNE_FFLAGS", raising=False)  # large ensembles repay an optimised build
-        return _compiled()
-
-
-def _compiled():
+def system():
     return pt.EquationModel(
         rates,
         states={"x": 1.0, "y": -0.5, "z": 0.0},

@@ -1,12 +1,10 @@
 """One small model of each kind. All but the built-in ones are logistic growth, which has a closed form."""
 
-import shutil
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
@@ -103,11 +101,7 @@ def _compiled(folder, text):
 
 
 def _card(folder):
-    which = shutil.which
-    with mock.patch("shutil.which", lambda name: None if name == "tapenade" else which(name)):
-        model = pt.load_model(Path(__file__).parent / "logistic")
-    assert not model.library.has_derivatives
-    return Kind(model)
+    return Kind(pt.load_model(Path(__file__).parent / "logistic"))
 
 
 def _external(folder):

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import planktune as pt
 from cases import npzd_problem
 from planktune.fitting._kernels import quadratic_step
-from planktune.models.compiled.schedule import lay_out, piece_of
+from planktune.models.hosts.schedule import lay_out, piece_of
 from planktune.models.interface import Each, Experiment, Plan
 
 STATION = {"light": 100, "temperature": 10, "mixed_layer": 50, "day_length": 0.5, "deep_nitrate": 10}

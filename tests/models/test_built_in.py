@@ -10,8 +10,8 @@ import planktune as pt
 from cases import NAMES, REFERENCE, ROOT, central_differences, npzd_problem, twin
 from planktune.models.card import read_card
 from planktune.models.compiled import tapenade
-from planktune.models.compiled._engine import instruction_sets
-from planktune.models.compiled.library import built_in_cards
+from planktune.models.kernels._bridge import instruction_sets
+from planktune.models.kernels.libraries import built_in_cards
 
 STATES_ON_DAYS_5_10_15_23 = {
     "DIC": [2045.817, 1998.722, 1838.654, 1761.249],
@@ -93,7 +93,13 @@ def test_the_builds_agree(name, monkeypatch, mesocosm):
         else:
             problem = pt.Problem(model, twin.synthetic_data(mesocosm)[0], twin.forcing(), list(model.card.parameters))
         x = problem.free.start * np.random.default_rng(0).lognormal(0, 0.02, (11, len(problem.names)))
-        return model.library, problem.cost(x), problem.gradient(x), problem.gradient(x[0]), problem.linearise(x[0])[2]
+        return (
+            model.kernels.library,
+            problem.cost(x),
+            problem.gradient(x),
+            problem.gradient(x[0]),
+            problem.linearise(x[0])[2],
+        )
 
     first, *others = map(results, instruction_sets())
     for other in others:

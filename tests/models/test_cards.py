@@ -14,9 +14,9 @@ from cases import REFERENCE, ROOT, central_differences, npzd_problem
 from planktune.models.card import read_card
 from planktune.models.compiled import inspection, rewriting, tapenade, toolchain
 from planktune.models.compiled.build import examine, library_path
-from planktune.models.compiled.library import installed
 from planktune.models.compiled.probe import Probe
 from planktune.models.compiled.source import read_source
+from planktune.models.kernels.libraries import installed
 from planktune.study.cli import main
 
 needs_tapenade = pytest.mark.skipif(not shutil.which("tapenade"), reason="needs `tapenade` on PATH")
@@ -70,7 +70,7 @@ def no_tapenade(monkeypatch):
 def write(folder, body, local="", shared="", prefix="", card=""):
     """A model with the states A and B, and the parameter k."""
     states = "[states]\nA = { initial = 1 }\nB = { initial = 1 }\n[parameters]\nk = { value = 0.5 }\n"
-    (folder / "model.toml").write_text(f'name = "tiny"\n{states}{card}')
+    (folder / "model.toml").write_text(f'name = "tiny"\ncompiler = "gfortran"\n{states}{card}')
     (folder / "rates.f90").write_text(
         f"module tiny_model\nuse tiny_types\nimplicit none\n{shared}\ncontains\n"
         f"{prefix} subroutine rates(t, x, p, f, dx)\nreal(dp), intent(in) :: t\ntype(state), intent(in) :: x\n"
@@ -174,6 +174,12 @@ def test_a_missing_compiler_is_explained(tmp_path, monkeypatch):
         pt.load_model(write(tmp_path, BOTH + "  ! new to the cache"))
 
 
+def for_gfortran(card, tmp_path):
+    folder = shutil.copytree(card, tmp_path / "card")
+    (folder / "model.toml").write_text('compiler = "gfortran"\n' + (folder / "model.toml").read_text())
+    return folder
+
+
 def assert_like_the_built_in(model, npzd, tolerance):
     ours, theirs = npzd_problem(model), npzd_problem(npzd)
     x = 1.2 * theirs.free.start
@@ -186,30 +192,31 @@ def assert_like_the_built_in(model, npzd, tolerance):
 
 
 @needs_tapenade
-def test_the_benchmark_as_an_optimised_card_with_tapenade(npzd, monkeypatch, capsys):
-    monkeypatch.delenv("PLANKTUNE_FFLAGS", raising=False)
-    model = pt.load_model(ROOT / "fortran/models/npzd")
-    assert model.library.has_derivatives
+def test_the_benchmark_as_an_optimised_card_with_tapenade(npzd, tmp_path, monkeypatch, capsys):
+    folder = for_gfortran(ROOT / "fortran/models/npzd", tmp_path)
+    model = pt.load_model(folder)
+    assert model.kernels.has_derivatives
     assert_like_the_built_in(model, npzd, 1e-10)
-    assert main(["check", str(ROOT / "fortran/models/npzd")]) == 0
+    assert main(["check", str(folder)]) == 0
     assert "ok     vectorising" in capsys.readouterr().out
     # As on a compute node, which has the cache but no tools.
     monkeypatch.setenv("PATH", "")
     monkeypatch.delenv("FC", raising=False)
-    assert pt.load_model(ROOT / "fortran/models/npzd").library is model.library
+    assert pt.load_model(folder).kernels.library is model.kernels.library
 
 
 @pytest.mark.usefixtures("no_tapenade")
-def test_the_benchmark_as_a_card_without_tapenade(npzd):
-    model = pt.load_model(ROOT / "fortran/models/npzd")
-    assert not model.library.has_derivatives
+def test_the_benchmark_as_a_card_without_tapenade(npzd, tmp_path):
+    folder = for_gfortran(ROOT / "fortran/models/npzd", tmp_path)
+    model = pt.load_model(folder)
+    assert not model.kernels.has_derivatives
     assert_like_the_built_in(model, npzd, 1e-6)
 
 
 @needs_tapenade
-def test_an_adjoint_that_uses_the_stack_is_right_in_lanes_and_threads():
-    model = pt.load_model(BRANCHING)
-    assert model.library.has_derivatives
+def test_an_adjoint_that_uses_the_stack_is_right_in_lanes_and_threads(tmp_path):
+    model = pt.load_model(for_gfortran(BRANCHING, tmp_path))
+    assert model.kernels.has_derivatives
     observations = {"time": [1, 2, 4, 6], "A": [1.9, 1.7, 1.5, 1.4], "gap": [1.2, 1.0, 0.6, 0.3]}
     problem = pt.Problem(model, observations, free=["k", "cap", "share", "initial.A"], errors=pt.errors.Normal(0.1))
     points = problem.free.start * np.random.default_rng(0).uniform(0.9, 1.1, (300, 4))
@@ -221,8 +228,8 @@ def test_an_adjoint_that_uses_the_stack_is_right_in_lanes_and_threads():
 
 
 @needs_tapenade
-def test_check_finds_a_total_that_is_not_conserved(capsys):
-    assert main(["check", str(BRANCHING)]) == 1
+def test_check_finds_a_total_that_is_not_conserved(tmp_path, capsys):
+    assert main(["check", str(for_gfortran(BRANCHING, tmp_path))]) == 1
     report = capsys.readouterr()
     assert "ok     conservation  mass is conserved" in report.out
     assert "FAILED conservation  weighted gains up to 33%" in report.out
@@ -284,6 +291,8 @@ def test_the_starter_compiles_in_two_processes_at_once_then_passes_its_check_and
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PLANKTUNE_CACHE", str(tmp_path / "cache"))
     assert main(["new", "tank"]) == 0
+    card = tmp_path / "tank" / "model.toml"
+    card.write_text('compiler = "gfortran"\n' + card.read_text())
     runs = [subprocess.Popen([sys.executable, "tank/run.py"], stdout=subprocess.PIPE, text=True) for _ in range(2)]
     first, second = (run.communicate()[0] for run in runs)
     assert first == second

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import planktune as pt
 from cases import central_differences, example, finite_ranges
-from planktune.models.compiled._engine import instruction_sets
+from planktune.models.kernels._bridge import instruction_sets
 
 seasons = example("lag_fit", "twin").seasons
 STATES = ["N", "P", "Z", "D"]

@@ -1,7 +1,6 @@
 """A biology's kernels over cells, a user's biology in each host, and what the stations share."""
 
 import pickle
-import shutil
 
 import numpy as np
 import pytest
@@ -12,9 +11,6 @@ from scipy.integrate import solve_ivp
 
 import planktune as pt
 from cases import ROOT, central_differences
-from planktune.models.card import read_card
-from planktune.models.compiled import tapenade
-from planktune.models.hosts import cards
 from planktune.models.hosts.climate import daylight
 from planktune.models.hosts.fixed_point import fixed_point
 from planktune.study.cli import main
@@ -57,13 +53,6 @@ def test_what_is_exported_is_the_predation(empower):
         empower.rates(0, x, p, np.ones((4, 2)))
 
 
-def test_the_slabs_committed_adjoint_is_current():
-    folder = ROOT / "fortran" / "models" / "empower"
-    card, source = read_card(folder / "model.toml"), (folder / "rates.f90").read_text(encoding="utf-8")
-    wanted = tapenade.source_hash(cards.slab_card(card, "slab"), cards.slab_source(card, source, "slab"))
-    assert (ROOT / "adjoint" / "slab" / "sources.sha256").read_text().strip() == wanted, "run `make adjoint`"
-
-
 def check_gradient(problem, error):
     x = problem.free.start
     gradient, linear = problem.gradient(x) * x, problem.linearise(x)
@@ -73,7 +62,7 @@ def check_gradient(problem, error):
     assert pickle.loads(pickle.dumps(problem)).cost(x) == problem.cost(x)
 
 
-@pytest.mark.parametrize("host", ["column", pytest.param("slab", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("host", ["column", "slab"])
 def test_a_users_biology_in_each_host(host):
     forcing = {"mixed_layer": 40, "light": 30, "deep_silicate": 5}
 
@@ -94,23 +83,19 @@ def test_a_users_biology_in_each_host(host):
     check_gradient(pt.Problem(model, table, forcing, free, pt.errors.LogNormal(sigma=1)), 1e-6)
 
 
-@pytest.mark.slow
-def test_a_users_biology_needs_no_tapenade(monkeypatch):
-    def gradient():
-        model = pt.load_model(DIATOMS, host="column", spin_up=True, **SMALL["column"])
+def test_a_biology_without_derivatives_takes_differences():
+    def gradient(has_derivatives):
+        biology = pt.load_model(DIATOMS)
+        biology.kernels.has_derivatives = has_derivatives
+        model = pt.load_model(biology, host="column", spin_up=True, **SMALL["column"])
         forcing = {"mixed_layer": CLIMATE["mixed_layer"], "light": 60, "deep_silicate": 5}
         table = {"time": [100, 200], "depth": [3, 22], "B": [1, 1]}
         problem = pt.Problem(model, table, forcing, ["loss", "w"], pt.errors.Normal(sigma=1))
-        return problem.gradient(problem.free.start), model.station.biology.has_derivatives
+        return problem.gradient(problem.free.start)
 
-    first, which = gradient()[0], shutil.which
-    monkeypatch.setattr(shutil, "which", lambda name: None if name == "tapenade" else which(name))
-    differenced, has_derivatives = gradient()
-    assert not has_derivatives
-    assert_allclose(differenced, first, rtol=1e-5)
+    assert_allclose(gradient(False), gradient(True), rtol=1e-5)
 
 
-@pytest.mark.slow
 def test_a_biology_can_be_checked(capsys):
     assert main(["check", str(DIATOMS)]) == 0
     assert "along the run, they agree" in " ".join(capsys.readouterr().out.split())
@@ -131,14 +116,15 @@ def test_a_biology_can_be_checked(capsys):
 )
 def test_bad_biologies_are_refused(tmp_path, old, new, message):
     (tmp_path / "model.toml").write_text((DIATOMS / "model.toml").read_text().replace(old, new))
+    (tmp_path / "rates.f90").write_text((DIATOMS / "rates.f90").read_text().replace("p%loss", "0"))
     with pytest.raises(pt.InputError, match=message):
         pt.load_model(tmp_path, host="slab")
 
 
-def test_hosts_and_biologies_need_each_other(empower):
-    with pytest.raises(pt.InputError, match="host='slab'"):
-        empower.simulate([1], dict.fromkeys(empower.card.forcing, 1))
-    with pytest.raises(pt.InputError, match=r"no \[biology\]"):
+def test_what_a_host_cannot_take_is_refused():
+    with pytest.raises(pt.InputError, match="takes the rates of a card or of equations"):
+        pt.load_model("land", host="slab")
+    with pytest.raises(pt.InputError, match=r"needs a \[biology\] table with `attenuation`"):
         pt.load_model("npzd", host="column")
     with pytest.raises(pt.InputError, match="needs a `host`"):
         pt.load_model("npzd", spin_up=True)

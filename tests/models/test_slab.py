@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.integrate import dblquad
 
 import planktune as pt
-from cases import ROOT, central_differences, example, finite_ranges, public_data
+from cases import central_differences, example, finite_ranges, public_data
 
 station = example("lag_fit", "twin")
 STATES = ["N", "P", "Z", "D"]
@@ -100,10 +100,6 @@ def test_the_adjoint_matches_differences_and_the_tangent(slab):
     assert_allclose(gradient, central_differences(problem.cost, x), rtol=1e-6)
     assert_allclose(gradient, 2 * linear.tangents @ linear.residuals, rtol=1e-9)
     assert_allclose(problem.gradient(np.tile(x, (9, 1)))[-1], gradient, rtol=1e-9)
-
-
-def test_the_adjoint_needs_no_stack():
-    assert "PUSH" not in (ROOT / "adjoint" / "slab" / "adjoint_b.f90").read_text()
 
 
 def test_untuned_it_follows_the_seasons_at_biotrans(slab):

@@ -191,7 +191,7 @@ def test_a_total_that_is_not_declared_is_an_error(model):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"model": "npzd"}, r"a card with a \[biology\] table"),
+        ({"model": "npzd"}, r"needs a \[biology\] table"),
         ({"model": "empower"}, "needs the forcing 'temperature'"),
         ({"parameters": {"K_p": 1}}, "did you mean 'K_P'"),
         ({"forcing": {"lihgt": 1}}, "did you mean 'light'"),

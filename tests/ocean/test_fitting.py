@@ -120,7 +120,7 @@ def test_a_failed_equilibrium_costs_inf_and_says_why(twin):
 
 def test_without_tapenade_differences_stand_in(twin):
     biology = pt.load_model("phosphate")
-    biology.has_derivatives = False
+    biology.kernels.has_derivatives = False
     problem = twin.replace(model=pt.ocean.Ocean(biology, {}))
     assert_allclose(problem.gradient([1.2, 2, 0.5]), [0.05496643, -0.008375651, 0.001902321], rtol=1e-4)
 

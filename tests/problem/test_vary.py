@@ -10,7 +10,7 @@ from scipy import optimize, special, stats
 
 import planktune as pt
 from cases import STEADY, central_differences
-from planktune.models.compiled.model import CompiledModel, _Runs
+from planktune.models.hosts.box import Box, Runs
 
 V, P = pt.vary, pt.Parameter
 TANKS = list("abcd")
@@ -122,11 +122,11 @@ def test_seasons_on_a_linear_forcing_and_an_error_on_a_stepped_one(npzd, toy):
 
 
 def test_a_model_without_an_adjoint(npzd):
-    class Differenced(CompiledModel):
+    class Differenced(Box):
         def prepare(self, plan):
-            return _Runs(self, plan)
+            return Runs(self, plan)
 
-    rough = Differenced(npzd.card, npzd.library, npzd.origin, None, npzd.max_steps)
+    rough = Differenced(npzd.card, npzd.kernels, npzd.origin, None, npzd.max_steps)
     for name in "tank", "season and region", "smooth forcing":
         exact, differenced = twin(npzd, name)[0], twin(rough, name)[0]
         assert_allclose(differenced.gradient(exact.free.start), exact.gradient(exact.free.start), rtol=1e-5)

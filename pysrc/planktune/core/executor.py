@@ -167,12 +167,31 @@ def _on_threads(run: Callable[[int], None], indices: Sequence[int], count: int) 
 
 
 @contextmanager
-def progress(label: str | None, total: int | None) -> Iterator[Callable[[int], object]]:
+def waiting(label: str) -> Iterator[None]:
+    """For one piece of work that cannot count its own progress: a bar shows the seconds that it has taken."""
+    with progress(label, None, "{desc}: {elapsed}") as advance:
+        done = threading.Event()
+
+        def tick() -> None:
+            while not done.wait(0.5):
+                advance(1)
+
+        ticker = threading.Thread(target=tick, daemon=True)
+        ticker.start()
+        try:
+            yield
+        finally:
+            done.set()
+            ticker.join()
+
+
+@contextmanager
+def progress(label: str | None, total: int | None, layout: str | None = None) -> Iterator[Callable[[int], object]]:
     """A bar on a terminal, once the work has taken a second. Yields the function that advances it."""
     if label is None or this_thread.stop is not None or sys.stderr is None or not sys.stderr.isatty():
         yield lambda _: None
         return
     from tqdm import tqdm
 
-    with tqdm(desc=label, total=total, delay=1, leave=False) as bar:
+    with tqdm(desc=label, total=total, delay=1, leave=False, bar_format=layout) as bar:
         yield bar.update

@@ -81,13 +81,13 @@ class Card:
     time_unit: str = "day"
     about: str = ""
     source: str = ""
+    compiler: str = ""  # "gfortran" passes planktune's own reader by
     tolerance: float = TOLERANCE
     step: float | None = None  # the length of a discrete model's steps
     totals: dict[str, dict[str, float]] = field(default_factory=dict)  # weights of the states in conserved sums
     biology: Needs | None = None  # only where the card holds biology alone
     arrays: tuple[tuple[str, str], ...] = ()  # the section and the name of each entry that is an array
     # Only a host's card has the rest.
-    hidden: tuple[str, ...] = ()  # further components of the forcing's type, which the host fills for its biology
     derived: dict[str, str] = field(default_factory=dict)  # forcing that may be left out, and what it then follows from
     spin_up: float = 0.0  # the time after the start that is repeated before a run
 
@@ -122,7 +122,11 @@ def read_card(path: Path) -> Card:
 
 
 def _card(document: dict[str, Any]) -> Card:
-    _check_keys(document, ("name", "about", "source", "time_unit", "tolerance", "step", "totals", "biology", *KEYS), "")
+    _check_keys(
+        document,
+        ("name", "about", "source", "compiler", "time_unit", "tolerance", "step", "totals", "biology", *KEYS),
+        "",
+    )
     name = _text(document, "name", "")
     _check_names([name], "the model")
     sections = {section: _section(document, section) for section in KEYS}
@@ -135,6 +139,7 @@ def _card(document: dict[str, Any]) -> Card:
         time_unit=_text(document, "time_unit", "day"),
         about=_text(document, "about", ""),
         source=_text(document, "source", "rates.f90"),
+        compiler=_compiler(document),
         tolerance=checked_tolerance(document.get("tolerance", TOLERANCE)),
         step=_step(document),
     )
@@ -143,7 +148,7 @@ def _card(document: dict[str, Any]) -> Card:
     return replace(
         card,
         totals=_weights(document.get("totals", {}), card.layout("states"), "totals"),
-        biology=_needs(document, card) if "biology" in document else None,
+        biology=read_needs(document["biology"], card) if "biology" in document else None,
     )
 
 
@@ -207,15 +212,22 @@ def checked_tolerance(value: float) -> float:
     return float(value)
 
 
+def _compiler(document: dict[str, Any]) -> str:
+    compiler = _text(document, "compiler", "")
+    if compiler not in ("", "gfortran"):
+        raise InputError(f'the one compiler that a card can ask for is "gfortran", not {compiler!r}')
+    return compiler
+
+
 def _step(document: dict[str, Any]) -> float | None:
     if "step" in document and finite_number(document["step"], "step") <= 0:
         raise InputError(f"step must be a positive length of time, not {document['step']}")
     return float(document["step"]) if "step" in document else None
 
 
-def _needs(document: dict[str, Any], card: Card) -> Needs:
-    table = document["biology"]
-    if not isinstance(table, dict) or "step" in document:
+def read_needs(table: Any, card: Card) -> Needs:
+    """From a [biology] table."""
+    if not isinstance(table, dict) or card.step:
         raise InputError("[biology] must be a table, in a card that has rates and no `step`")
     _check_keys(table, ("attenuation", "shading", "sinking", "below", "exported"), "biology")
     states = card.layout("states")

@@ -15,18 +15,18 @@ from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
 from planktune.core.executor import check_stop
 from planktune.data.clock import SECONDS
-from planktune.models.compiled.library import built_in
 from planktune.models.hosts.biology import Biology
+from planktune.models.kernels.libraries import installed_library
+from planktune.models.kernels.table import Routine
 from planktune.ocean.circulation import Circulation
 from planktune.ocean.forcing import Records
 
-FLUX, RATES, VARIABLES = 0, 1, 2
+FLUX, RATES, VARIABLES = 0, Routine.RATES, Routine.OBSERVE
 BLEND = np.dtype([("early", np.uintp), ("late", np.uintp), ("share", float)])
 TAPE = 2**25  # values that are stored at once; a longer year is run again from checkpoints
 STRETCH = 2**24  # values times steps in one call, so that Ctrl-C is heard
 STEP = differences.relative_step(1e-15)  # for the tangent's stand-in; rounding adds up over a period
-_ADDRESSES = """cells cells_tangent cells_adjoint
-    first lit rows neighbours blends volume thickness opening fall shading sinking export"""
+_ADDRESSES = "biology first lit rows neighbours blends volume thickness opening fall shading sinking export"
 _INTEGERS = "boxes columns steps states variables forcing parameters attenuation light optical_depth"
 
 
@@ -77,13 +77,13 @@ class Host:
             "export": biology.export / [[needs.exported.get(state, {}).get(state) or 1.0] for state in card.states],
         }
         self._job = _Job(
-            *biology.addresses, **{name: array.ctypes.data for name, array in self._arrays.items()},
+            biology.table_for_cells().address, **{name: array.ctypes.data for name, array in self._arrays.items()},
             dt=self.year / circulation.steps, boxes=grid.size, columns=len(grid.tops), steps=self.steps,
             states=len(card.states), variables=len(card.variables), forcing=len(drivers),
             parameters=len(parameters) + 1, attenuation=parameters.get(needs.attenuation, 0),
             light=drivers.get("light", 0), optical_depth=drivers.get("optical_depth", 0),
         )  # fmt: skip
-        self._library = built_in("ocean").handle
+        self._library = installed_library("ocean")
 
     def _reads_time(self) -> bool:
         card = self.biology.card

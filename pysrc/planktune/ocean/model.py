@@ -13,9 +13,9 @@ import numpy as np
 from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError, ModelFailure, finite_number, unknown, whole_number
 from planktune.core.parameter import Parameter
-from planktune.models.compiled.model import load_model
 from planktune.models.hosts.biology import Biology
 from planktune.models.interface import Plan, Prepared
+from planktune.models.loading import load_model
 from planktune.models.model import Model
 from planktune.ocean.circulation import Circulation
 from planktune.ocean.files import read_ocim
@@ -52,11 +52,9 @@ class Ocean(Model):
         years: int | None = None,
     ) -> None:
         biology = load_model(biology) if isinstance(biology, str | os.PathLike) else biology
-        if not isinstance(biology, Biology):
-            raise InputError(
-                f"the ocean takes a card with a [biology] table, loaded without a host, not {biology!r:.60}"
-            )
-        self.biology: Biology = biology
+        if not isinstance(biology, Model):
+            raise InputError(f"the ocean takes a card or equations, loaded without a host, not {biology!r:.60}")
+        self.biology = biology = Biology.of(biology)
         self.circulation, self.origin, own = _circulation(circulation), biology.origin, biology.card
         self.years = None if years is None else whole_number(years, "years", 1, MOST_YEARS)
         self.export_depth = finite_number(export_depth, "export_depth")

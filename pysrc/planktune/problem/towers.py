@@ -12,7 +12,7 @@ from planktune.data.columns import label
 from planktune.data.fluxnet import QUALITY
 from planktune.data.mapping import Options
 from planktune.data.names import match
-from planktune.models.compiled.model import load_model
+from planktune.models.loading import load_model
 from planktune.problem.free import Free
 from planktune.problem.likelihood.total import Errors
 from planktune.problem.problem import Problem

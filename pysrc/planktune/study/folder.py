@@ -20,7 +20,7 @@ from planktune.core.exceptions import InputError, PlanktuneError
 from planktune.core.executor import resuming
 from planktune.core.files import DRAFTS
 from planktune.core.result import Result
-from planktune.models.compiled._engine import instruction_sets
+from planktune.models.kernels._bridge import instruction_sets
 from planktune.output import store
 from planktune.output.reporting.folder import check_report
 from planktune.study.file import Study

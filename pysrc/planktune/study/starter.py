@@ -10,7 +10,7 @@ import numpy as np
 
 import planktune as pt
 from planktune.core.exceptions import InputError, ModelFailure
-from planktune.models.compiled.library import built_in_names
+from planktune.models.loading import built_in_names
 from planktune.models.model import Model
 from planktune.study.steps import methods
 

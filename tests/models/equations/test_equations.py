@@ -118,7 +118,7 @@ ODD = "'); stop ! λ\n"
 
 @pytest.fixture(scope="module")
 def zoo():
-    """One model for many purposes, since each takes seconds to compile."""
+    """One model for many purposes."""
     return pt.EquationModel(
         lambda t, x, p, f: {"N": -p[ODD] * x.N, "n": f.supply * t, "empty": -(x.empty**p.h)},
         states={"N": 1, "n": {"initial": 3, "unit": "m"}, "empty": 0},
@@ -200,11 +200,10 @@ def ricker(K):
 """
 
 
-def test_a_constant_from_outside_the_function_is_not_stale_in_the_cache(monkeypatch):
-    monkeypatch.setattr("planktune.models.equations.library.compile_library", lambda card, files: files)
+def test_a_constant_from_outside_the_function_is_never_stale():
     exec(RICKER, scope := {})
     for capacity in 4.25, 5.25:
-        assert f"= {capacity}_dp" in scope["ricker"](capacity).library["rates.f90"]
+        assert scope["ricker"](capacity).simulate([1]).N.item() == pytest.approx(math.exp(2 - 2 / capacity), rel=1e-14)
 
 
 def test_discrete_steps_and_loading_without_sympy():
@@ -240,7 +239,8 @@ def into_floats(t, x, p, f):
         (lambda t, x, p, f: {"N": sum(x.N * k for k in range(10**9))}, "at most 20,000 operations"),
     ],
 )
-def test_what_cannot_be_traced_is_named(rates, message):
+def test_what_cannot_be_traced_is_named(rates, message, monkeypatch):
+    monkeypatch.setattr("planktune.models.compiler.graph.MOST_NODES", 20_000)
     with pytest.raises(pt.InputError, match=message):
         pt.EquationModel(rates, {"N": 1, "P": 1}, {"mu": 1})
 

@@ -12,10 +12,11 @@ from typing import Any
 from planktune.core.exceptions import BuildError
 from planktune.models.card import Card
 from planktune.models.compiled import codegen, flags, tapenade, toolchain
-from planktune.models.compiled._engine import instruction_sets
-from planktune.models.compiled.library import Library, open_library
-from planktune.models.compiled.source import Source, read_source
+from planktune.models.compiled.source import Source
 from planktune.models.compiled.toolchain import CompileError, cached, extra_flags, workshop
+from planktune.models.kernels._bridge import instruction_sets
+from planktune.models.kernels.libraries import LibraryKernels, open_library
+from planktune.models.kernels.table import Sizes
 
 LIBRARY, RECORD = "model.so", "record.json"
 
@@ -39,17 +40,26 @@ class Compiled:
     seconds: float
 
 
-def build(card: Card, folder: Path) -> Library:
-    """The library of the card in `folder`."""
-    return build_source(card, read_source(folder / card.source))
+class GfortranKernels(LibraryKernels):
+    """From the texts of rates.f90 and, if there are derivatives, of tangent_d.f90 and adjoint_b.f90.
+
+    `origin` is the user's own name for rates.f90.
+    """
+
+    def __init__(self, card: Card, files: dict[str, str], origin: Path) -> None:
+        self.made_from = card, files, origin
+        super().__init__(open_library(library_path(card, files, origin)), Sizes.of(card))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GfortranKernels, self.made_from
 
 
-def build_source(card: Card, source: Source) -> Library:
+def build(card: Card, source: Source) -> GfortranKernels:
     examined = examine(card, source)
     if examined.objection:
         message = f"the derivatives of {card.name} come from differences, which is slower. {examined.objection}"
         warnings.warn(message, stacklevel=4)
-    return compile_library(card, {"rates.f90": source.text} | examined.derivatives, source.path)
+    return GfortranKernels(card, {"rates.f90": source.text} | examined.derivatives, source.path)
 
 
 def examine(card: Card, source: Source) -> Examined:
@@ -87,14 +97,6 @@ def record_in(folder: Path) -> Any:
     return json.loads((folder / RECORD).read_text(encoding="utf-8"))
 
 
-def compile_library(card: Card, files: dict[str, str], origin: Path | None = None) -> Library:
-    """Compile the texts of rates.f90 and, if there are derivatives, of tangent_d.f90 and adjoint_b.f90.
-
-    `origin` is the user's own name for rates.f90.
-    """
-    return open_library(library_path(card, files, origin))
-
-
 def library_path(card: Card, files: dict[str, str], origin: Path | None = None) -> Path:
     """Where the library is in the cache. The record beside it holds its `Compiled`."""
     unit = codegen.translation_unit(card, codegen.routines_in(card, files["rates.f90"]), "adjoint_b.f90" in files)
@@ -118,7 +120,7 @@ def library_path(card: Card, files: dict[str, str], origin: Path | None = None) 
         (target / RECORD).write_text(json.dumps(asdict(compiled)), encoding="utf-8")
 
     ours = [
-        *sorted((toolchain.fortran_folder() / "engine").iterdir()),
+        *sorted((toolchain.fortran_folder() / "table").iterdir()),
         *sorted(toolchain.stack_source().parent.glob("stack*")),
     ]
     content = unit, options, extra, files, platform.machine(), [file.read_bytes() for file in ours]

@@ -13,16 +13,17 @@ from planktune.core.exceptions import InputError, finite_number
 from planktune.core.text import listing
 from planktune.data.clock import Clock
 from planktune.models.card import Card, read_card
-from planktune.models.compiled.build import Compiled, Examined, examine, library_path, record_in
-from planktune.models.compiled.library import open_library
-from planktune.models.compiled.model import CompiledModel
-from planktune.models.compiled.probe import Probe, sample_points
+from planktune.models.compiled.build import Compiled, Examined, GfortranKernels, examine, library_path, record_in
+from planktune.models.compiled.probe import sample_points
 from planktune.models.compiled.source import Source, read_source
-from planktune.models.compiled.toolchain import extra_flags, workshop
+from planktune.models.compiled.toolchain import extra_flags
 from planktune.models.conditions import Conditions
 from planktune.models.hosts.biology import Biology
+from planktune.models.hosts.box import Box
 from planktune.models.hosts.column import Column
 from planktune.models.interface import Each, Inputs, Prepared
+from planktune.models.kernels.table import Usage
+from planktune.models.loading import kernels_of
 from planktune.models.model import Model
 
 LEAK = 1e-10  # of a total's turnover; less is rounding
@@ -43,25 +44,41 @@ def check(path: Path, forcing: Any = None, start: float = 0.0, until: float | No
     until = start + 30 * (card.step or 1.0) if until is None else until
     if finite_number(until, "the end of the trial run") <= finite_number(start, "its start"):
         raise InputError(f"the trial run must end after its start, {start:g}")
-    source = read_source(path.parent / card.source)
-    examined = examine(card, source)
-    library = library_path(card, {"rates.f90": source.text} | examined.derivatives, source.path)
-    compiled = Compiled(**record_in(library.parent))
-    yield Finding("compiling", "ok", f"took {examined.seconds + compiled.seconds:.1f} s, and is cached as {library}")
-    yield _vectorising(compiled)
-    yield _origin_of_derivatives(examined)
-    yield from _conservation(card, source)
-    model: Model = CompiledModel(card, open_library(library), str(path), None, 100_000)
+    started = time.perf_counter()
+    kernels, reason = kernels_of(card, path.parent)
+    model: Model = Box(card, kernels, str(path))
+    routines = Biology(card, kernels, str(path))
+    routines.table_for_cells()
+    seconds = time.perf_counter() - started
+    if isinstance(kernels, GfortranKernels):
+        yield Finding("compiling", "note", f"by gfortran, since {reason}")
+        yield from _findings_of_gfortran(card, kernels, read_source(path.parent / card.source))
+    else:
+        yield Finding("compiling", "ok", f"by planktune's own reader, in {seconds:.1f} s")
+        yield Finding("derivatives", "ok", "are exact, from the equations, and vectorised")
+        switches = list(dict.fromkeys(kernels.switch_places(Usage(holds_switches=not card.step))))
+        if switches:
+            yield Finding("switches", "ok", f"are stepped to, at {listing(switches[:10])}")
+    yield from _conservation(routines)
     if card.biology and card.time_unit != "day":
         yield Finding("trial run", "note", "is left out, since a station counts time in days")
         return
     if card.biology:
-        model = Column(Biology(card, open_library(library), str(path)), card.name)
+        model = Column(routines, card.name)
     drivers = model.card.forcing
     if forcing is None and (missing := [name for name, driver in drivers.items() if driver.value is None]):
         forcing = {name: 1.0 if driver.value is None else driver.value for name, driver in drivers.items()}
         yield Finding("trial run", "note", f"takes 1 for {listing(missing)}; give a table with --forcing")
     yield from _trial(model, forcing, start, until)
+
+
+def _findings_of_gfortran(card: Card, kernels: GfortranKernels, source: Source) -> Iterator[Finding]:
+    examined = examine(card, source)
+    library = library_path(*kernels.made_from)
+    compiled = Compiled(**record_in(library.parent))
+    yield Finding("compiling", "ok", f"took {examined.seconds + compiled.seconds:.1f} s, and is cached as {library}")
+    yield _vectorising(compiled)
+    yield _origin_of_derivatives(examined)
 
 
 def _vectorising(compiled: Compiled) -> Finding:
@@ -70,10 +87,11 @@ def _vectorising(compiled: Compiled) -> Finding:
     loops: dict[str, bool] = {}
     many, vectorised = False, False
     for number, line in enumerate(compiled.unit.split("\n"), 1):
-        if found := re.search(r":: lanes = (\d+)", line):
-            many = int(found[1]) > 1
-        vectorised = number in done or (vectorised and line != "do l = 1, lanes")
-        if many and (found := re.match(r"call (\w+?)(_d|_b)?\(", line)):
+        if line.startswith("subroutine loop_"):
+            many = "scalar" not in line
+            vectorised = False
+        vectorised = vectorised or number in done
+        if many and (found := re.match(r"call (?!c_f_|loop_)(\w+?)(_d|_b)?\(", line)):
             name = {"_d": "the tangent of ", "_b": "the adjoint of ", None: ""}[found[2]] + found[1]
             loops[name] = vectorised and loops.get(name, True)
     # The others are called too seldom to matter.
@@ -96,16 +114,20 @@ def _origin_of_derivatives(examined: Examined) -> Finding:
     return Finding("derivatives", "note", f"by differences. {reason}")
 
 
-def _conservation(card: Card, source: Source) -> Iterator[Finding]:
+def _conservation(model: Biology) -> Iterator[Finding]:
     """At many states, with the card's own parameters and forcing, since a total may hold only with a loss at 0."""
+    card = model.card
     if not card.totals:
         yield Finding("conservation", "note", "the card declares no [totals]")
         return
-    files, count = {"rates.f90": source.text}, len(card.states)
     points = sample_points(card, 200, reach=0.5, settled=True)
-    with workshop(files) as folder:
-        results = Probe(card, files, folder).at(points)[0][:, :count]
-    states = points[:, 1 : 1 + count]
+    times, states, parameters, forcing = np.split(
+        points, np.cumsum([1, len(card.states), len(card.parameters) or 1]), 1
+    )
+    parameters = parameters[:, : len(card.parameters)]
+    forcing = forcing[:, : len(card.forcing)]
+    cells = zip(times[:, 0], states[..., None], parameters, forcing[..., None], strict=True)
+    results = np.array([model.rates(*cell)[:, 0] for cell in cells])
     finite = np.isfinite(results).all(axis=1)
     terms = np.stack([results, -states * bool(card.step)])[:, finite]
     for name, weights in card.totals.items():

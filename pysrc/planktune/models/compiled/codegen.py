@@ -1,4 +1,4 @@
-"""Fortran that is generated from a card: its types, the lane adaptors, and the translation unit that joins all.
+"""Fortran that is generated from a card: its types, and the kernels that call its routines in each lane.
 
 The build imports this module, so it needs no NumPy.
 """
@@ -14,7 +14,7 @@ ARGUMENTS = {
     "observe": (("x", "state", "in"), ("p", "parameters", "in"), ("f", "forcing", "in"), ("y", "observables", "out")),
     "initialise": (("p", "parameters", "in"), ("x", "state", "inout")),
 }
-SIZES = {"state": "n_states", "parameters": "n_parameters", "forcing": "n_forcing", "observables": "n_variables"}
+SECTIONS = {"state": "states", "parameters": "parameters", "forcing": "forcing", "observables": "observables"}
 
 
 def routines_in(card: Card, source: str) -> tuple[str, ...]:
@@ -28,176 +28,171 @@ def routines_in(card: Card, source: str) -> tuple[str, ...]:
 
 
 def components(card: Card) -> dict[str, list[str]]:
-    return {
-        "state": list(card.states),
-        "parameters": list(card.parameters),
-        "forcing": list(card.forcing),
-        "observables": list(card.observables),
-    }
+    """The elements of each type, as Fortran writes them: N, or P(3)."""
+    return {kind: list(getattr(card, section)) for kind, section in SECTIONS.items()}
 
 
 def types_module(card: Card) -> str:
     """The module that a model's source uses."""
     lines = [f"module {card.name}_types", "  use pt_math", "  implicit none"]
-    for kind, names in components(card).items():
-        names += card.hidden * (kind == "forcing")
+    for kind, section in SECTIONS.items():
+        layout = card.layout(section)
+        names = [f"{name}({len(layout.arrays[name])})" if name in layout.arrays else name for name in layout.entries]
         lines += [f"  type :: {kind}", *(f"    real(dp) :: {name}" for name in names or ["unused_"]), "  end type"]
     return "\n".join([*lines, "end module", ""])
 
 
-def translation_unit(card: Card, routines: tuple[str, ...], derivatives: bool) -> str:
-    """All of a model's library, so that the compiler can inline the model into the engine's loops.
-
-    The model's files are included by fixed names: `rates.f90` and, with derivatives, Tapenade's two.
-    """
-    states, forcing = len(card.states), len(card.forcing)
-    parts = [
-        *(f'#include "engine/{name}.f90"' for name in ("math", "interface", "stepper")),
-        types_module(card),
-        'include "rates.f90"',
-        "module pt_sizes",
-        f"  integer, parameter :: n_states = {states}, n_parameters = {len(card.parameters)}",
-        f"  integer, parameter :: n_forcing = {forcing}, n_variables = {len(card.variables)}",
-        "end module",
-    ]
-    if derivatives:
-        # Tapenade declares EXP intrinsic, which would hide the one that inlines.
-        parts += ["#define INTRINSIC !", '#include "tangent_d.f90"', '#include "adjoint_b.f90"', "#undef INTRINSIC"]
-    instances = [] if card.biology else [Instance("scalar", 1, False, derivatives)]
-    instances += [Instance("vector", 8, False, derivatives)]
-    instances += [Instance("tangent", 8, True, False)] * derivatives
-    for instance in instances:
-        parts += [_adaptor(card, routines, instance), _engine(card, instance)]
-    return "\n".join(parts) + "\n"
-
-
 @dataclass(frozen=True)
-class Instance:
-    """One copy of the engine's templates."""
+class Form:
+    """One of the forms of fortran/table/table.f90."""
 
     name: str
     lanes: int
-    tangent: bool
-    reverse: bool
+    mode: str = ""  # "_d" or "_b", as Tapenade names the routines and modules of a tangent and an adjoint
+    shared: bool = False
 
 
-def _engine(card: Card, instance: Instance) -> str:
-    steppers = ["discrete"] if card.step else ["explicit", "linear", "implicit"]
-    templates = ["group", "cursor", "tape", "convoy", *steppers, "forward", *["reverse"] * instance.reverse, "entry"]
-    macros = {f"PT_{name.upper()}": f"pt_{name}_module_{instance.name}" for name in ["adaptor", *templates]}
-    if card.biology:  # its host owns the time loop
-        templates, macros["PT_CELLS"] = ["cells"], f"pt_cells_module_{instance.name}"
-    # Unrolled stages keep a small model's state in registers; a large model would only compile for longer.
-    macros["PT_UNROLL_STAGES"] = str(int(len(card.states) <= 8 and instance.name != "scalar"))
-    macros["PT_TANGENT"] = str(int(instance.tangent))
-    macros["PT_NAME"] = f'"{instance.name}"'
-    return "\n".join(
-        [f"#define {macro} {value}" for macro, value in macros.items()]
-        + [f'#include "engine/{name}.F90"' for name in templates]
-        + [f"#undef {macro}" for macro in macros]
-    )
+FORMS = (
+    Form("scalar", 1),
+    Form("vector", 8),
+    Form("tangent", 8, "_d"),
+    Form("scalar_adjoint", 1, "_b"),
+    Form("vector_adjoint", 8, "_b"),
+    Form("shared_vector", 8, shared=True),
+    Form("shared_tangent", 8, "_d", shared=True),
+)
+# The arrays of a kernel that hold each argument of a routine.
+OPERANDS = {"x": "x", "p": "p", "f": "f", "dx": "y", "y": "y"}
 
 
-def _adaptor(card: Card, routines: tuple[str, ...], instance: Instance) -> str:
-    """Loops over lanes, each around one call of a scalar routine."""
-    lines = [
-        f"module pt_adaptor_module_{instance.name}",
-        "use pt_math, only: dp",
-        "use pt_sizes",
-        "implicit none",
-        f"integer, parameter :: lanes = {instance.lanes}, parts = {1 + instance.tangent}",
-        "contains",
-    ]
-    defined = {*routines, "rates"}
-    lines += [] if card.step or card.biology else _forward_routine(card, "rates", True, instance.tangent, shared=True)
-    for routine in ARGUMENTS:
-        lines += _forward_routine(card, routine, routine in defined, instance.tangent)
-        if instance.reverse:
-            lines += _reverse_routine(card, routine, routine in defined)
-    return "\n".join([*lines, "end module"])
+def translation_unit(card: Card, routines: tuple[str, ...], derivatives: bool) -> str:
+    """All of a model's library, so that the compiler can inline the model into the loops over lanes.
+
+    The model's files are included by fixed names: `rates.f90` and, with derivatives, Tapenade's two. The library
+    exports pt_ROUTINE_FORM for each kernel.
+    """
+    lines = ['#include "table/math.f90"', '#include "table/table.f90"', types_module(card), 'include "rates.f90"']
+    if derivatives:
+        # Tapenade declares EXP intrinsic, which would hide the one that inlines.
+        lines += ["#define INTRINSIC !", '#include "tangent_d.f90"', '#include "adjoint_b.f90"', "#undef INTRINSIC"]
+    lines += ["module pt_kernels", "use, intrinsic :: iso_c_binding", "use pt_math, only: dp"]
+    lines += ["use pt_table, only: kernel_table, operands", "implicit none", "contains"]
+    for form in FORMS:
+        for routine in ARGUMENTS:
+            is_shareable = routine == "rates" and not card.step and not card.biology
+            if (derivatives or not form.mode) and (is_shareable or not form.shared):
+                kernel = _Kernel(card, routine, routine in (*routines, "rates"), form)
+                lines += [*kernel.entry(), *kernel.loop()]
+    return "\n".join([*lines, "end module", ""])
 
 
 @dataclass
-class _Loop:
-    """The text of one adaptor routine, as it is put together."""
+class _Kernel:
+    """A loop over groups and lanes, around one call of a model's scalar routine, its tangent or its adjoint."""
 
     card: Card
     routine: str
-    mode: str  # "", "_d" or "_b", as Tapenade names routines and modules
+    defined: bool  # otherwise the routine passes the states on, and no more
+    form: Form
 
-    def __post_init__(self) -> None:
-        timed = self.routine != "initialise"
-        self.dummies = ["t"] * timed
-        self.declarations = ["real(dp), intent(in) :: t(lanes)"] * timed
-        self.actuals = ["t(l)"] * timed
-        self.scalars: list[str] = []
-        self.before: list[str] = []
-        self.after: list[str] = []
+    @property
+    def name(self) -> str:
+        return f"{self.routine}_{self.form.name}"
 
-    def array(self, name: str, kind: str, intent: str, parts: str = "") -> None:
-        self.dummies.append(name)
-        self.declarations.append(f"real(dp), intent({intent}) :: {name}(lanes, {SIZES[kind]}{parts})")
+    @property
+    def arrays(self) -> list[tuple[str, str]]:
+        """Each array's name, and where the kernel's operands have it. Derivatives end in d."""
+        values = [(name, f"arrays(1)%{name}") for name in "txpfy"]
+        return values + [(f"{name}d", f"arrays(2)%{name}") for name in "xpfy" if self.form.mode]
 
-    def scalar(self, name: str, kind: str, load: str | None, store: str | None) -> None:
-        """Pass a derived type; `load` and `store` are array elements with {} for the column."""
-        self.actuals.append(f"one_{name}")
-        self.scalars.append(f"type({kind}) :: one_{name}")
-        first = len(self.card.states) + 1 if kind == "observables" else 1
-        for column, component in enumerate(components(self.card)[kind], first):
-            if load:
-                self.before.append(f"one_{name}%{component} = {load.format(column)}")
-            if store:
-                self.after.append(f"{store.format(column)} = one_{name}%{component}")
+    def entry(self) -> list[str]:
+        """Plain dummy arrays tell the compiler that they do not overlap, so the loop is a routine of its own."""
+        names = [name for name, _ in self.arrays]
+        return [
+            f'subroutine pt_{self.name}(table, routine, form, groups, stride, arrays) bind(c, name="pt_{self.name}")',
+            "type(kernel_table), intent(in) :: table",
+            "integer(c_int), value, intent(in) :: routine, form, groups",
+            "integer(c_int64_t), value, intent(in) :: stride",
+            "type(operands), intent(in) :: arrays(2)",
+            f"real(dp), pointer, contiguous, dimension(:) :: {', '.join(names)}",
+            *(f"call c_f_pointer({address}, {name}, [huge(1)])" for name, address in self.arrays),
+            f"call loop_{self.name}(groups, stride, {', '.join(names)})",
+            "end subroutine",
+        ]
 
-    def lines(self, name: str, defined: bool, first: list[str], last: list[str]) -> list[str]:
-        model, mode = self.card.name, self.mode
+    def loop(self) -> list[str]:
+        model, mode = self.card.name, self.form.mode
         # A discrete model's `step` has the arguments of `rates`, and takes its place.
-        routine = "step" if self.routine == "rates" and self.card.step else self.routine
-        uses = [f"use {model}_types{mode}, only: {', '.join(SIZES)}"]
-        uses += [f"use {model}_model{mode}, only: {routine}{mode}"] * defined
-        call = f"call {routine}{mode}({', '.join(self.actuals)})"
-        dummies = ", ".join(self.dummies)
-        loop = ["!GCC$ ivdep", "!GCC$ vector", "do l = 1, lanes", *self.before, call, *self.after, "end do"]
-        head = [f"subroutine {name}({dummies})", *uses, *self.declarations, *self.scalars, "integer :: l"]
-        return [*head, *first, *loop * defined, *last, "end subroutine"]
+        called = ("step" if self.routine == "rates" and self.card.step else self.routine) + mode
+        lines = [f"subroutine loop_{self.name}(groups, stride, {', '.join(name for name, _ in self.arrays)})"]
+        lines.append(f"use {model}_types{mode}, only: {', '.join(SECTIONS)}")
+        if self.defined:
+            lines.append(f"use {model}_model{mode}, only: {called}")
+        lines += ["integer(c_int), intent(in) :: groups", "integer(c_int64_t), intent(in) :: stride"]
+        lines.append(f"real(dp), dimension(0:*) :: {', '.join(name for name, _ in self.arrays)}")
+        lines.append("integer(c_int64_t) :: group, l")
+        actuals = [] if self.routine == "initialise" else ["t(0)" if self.form.shared else "t(l)"]
+        before: list[str] = []
+        after: list[str] = []
+        for name, kind, intent in ARGUMENTS[self.routine]:
+            scalars = [f"one_{name}", f"one_{name}d"] if mode else [f"one_{name}"]
+            actuals += scalars
+            lines.append(f"type({kind}) :: {', '.join(scalars)}")
+            first = len(self.card.states) if kind == "observables" else 0
+            for column, component in enumerate(components(self.card)[kind], first):
+                loads, stores = self._transfers(name, intent, component, column * self.form.lanes)
+                before += loads
+                after += stores
+        call = [f"call {called}({', '.join(actuals)})"] if self.defined else []
+        one_group = self.form.lanes == 1 or mode == "_b"
+        return [
+            *lines,
+            f"do group = 0, {0 if one_group else 'groups - 1'}",
+            "!GCC$ ivdep",
+            "!GCC$ vector",
+            f"do l = group*stride, group*stride + {self.form.lanes - 1}",
+            *before,
+            *call,
+            *after,
+            *self._without_the_model(),
+            "end do",
+            "end do",
+            "end subroutine",
+        ]
 
+    def _transfers(self, name: str, intent: str, component: str, offset: int) -> tuple[list[str], list[str]]:
+        """The statements that carry one component into the routine, and out of it."""
+        array = OPERANDS[name]
+        value, change = f"one_{name}%{component}", f"one_{name}d%{component}"
+        here = f"(l + {offset})"
+        # What all lanes share is read from the first, so that the work on it leaves the loop.
+        is_shared = self.form.shared and (name == "f" or self.form.mode == "_d")
+        loads = [] if intent == "out" else [f"{value} = {array}{f'({offset})' if is_shared else here}"]
+        stores = []
+        if self.form.mode != "_b" and intent != "in":
+            stores.append(f"y{here} = {value}")
+        if self.form.mode == "_d":
+            is_zero = intent == "out" or (self.form.shared and name == "f")
+            loads.append(f"{change} = {'0.0_dp' if is_zero else f'{array}d{here}'}")
+            if intent != "in":
+                stores.append(f"yd{here} = {change}")
+        elif self.form.mode == "_b":
+            # Adding to -0.0 is the one start that the compiler may leave out.
+            start = f"yd{here}" if intent != "in" else f"pd{here}" if name == "p" else "-0.0_dp"
+            loads.append(f"{change} = {start}")
+            if intent != "out":
+                stores.append(f"{array}d{here} = {change}")
+        return loads, stores
 
-def _forward_routine(card: Card, routine: str, defined: bool, tangent: bool, shared: bool = False) -> list[str]:
-    """With `shared`, all lanes read the first one's time and forcing, so work on those alone leaves the loop.
-
-    The lanes of a tangent then also share one state and one set of parameters, which come as further arguments.
-    """
-    loop = _Loop(card, routine, "_d" * tangent)
-    if shared:
-        loop.actuals[0] = "t(1)"
-    for name, kind, intent in ARGUMENTS[routine]:
-        loop.array(name, kind, intent, ", parts")
-        for part in range(1, 2 + tangent):
-            element = f"{name}({1 if shared and name == 'f' else 'l'}, {{}}, {part})"
-            load = element if intent != "out" else "0.0_dp" if part == 2 else None
-            if shared and tangent and part == 1 and name in ("x", "p"):
-                load = f"lead_{name}({{}})"
-            loop.scalar(f"{name}{part}", kind, load, None if intent == "in" else element)
-    if shared and tangent:
-        loop.dummies += ["lead_x", "lead_p"]
-        loop.declarations.append("real(dp), intent(in) :: lead_x(n_states), lead_p(n_parameters)")
-    states_too = ["y(:, :n_states, :) = x"] * (routine == "observe")
-    return loop.lines(f"{'shared' if shared else 'lane'}_{routine}", defined, states_too, [])
-
-
-def _reverse_routine(card: Card, routine: str, defined: bool) -> list[str]:
-    """pb accumulates; the other inputs' adjoints are set; an output's adjoint is read."""
-    loop = _Loop(card, routine, "_b")
-    first = []
-    for name, kind, intent in ARGUMENTS[routine]:
-        if intent != "out":
-            loop.array(name, kind, "in")
-        loop.scalar(name, kind, None if intent == "out" else f"{name}(l, {{}})", None)
-        element = f"{name}b(l, {{}})"
-        is_set = intent == "in" and name != "p"
-        loop.array(f"{name}b", kind, "in" if intent == "out" else "out" if is_set else "inout")
-        # Adding to -0.0 is the one start that the compiler may leave out.
-        loop.scalar(f"{name}b", kind, "-0.0_dp" if is_set else element, None if intent == "out" else element)
-        first += [f"{name}b = 0.0_dp"] * (is_set and not defined)
-    states_too = ["xb = xb + yb(:, :n_states)"] * (routine == "observe")
-    return loop.lines(f"lane_{routine}_b", defined, first, states_too)
+    def _without_the_model(self) -> list[str]:
+        """`observe` also gives the states, and `initialise` takes no forcing."""
+        states = [f"(l + {column * self.form.lanes})" for column in range(len(self.card.states))]
+        forcing = [f"(l + {column * self.form.lanes})" for column in range(len(self.card.forcing))]
+        if self.routine == "initialise" and self.form.mode == "_b":
+            return [f"fd{here} = 0.0_dp" for here in forcing]
+        if self.routine != "observe":
+            return []
+        if self.form.mode == "_b":
+            return [f"xd{here} = xd{here} + yd{here}" for here in states]
+        parts = ["", "d"] if self.form.mode else [""]
+        return [f"y{part}{here} = x{part}{here}" for part in parts for here in states]

@@ -30,7 +30,7 @@ def is_unset(values: Floats) -> Mask:
 
 def preamble(card: Card) -> str:
     """The model's source with the modules that it needs."""
-    return f'#include "engine/math.f90"\n{codegen.types_module(card)}include "rates.f90"\n'
+    return f'#include "table/math.f90"\n{codegen.types_module(card)}include "rates.f90"\n'
 
 
 @dataclass(frozen=True)

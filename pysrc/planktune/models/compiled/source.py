@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from planktune.core.exceptions import InputError
-from planktune.models.compiled.library import installed
+from planktune.models.kernels.libraries import installed
 
 MOST_BYTES = 2**22
 MOST_FILES = 1000

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from planktune.core.exceptions import BuildError, InputError
 from planktune.models.compiled import flags
-from planktune.models.compiled.library import installed
+from planktune.models.kernels.libraries import installed
 
 
 class CompileError(BuildError):
@@ -53,7 +53,7 @@ def extra_flags() -> list[str]:
 
 
 def fortran_folder() -> Path:
-    return installed("share", "fortran", "engine", "math.f90").parents[1]
+    return installed("share", "fortran", "table", "math.f90").parents[1]
 
 
 def stack_source() -> Path:

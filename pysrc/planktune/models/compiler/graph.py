@@ -21,7 +21,7 @@ LARGEST_PRODUCT = 64  # whole powers up to this are multiplied out
 INPUTS = ("t", "x", "p", "f", "constants", "modes", "xd", "pd", "fd", "constantsd", "yd")
 COMPARISONS = ("less", "less_equal", "equal")
 FUNCTIONS = (
-    *("exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "erf", "erfc"),
+    *("exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "erf", "erfc"),
     *("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh", "arctan2"),
 )
 # What each operation means.
@@ -60,13 +60,23 @@ class Graph:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._positions: dict[Node, int] = {}
+        self._most_nodes: float = MOST_NODES
         self.place = ""  # a reader keeps this at the file and line that it is reading
         self.places: dict[int, str] = {}  # where each comparison and floor was first written
+
+    def __copy__(self) -> "Graph":
+        """A copy to which passes may add, beyond the limit on what is read."""
+        other = Graph()
+        other.nodes = list(self.nodes)
+        other._positions = dict(self._positions)
+        other.places = dict(self.places)
+        other._most_nodes = math.inf
+        return other
 
     def _add(self, node: Node) -> int:
         position = self._positions.setdefault(node, len(self.nodes))
         if position == len(self.nodes):
-            if position >= MOST_NODES:
+            if position >= self._most_nodes:
                 raise InputError(f"the equations may take at most {MOST_NODES:,} operations")
             self.nodes.append(node)
             if node.operation in ("less", "less_equal", "floor"):
@@ -161,6 +171,15 @@ class Graph:
         half = self._product(base, count // 2)
         square = self.apply("multiply", half, half)
         return self.apply("multiply", square, base) if count % 2 else square
+
+    def substituted(self, results: list[int], replacements: dict[int, int]) -> list[int]:
+        """Copies of `results`, computed with other nodes in place of some."""
+        copies = dict(replacements)
+        for node in sorted(self.behind(results) - replacements.keys()):
+            operation, operands, _ = self.nodes[node]
+            if not copies.keys().isdisjoint(operands):
+                copies[node] = self.apply(operation, *(copies.get(operand, operand) for operand in operands))
+        return [copies.get(result, result) for result in results]
 
     def behind(self, ends: Iterable[int], smoothly: bool = False) -> set[int]:
         """These nodes and all that they are computed from; `smoothly` follows only what has a say in derivatives."""

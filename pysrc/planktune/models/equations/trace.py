@@ -3,7 +3,6 @@
 import inspect
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,10 @@ import numpy as np
 from planktune.core.exceptions import InputError
 from planktune.core.layout import Layout
 from planktune.models.card import Card
-from planktune.models.equations.program import INPUTS, Node, Program
-from planktune.models.equations.values import Tape, Value, Values
+from planktune.models.compiler.graph import Graph
+from planktune.models.equations.values import Tape, Value, Values, users_line
 
-Equations = Callable[..., Mapping[str, Any]]
+Function = Callable[..., Mapping[str, Any]]
 
 
 class Named:
@@ -42,12 +41,13 @@ class Named:
 
 
 class Trace:
-    """What `function` returns, by name. `inputs` are its arguments, from INPUTS."""
+    """What `function` returns, by name. `inputs` are the letters of its arguments."""
 
-    def __init__(self, role: str, function: Equations, card: Card, inputs: tuple[str, ...] = INPUTS) -> None:
-        self.role, self.tape = role, Tape()
+    def __init__(self, role: str, function: Function, card: Card, graph: Graph, inputs: str = "txpf") -> None:
+        self.role = role
+        self.tape = Tape(graph)
         arguments = {
-            "t": self.tape.add(Node("t")),
+            "t": Value(self.tape, graph.input("t")),
             "x": self._named("x", card.layout("states")),
             "p": self._named("p", card.layout("parameters")),
             "f": self._named("f", card.layout("forcing")),
@@ -59,7 +59,8 @@ class Trace:
         try:
             returned = function(*(arguments[name] for name in inputs))
         except (InputError, TypeError) as error:
-            raise InputError(f"{_place(error) or role}: {error}") from error
+            place = users_line(reversed(list(traceback.walk_tb(error.__traceback__))))
+            raise InputError(f"{place or role}: {error}") from error
         if not isinstance(returned, Mapping):
             raise InputError(f"{role} must return a dict by name, not {returned!r:.60}")
         self.results: dict[str, int | list[int]] = {}  # a node, or one for each element of an array
@@ -75,17 +76,9 @@ class Trace:
         return self.tape.lift(result).index
 
     def _named(self, operation: str, layout: Layout) -> Named:
-        return Named(layout, [self.tape.add(Node(operation, detail=str(i))) for i in range(len(layout))])
+        return Named(layout, [Value(self.tape, self.tape.graph.input(operation, i)) for i in range(len(layout))])
 
-    def program(self, layout: Layout) -> Program:
-        """With the results at their positions in `layout`. One value stands for all the elements of an array."""
+    def nodes(self, layout: Layout) -> dict[int, int]:
+        """The results, by their positions in `layout`. One value stands for all the elements of an array."""
         results = layout.spread(self.results, f"what {self.role} returns")
-        return Program(list(self.tape.nodes), {layout.position(name): node for name, node in results.items()})
-
-
-def _place(error: Exception) -> str:
-    """The last of the user's own lines that led to the error."""
-    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("planktune", "numpy", "scipy", "sympy"):
-            return f"{Path(frame.f_code.co_filename)}, line {line}"
-    return ""
+        return {layout.position(name): node for name, node in results.items()}

@@ -2,33 +2,26 @@
 
 import math
 import numbers
-import operator
-from collections.abc import Callable
+import sys
+import traceback
+from collections.abc import Callable, Iterable
 from functools import reduce
+from pathlib import Path
+from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from planktune.core.exceptions import InputError
-from planktune.models.equations.program import Node
-
-MOST_OPERATIONS = 20_000
-LARGEST_PRODUCT = 64  # whole powers up to this are multiplied out
-FUNCTIONS = ("exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "erf", "erfc")
-INVERSES = ("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh", "arctan2")
+from planktune.models.compiler.graph import COMPARISONS, FUNCTIONS, Graph
 
 
 class Tape:
-    """The nodes so far, each once."""
+    """Records operations in a graph."""
 
-    def __init__(self) -> None:
-        self.nodes: dict[Node, int] = {}
-
-    def add(self, node: Node) -> "Value":
-        if len(self.nodes) >= MOST_OPERATIONS:
-            raise InputError(f"the equations may take at most {MOST_OPERATIONS:,} operations")
-        return Value(self, self.nodes.setdefault(node, len(self.nodes)))
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
 
     def lift(self, thing: Any) -> "Value":
         """A number, a Value or a SymPy expression of Values, as a Value."""
@@ -37,7 +30,7 @@ class Tape:
         if hasattr(thing, "free_symbols"):
             thing = self._from_sympy(thing)
         if isinstance(thing, numbers.Real | np.bool_):
-            return self.add(Node("constant", detail=float(thing).hex()))
+            return Value(self, self.graph.constant(float(thing)))
         if not isinstance(thing, Value):
             raise InputError(f"{thing!r:.60} is not one real number")
         if thing.tape is not self:
@@ -47,7 +40,7 @@ class Tape:
     def _from_sympy(self, expression: Any) -> Any:
         import sympy  # type: ignore[import-untyped]
 
-        from planktune.models.equations.fortran import Traced
+        from planktune.models.equations.symbols import Traced
 
         symbols = list(expression.free_symbols)
         if strangers := [symbol for symbol in symbols if not isinstance(symbol, Traced)]:
@@ -109,7 +102,7 @@ class Value(_Recorded, NDArrayOperatorsMixin):
         return lambda *others: UFUNCS[name](self, *others)
 
     def _sympy_(self) -> Any:
-        from planktune.models.equations.fortran import Traced
+        from planktune.models.equations.symbols import Traced
 
         symbol = Traced(real=True)
         symbol.value = self
@@ -137,55 +130,39 @@ def _unwrapped(thing: Any) -> Any:
     return _plain(thing) if isinstance(thing, _Recorded) else thing
 
 
-def _elementary(name: str) -> Callable[..., Any]:
+def users_line(frames: Iterable[tuple[FrameType, int]]) -> str:
+    """The first of these frames that is in the user's own code."""
+    for frame, line in frames:
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("planktune", "numpy", "scipy", "sympy"):
+            return f"{Path(frame.f_code.co_filename)}, line {line}"
+    return ""
+
+
+def _recording(build: Callable[..., int], may_switch: bool = False) -> Callable[..., Any]:
+    """A function of values and numbers, from one that takes a graph and nodes."""
+
     def record(*operands: Any) -> Any:
-        tape = next((each.tape for each in operands if isinstance(each, Value)), None)
-        if tape is None:  # plain numbers in an array of traced ones
-            return float((getattr(np, name, None) or getattr(math, name))(*operands))
-        return tape.add(Node(name, tuple(tape.lift(each).index for each in operands)))
+        # Plain numbers in an array of traced ones are worked out in a graph of their own.
+        traced = next((operand.tape for operand in operands if isinstance(operand, Value)), None)
+        tape = traced or Tape(Graph())
+        if may_switch:
+            tape.graph.place = users_line(traceback.walk_stack(sys._getframe()))
+        node = build(tape.graph, *(tape.lift(operand).index for operand in operands))
+        return Value(tape, node) if traced else tape.graph.value_of(node)
 
     return record
 
 
+def _elementary(name: str) -> Callable[..., Any]:
+    return _recording(lambda graph, *nodes: graph.apply(name, *nodes), may_switch=name in (*COMPARISONS, "floor"))
+
+
 ELEMENTARY = {
     name: _elementary(name)
-    for name in (
-        *("add", "subtract", "multiply", "divide", "negative", "power", "absolute", "trunc", "where"),
-        *("less", "less_equal", "equal", *FUNCTIONS, *INVERSES),
-    )
+    for name in ("add", "subtract", "multiply", "divide", "negative", "floor", "where", *COMPARISONS, *FUNCTIONS)
 }
-_where, _less, _equal, _trunc = (ELEMENTARY[name] for name in ("where", "less", "equal", "trunc"))
-
-
-def _power(base: Any, exponent: Any) -> Any:
-    if isinstance(base, numbers.Real) and float(base) > 0 and isinstance(exponent, Value):
-        return np.exp(math.log(base) * exponent)  # the engine's exp is several times faster than a power
-    if isinstance(base, Value) and isinstance(exponent, numbers.Real):
-        if exponent == 0.5:
-            return np.sqrt(base)
-        if float(exponent).is_integer() and (count := abs(int(float(exponent)))) <= LARGEST_PRODUCT:
-            if count < 2:
-                product = base if count else 1.0
-            else:
-                half = _power(base, count // 2)
-                product = half * half * base if count % 2 else half * half
-            return 1 / product if exponent < 0 else product
-    return ELEMENTARY["power"](base, exponent)
-
-
-def _extreme(beats: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """As in NumPy, NaN wins. At a tie with a constant, the derivative is the variable's."""
-
-    def choose(a: Any, b: Any) -> Any:
-        a, b = (a, b) if isinstance(a, Value) else (b, a)
-        chosen = _where(beats(b, a), b, a)
-        return _where(_equal(b, b), chosen, b) if isinstance(b, Value) else chosen
-
-    return choose
-
-
-def _floor(a: Any) -> Any:
-    return _trunc(a) - _less(a, _trunc(a))
+_where, _less, _equal, _floor = (ELEMENTARY[name] for name in ("where", "less", "equal", "floor"))
+_power = _recording(Graph.power)
 
 
 def _select(condlist: Any, choicelist: Any, default: Any = 0.0) -> Any:
@@ -210,18 +187,16 @@ UFUNCS: dict[str, Callable[..., Any]] = ELEMENTARY | {
     "exp2": lambda a: _power(2.0, a),
     "log2": lambda a: np.log(a) / math.log(2),
     "log10": lambda a: np.log(a) / math.log(10),
-    # Fortran has neither of these two; the forms for small arguments lose no digits.
-    "expm1": lambda a: _where(abs(a) < 0.5, 2 * np.sinh(a / 2) * np.exp(a / 2), np.exp(a) - 1),
-    "log1p": lambda a: _where(abs(a) < 0.5, 2 * np.arctanh(a / (2 + a)), np.log(1 + a)),
-    "expit": lambda a: _where(a < 0, np.exp(a) / (1 + np.exp(a)), 1 / (1 + np.exp(-a))),
+    "expit": lambda a: 1 / (1 + np.exp(-a)),
     "cbrt": lambda a: np.sign(a) * abs(a) ** (1 / 3),
     "hypot": lambda a, b: np.sqrt(a * a + b * b),
     **dict.fromkeys(("radians", "deg2rad"), lambda a: a * (math.pi / 180)),
     **dict.fromkeys(("degrees", "rad2deg"), lambda a: a * (180 / math.pi)),
-    "minimum": _extreme(operator.lt),
-    "maximum": _extreme(operator.gt),
-    "floor": _floor,
-    "ceil": lambda a: -_floor(-a),
+    "absolute": _recording(Graph.absolute, may_switch=True),
+    "minimum": _recording(Graph.minimum, may_switch=True),
+    "maximum": _recording(Graph.maximum, may_switch=True),
+    "ceil": _recording(Graph.ceiling, may_switch=True),
+    "trunc": _recording(Graph.truncate, may_switch=True),
     "floor_divide": lambda a, b: _floor(a / b),
     "remainder": lambda a, b: a - b * _floor(a / b),
     "sign": lambda a: _where(a > 0, 1.0, _where(a < 0, -1.0, a * 0.0)),

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from planktune.models.compiled.library import installed
 from planktune.models.compiled.toolchain import cached, gfortran
+from planktune.models.kernels.libraries import installed
 
 
 def sources() -> list[str]:

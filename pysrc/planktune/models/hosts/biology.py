@@ -1,46 +1,74 @@
-"""A card that holds biology alone, with its routines over cells: what a host is built on."""
+"""A model as the biology of a host, with its routines over cells."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
-from planktune.models.card import Card
-from planktune.models.compiled._cells import Routine
-from planktune.models.compiled.library import Library
-from planktune.models.hosts.cards import needs_of
-from planktune.models.interface import Plan, Prepared
+from planktune.models.card import Needs
+from planktune.models.hosts.box import Box
+from planktune.models.kernels._bridge import CellRoutine, Table
+from planktune.models.kernels.libraries import address_of, installed_library
+from planktune.models.kernels.table import Form, Routine, Usage
 from planktune.models.model import Model
 
 
-class Biology(Model):
+class Biology(Box):
     """`rates`, `observe` and `initialise` each take (time, x, p, f), and have a `tangent` and an `adjoint`.
 
     x is (states, cells), p (parameters) and f (forcing, cells), in the card's order. `observe` gives the states, then
     the observables. Without `has_derivatives`, the tangent and the adjoint raise ValueError.
     """
 
-    def __init__(self, card: Card, library: Library, origin: str) -> None:
-        self.card, self.needs, self.origin = card, needs_of(card), origin
-        self.has_derivatives = library.has_derivatives
-        self.addresses = [library.address(f"pt_cells_{name}") for name in ("vector", "tangent", "adjoint")]
-        sizes = len(card.states), len(card.parameters), len(card.forcing)
-        # By the codes of fortran/engine/interface.f90.
-        self.rates = Routine(self.addresses, 1, (*sizes, len(card.states)))
-        self.observe = Routine(self.addresses, 2, (*sizes, len(card.variables)))
-        self.initialise = Routine(self.addresses, 3, (*sizes, len(card.states)))
+    @classmethod
+    def of(cls, model: Model) -> "Biology":
+        """Any model with rates. One without a [biology] table neither shades nor sinks."""
+        if type(model) is Biology:
+            return model
+        if not isinstance(model, Box) or not model.may_be_hosted or model.card.step:
+            raise InputError(f"a host takes the rates of a card or of equations, which {model.card.name} is not")
+        if model.card.biology is None and {"light", "optical_depth"} & set(model.card.forcing):
+            raise InputError(
+                f"a host dims the light with depth, so {model.card.name} needs a [biology] table with `attenuation`"
+            )
+        card = replace(model.card, biology=model.card.biology or Needs())
+        return cls(card, model.kernels, model.origin, model.tolerance, model.max_steps)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from planktune.models.compiled.model import load_model
+    @property
+    def needs(self) -> Needs:
+        assert self.card.biology is not None
+        return self.card.biology
 
-        return load_model, (self.origin,)
+    @property
+    def has_derivatives(self) -> bool:
+        return self.kernels.has_derivatives
+
+    @property
+    def rates(self) -> CellRoutine:
+        return self._over_cells(Routine.RATES, len(self.card.states))
+
+    @property
+    def observe(self) -> CellRoutine:
+        return self._over_cells(Routine.OBSERVE, len(self.card.variables))
+
+    @property
+    def initialise(self) -> CellRoutine:
+        return self._over_cells(Routine.INITIALISE, len(self.card.states))
+
+    def _over_cells(self, routine: Routine, results: int) -> CellRoutine:
+        evaluate = address_of(installed_library("engine"), "pt_call_cells")
+        return CellRoutine(self.kernels.table(Usage()), evaluate, routine, results)
+
+    def table_for_cells(self) -> Table:
+        """With all the kernels that `pt_call_cells` of fortran/table/cells.f90 may call."""
+        table = self.kernels.table(Usage())
+        for form in Form.VECTOR, Form.TANGENT, Form.VECTOR_ADJOINT:
+            table.require(form)
+        return table
 
     @property
     def export(self) -> Floats:
         """`export @ rates` is what leaves each cell as particles, by the state that they return to: (states, cells)."""
         states, sums = self.card.states, self.needs.exported
         return -np.array([[sums.get(row, {}).get(column, 0.0) for column in states] for row in states])
-
-    def prepare(self, plan: Plan) -> Prepared:
-        raise InputError(f"{self.card.name} holds biology alone; load it with host='slab' or host='column'")

@@ -9,7 +9,7 @@ NODE = np.dtype(
     [(name, "f8") for name in ("time", "length", "weight", "share", "profile_share")]
     + [(name, "i4") for name in ("segment", "row", "first_tap", "last_tap", "event", "feed")]
 )
-_ADDRESSES = "cells cells_tangent cells_adjoint faces nodes taps roles floor sources targets profiles keep feed"
+_ADDRESSES = "biology faces nodes taps roles floor sources targets profiles keep feed"
 _INTEGERS = """levels states variables parameters places forcing columns profile_columns
     n_nodes n_taps n_segments n_rows n_events n_outputs directions integrate
     attenuation light restoring mixed_layer k_mixed k_deep k_added diffusivity cell_light optical_depth status state"""

@@ -8,10 +8,9 @@ import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.executor import check_stop, map_units
-from planktune.models.compiled.library import built_in
-from planktune.models.compiled.schedule import Schedule
 from planktune.models.differences import Differenced
 from planktune.models.hosts.bridge import STRIDE, Addresses, Job
+from planktune.models.hosts.schedule import Schedule
 from planktune.models.hosts.timetable import timetables
 from planktune.models.interface import (
     Derivatives,
@@ -26,6 +25,7 @@ from planktune.models.interface import (
     count_members,
     zeros_like,
 )
+from planktune.models.kernels.libraries import installed_library
 from planktune.models.model import default_settings
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Runs(Differenced):
         self.card, self.plan, self.biology, self.levels = column.card, plan, column.biology, len(column.faces) - 1
         schedule, self.tables = timetables(self.card, plan, column.faces, column.step)
         self.defaults = Each(*default_settings(self.card, plan), schedule.forcing[None], schedule.increments[None])
-        self.sweeps = built_in("column").handle
+        self.sweeps = installed_library("column")
         self.held: list[Any] = []
         self.jobs = [self._job(column, schedule, index) for index in range(len(plan.experiments))]
 
@@ -90,7 +90,7 @@ class Runs(Differenced):
         arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         self.held.append(arrays)
         return Job(
-            *self.biology.addresses,
+            self.biology.table_for_cells().address,
             **{name: array.ctypes.data for name, array in arrays.items()},
             levels=self.levels, states=len(card.states), variables=len(card.variables), forcing=len(inside),
             parameters=len(card.parameters), places=len(card.parameters) + len(card.forcing),

@@ -1,45 +1,87 @@
-"""The mixed layer. Its physics is written around the biology's source, and the two are compiled as one card."""
+"""The mixed layer: a biology's kernels within those of fortran/hosts/slab.F90, in the engine."""
 
+import functools
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from planktune.core.arrays import Floats
-from planktune.core.exceptions import BuildError, InputError
+from planktune.core.exceptions import InputError
 from planktune.data.forcing import TimeSeries
 from planktune.models.card import Card
-from planktune.models.compiled.library import Library, built_in, installed
-from planktune.models.compiled.model import CompiledModel, find_card
-from planktune.models.hosts.cards import STATION_BIOLOGY, slab_card, slab_source
+from planktune.models.hosts.biology import Biology
+from planktune.models.hosts.box import Box
+from planktune.models.hosts.cards import slab_card
 from planktune.models.interface import Plan, Prepared
+from planktune.models.kernels._bridge import Table
+from planktune.models.kernels.libraries import address_of, installed_library
+from planktune.models.kernels.table import Form, Kernels, Routine, Usage
+
+GEOMETRY_CODES = {"optical_depth": -1, "depth": -2, "thickness": -3}
 
 
-def load_slab(origin: str, name: str, tolerance: float | None, max_steps: int) -> "Slab":
-    biology, folder, _ = find_card(origin)
-    card = slab_card(biology, name)
-    library = built_in("slab") if origin == STATION_BIOLOGY else _build(biology, card, folder)
-    return Slab(card, library, origin, tolerance, max_steps)
+class SlabKernels(Kernels):
+    """`card` is the slab's."""
 
+    def __init__(self, biology: Biology, card: Card) -> None:
+        super().__init__()
+        self.biology = biology
+        self.card = card
+        self.has_derivatives = biology.has_derivatives
 
-def _build(biology: Card, card: Card, folder: Path | None) -> Library:
-    from planktune.models.compiled import build, inspection
-    from planktune.models.compiled.source import read_source
-
-    own = read_source(
-        folder / biology.source if folder else installed("share", "fortran", "models", biology.name, biology.source)
-    )
-    try:
-        return build.build_source(card, replace(own, text=slab_source(biology, own.text, card.name)))
-    except (BuildError, InputError):
-        inspection.inspect(biology, own)  # which names a fault in the user's own words
-        raise
-
-
-class Slab(CompiledModel):
     def __reduce__(self) -> tuple[Any, ...]:
-        return load_slab, (self.origin, self.card.name, self.tolerance, self.max_steps)
+        return SlabKernels, (self.biology, self.card)
+
+    def _inside(self, usage: Usage) -> Usage:
+        """The forcing of a cell depends on its state, so the lanes share none."""
+        varying = tuple(position for position in usage.varying if position < len(self.biology.card.parameters))
+        return usage._replace(in_engine=False, varying=varying)
+
+    def _new_table(self, usage: Usage) -> Table:
+        inner = self.biology.kernels.table(self._inside(usage))
+        sizes = inner.sizes._replace(parameters=len(self.card.parameters), forcing=len(self.card.forcing), entries=0)
+        return Table(sizes, functools.partial(_wrap, inner), inner=inner, context=self._places())
+
+    def _places(self) -> list[int]:
+        """The context of fortran/hosts/slab.F90."""
+        needs = self.biology.needs
+        parameters = {name: place for place, name in enumerate(self.card.parameters, 1)}
+        forcing = {name: place for place, name in enumerate(self.card.forcing, 1)}
+        places = [
+            parameters.get(needs.attenuation, 0),
+            parameters["w_mix"],
+            forcing["mixed_layer"],
+            forcing["deepening"],
+        ]
+        for state in self.card.states:
+            places.append(parameters.get(needs.shading.get(state, ""), 0))
+            places.append(parameters.get(needs.sinking.get(state, ""), 0))
+            places.append(forcing.get(needs.below.get(state, ""), 0))
+            places.append(parameters[f"lateral_{state}"])
+        return places + [(forcing | GEOMETRY_CODES)[name] for name in self.biology.card.forcing]
+
+    def switch_places(self, usage: Usage) -> list[str]:
+        return self.biology.kernels.switch_places(self._inside(usage))
+
+    def parameters_without_slope(self, usage: Usage) -> set[int]:
+        return self.biology.kernels.parameters_without_slope(self._inside(usage))
+
+
+def _wrap(inner: Table, table: Table, form: int) -> None:
+    inner.require(form)
+    kernel = address_of(installed_library("engine"), "pt_slab_scalar" if Form(form).lanes == 1 else "pt_slab_vector")
+    for routine in Routine:
+        if inner.has(routine, form):
+            table.put(routine, form, kernel)
+
+
+class Slab(Box):
+    may_be_hosted = False
+
+    def __init__(self, biology: Biology, name: str) -> None:
+        card = slab_card(biology.card, name)
+        super().__init__(card, SlabKernels(biology, card), biology.origin, biology.tolerance, biology.max_steps)
 
     def prepare(self, plan: Plan) -> Prepared:
         if plan.place is not None:

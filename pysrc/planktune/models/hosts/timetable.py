@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from planktune.core.arrays import Floats, Indices, split_by
 from planktune.core.exceptions import InputError
 from planktune.models.card import Card
-from planktune.models.compiled._engine import TAP
-from planktune.models.compiled.schedule import Schedule, lay_out
 from planktune.models.hosts.bridge import NODE
+from planktune.models.hosts.schedule import Schedule, lay_out
 from planktune.models.interface import Plan
+from planktune.models.kernels._bridge import TAP
 
 MOST_STEPS = 5 * 10**6
 SLACK = 1e-7  # of a step; times this close are one

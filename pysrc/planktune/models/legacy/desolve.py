@@ -11,10 +11,10 @@ from planktune.core.parameter import Parameter
 from planktune.data.forcing import MOST_KNOTS, TimeSeries
 from planktune.models import opaque
 from planktune.models.card import Card, Driver, State, checked_tolerance
-from planktune.models.compiled.library import installed
 from planktune.models.external import process
 from planktune.models.external.process import Where
 from planktune.models.interface import Experiment
+from planktune.models.kernels.libraries import installed
 from planktune.models.legacy.runs import Call, WrappedModel, forcing_at
 from planktune.models.legacy.symbols import Routine, Sources
 from planktune.models.legacy.wrap import wrap

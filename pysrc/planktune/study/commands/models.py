@@ -18,7 +18,7 @@ def add_to(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from planktune.models.compiled.library import built_in_names
+    from planktune.models.loading import built_in_names
 
     models = [pt.load_model(name) for name in ([options.model] if options.model else built_in_names())]
     if options.json:

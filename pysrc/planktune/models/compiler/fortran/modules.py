@@ -21,12 +21,10 @@ def card_types(card: Card) -> dict[str, Type]:
     types = {}
     for name, section in SECTIONS.items():
         layout = card.layout(section)
-        hidden = card.hidden if section == "forcing" else ()
-        positions = np.arange(len(layout) + len(hidden))
-        entries = layout.entries | {key: position for position, key in enumerate(hidden, len(layout))}
+        positions = np.arange(len(layout))
         components = {
             key.lower(): Component(REAL, positions[place, ...], (1,) if isinstance(place, slice) else ())
-            for key, place in entries.items()
+            for key, place in layout.entries.items()
         }
         size = max(len(positions), 1)  # as in the module that a compiler is given
         types[name] = Type(f"type({name})", components=components, defaults=(None,) * size, axis=(size,))

@@ -37,9 +37,8 @@ class Trials:
     def _inputs(self, reach: float) -> dict[str, Floats]:
         card = self._card
         columns = sample_points(card, TRIAL_POINTS, reach).T
-        hidden = np.ones((len(card.hidden), TRIAL_POINTS))  # forcing that a host fills
         ends = np.cumsum([1, len(card.states), max(len(card.parameters), 1)])
-        return dict(zip("txpf", np.split(np.vstack([columns, hidden]), ends), strict=True))
+        return dict(zip("txpf", np.split(columns, ends), strict=True))
 
     def where_true(self, graph: Graph, conditions: list[int], reach: float = 1.0) -> Mask:
         """Of shape (conditions, points)."""

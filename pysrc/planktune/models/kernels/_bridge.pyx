@@ -1,5 +1,5 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
-"""The bridge to a model library: checks array shapes, deals work into lanes, and releases the GIL."""
+"""The bridge to the kernel table and its hosts: checks array shapes, deals work into lanes, and releases the GIL."""
 
 cimport cython
 cimport numpy as cnp
@@ -15,6 +15,18 @@ from planktune.core.executor import check_stop
 cnp.import_array()
 
 cdef extern from "planktune.h" nogil:
+    ctypedef void (*pt_kernel)() noexcept nogil
+    ctypedef struct pt_table:
+        pt_kernel kernels[7][9]
+        const pt_table *inner
+        int *context
+        int *pattern
+        int n_states, n_parameters, n_forcing, n_variables, n_constants, n_modes, n_margins, n_phases, n_entries, discrete
+    ctypedef struct pt_cell_arrays:
+        double *x
+        double *p
+        double *f
+        double *y
     ctypedef struct pt_cut:
         pass
     ctypedef struct pt_tap:
@@ -38,14 +50,18 @@ cdef extern from "planktune.h" nogil:
         int *given
         double *scale
         int *varying
-        double tolerance
-        int n_experiments, n_cuts, n_taps, n_events, n_varying, max_steps, integrate
+        int *integrated
+        double tolerance, longest_step
+        int n_experiments, n_cuts, n_taps, n_events, n_varying, max_steps, steps_per_cut, integrate
     ctypedef struct pt_job:
+        const pt_table *table
         pt_schedule schedule
         pt_inputs inputs, derivatives
         pt_array outputs, output_derivatives
         pt_ending *endings
         int follow
+    ctypedef int (*pt_capacity)(const pt_table *) noexcept nogil
+    ctypedef void (*pt_cells)(const pt_table *, int, int, int, double, const pt_cell_arrays *) noexcept nogil
     ctypedef void (*pt_run)(const pt_job *, const pt_unit *, int) noexcept nogil
     ctypedef void *(*pt_record)(const pt_job *, const pt_unit *, int, void *) noexcept nogil
     ctypedef void (*pt_reverse)(const pt_job *, const pt_unit *, int, void *) noexcept nogil
@@ -65,8 +81,16 @@ cdef extern from *:
 
 cdef enum:
     MOST_LANES = 64
-    MOST_INSTANCES = 8
     MOST_SPARE_BYTES = 1 << 25
+
+# From fortran/table/table.f90 and fortran/engine/interface.f90.
+cdef enum:
+    SCALAR = 1
+    VECTOR = 2
+    TANGENT = 3
+    SCALAR_ADJOINT = 4
+    VECTOR_ADJOINT = 5
+    NEEDS_JACOBIAN = 8
 
 CUT = np.dtype([("time", "f8"), ("length", "f8"), ("first_tap", "i4"), ("last_tap", "i4"), ("event", "i4"), ("jump", "i4")])
 TAP = np.dtype([("weight", "f8"), ("variable", "i4"), ("output", "i4")])
@@ -82,28 +106,79 @@ cdef heed_interrupts():
     check_stop()
 
 
-ctypedef struct Kernel:
-    int lanes
-    void *run
-    pt_reverse reverse
-    pt_release release
-    void *spare  # a tape to use again, since fresh memory takes longer to touch than the sweep takes to run
+cdef class Table:
+    """The kernel table of fortran/table/table.f90, whose kernels may be compiled when they are first needed.
+
+    `sizes` are its fields from n_states on. `fill(table, form)` sets the kernels of one form, and of the shared form
+    that goes with it. Where n_entries is -1, `stiffen(table)` sets the Jacobian.
+    """
+
+    cdef pt_table table
+    cdef object fill, stiffen
+    cdef list held
+    cdef readonly object sizes
+    cdef int filled  # a bit for each form
+
+    def __init__(self, sizes, fill, stiffen=None, Table inner=None, context=()):
+        cdef cnp.ndarray integers = np.array([*context, 0], np.intc)
+        memset(&self.table, 0, sizeof(pt_table))
+        (self.table.n_states, self.table.n_parameters, self.table.n_forcing, self.table.n_variables,
+         self.table.n_constants, self.table.n_modes, self.table.n_margins, self.table.n_phases, self.table.n_entries,
+         self.table.discrete) = sizes
+        self.table.inner = NULL if inner is None else &inner.table
+        self.table.context = <int *>cnp.PyArray_DATA(integers)
+        self.sizes = sizes
+        self.fill = fill
+        self.stiffen = stiffen
+        self.held = [inner, integers]
+
+    @property
+    def address(self):
+        return <uintptr_t>&self.table
+
+    def has(self, int routine, int form):
+        return self.table.kernels[form - 1][routine - 1] != NULL
+
+    def put(self, int routine, int form, uintptr_t address, owner=None):
+        """Sets one kernel. `owner` keeps its code alive."""
+        if not (0 < routine <= 9 and 0 < form <= 7):
+            raise ValueError("no such routine or form")
+        self.held.append(owner)
+        self.table.kernels[form - 1][routine - 1] = <pt_kernel>address
+
+    cpdef require(self, int form):
+        """Two threads may both fill a form; either's kernels will do."""
+        if not self.filled & (1 << form):
+            self.fill(self, form)
+            self.filled |= 1 << form
+
+    def put_pattern(self, pattern):
+        """Sets the rows and columns of the Jacobian's entries, whose kernels must be there; none if it has none."""
+        cdef cnp.ndarray places = np.array(np.reshape(pattern, (-1, 2)) + 1, np.intc, order="C")
+        self.held.append(places)
+        self.table.pattern = <int *>cnp.PyArray_DATA(places)
+        self.table.n_entries = len(places)
 
 
-cdef class Kernels:
-    """One kind of sweep in its instances: rows of (capacity, run, reverse, release), smallest first."""
+cdef class Instance:
+    """One instance of the engine, from the addresses of its routines."""
 
-    cdef Kernel kernels[MOST_INSTANCES]
-    cdef int count
+    cdef pt_capacity capacity
+    cdef pt_run run
+    cdef pt_record record
+    cdef pt_reverse reverse
+    cdef pt_release release
+    cdef void *spare  # a tape to use again, since fresh memory takes longer to touch than the sweep takes to run
+    cdef int form, adjoint_form
 
-    def __init__(self, rows):
-        if len(rows) > MOST_INSTANCES or any(not 0 < row[0] <= MOST_LANES for row in rows):
-            raise ValueError("too many instances, or too many lanes")
-        for lanes, run, reverse, release in rows:
-            self.kernels[self.count] = Kernel(
-                lanes, <void *><uintptr_t>run, <pt_reverse><uintptr_t>reverse, <pt_release><uintptr_t>release, NULL
-            )
-            self.count += 1
+    def __init__(self, int form, uintptr_t capacity, uintptr_t run, uintptr_t record, uintptr_t reverse, uintptr_t release):
+        self.form = form
+        self.adjoint_form = SCALAR_ADJOINT if form == SCALAR else VECTOR_ADJOINT
+        self.capacity = <pt_capacity>capacity
+        self.run = <pt_run>run
+        self.record = <pt_record>record
+        self.reverse = <pt_reverse>reverse
+        self.release = <pt_release>release
 
 
 cdef class Dealer:
@@ -112,25 +187,21 @@ cdef class Dealer:
     With `follow`, a call holds one experiment, and member 1 leads every call.
     """
 
-    cdef Kernels kernels
     cdef int64_t members, experiments, directions, dealt
     cdef bint follow
-    cdef Kernel *kernel
+    cdef int capacity
     cdef pt_unit units[MOST_LANES]
     cdef int count
 
     cdef bint deal(self) noexcept nogil:
         cdef int64_t each = (self.members - self.follow) * self.directions
         cdef int64_t left = each * self.experiments - self.dealt
-        cdef int choice = 0, lane
+        cdef int lane
         if left <= 0:
             return False
         if self.follow:
             left = each - self.dealt % each + 1
-        while choice + 1 < self.kernels.count and self.kernels.kernels[choice].lanes < left:
-            choice += 1
-        self.kernel = &self.kernels.kernels[choice]
-        self.count = <int>min(left, self.kernel.lanes)
+        self.count = <int>min(left, self.capacity)
         if self.follow:
             self.units[0] = pt_unit(1, self.dealt // each + 1, 1)
         for lane in range(self.follow, self.count):
@@ -143,11 +214,9 @@ cdef class Dealer:
         return True
 
 
-cdef Dealer dealer(Kernels kernels, const pt_job *job, int64_t directions):
-    if kernels.count == 0:
-        raise ValueError("the library lacks this kind of sweep")
+cdef Dealer dealer(Instance instance, const pt_job *job, int64_t directions):
     cdef Dealer new = Dealer.__new__(Dealer)
-    new.kernels = kernels
+    new.capacity = min(instance.capacity(job.table), MOST_LANES)
     new.members = job.outputs.members
     new.experiments = job.schedule.n_experiments
     new.directions = directions
@@ -171,17 +240,23 @@ cdef cnp.ndarray new_array(int64_t members, int64_t size):
 
 
 cdef class Engine:
-    """A model library with a schedule. Inputs are (parameters, initial, forcing, increments)."""
+    """A kernel table with a schedule. Inputs are (parameters, initial, forcing, increments).
 
+    `instances` are the scalar, vector and tangent ones.
+    """
+
+    cdef Table table
     cdef pt_schedule schedule
     cdef int64_t sizes[4]
     cdef int64_t n_outputs
-    cdef Kernels plain, taped, tangents
+    cdef Instance scalar, vector, tangents
     cdef list held
 
-    def __init__(self, library, schedule, sizes, double tolerance, int max_steps):
-        self.held = [library]
-        self.plain, self.taped, self.tangents = library.plain, library.taped, library.tangents
+    def __init__(self, instances, Table table, schedule, sizes, double tolerance, double longest_step,
+                 int max_steps, int steps_per_cut):
+        self.held = []
+        self.scalar, self.vector, self.tangents = instances
+        self.table = table
         self.sizes = sizes
         self.n_outputs = schedule.n_outputs
         self.schedule = pt_schedule(
@@ -193,13 +268,16 @@ cdef class Engine:
             <int *>self.hold(schedule.given, np.intc),
             <double *>self.hold(schedule.scale, float),
             <int *>self.hold(schedule.varying, np.intc),
+            <int *>self.hold(schedule.integrated, np.intc),
             tolerance,
+            longest_step,
             len(schedule.first_cut) - 1,
             len(schedule.cuts),
             len(schedule.taps),
             len(schedule.keep),
             len(schedule.varying),
             max_steps,
+            steps_per_cut,
             len(schedule.taps) > schedule.n_outputs,
         )
 
@@ -224,7 +302,9 @@ cdef class Engine:
             raise ValueError(f"cannot run {members} members")
         sweep.engine = self
         memset(&sweep.job, 0, sizeof(pt_job))
+        sweep.job.table = &self.table.table
         sweep.job.schedule = self.schedule
+        sweep.instance = self.scalar if members * self.schedule.n_experiments == 1 else self.vector
         sweep.job.follow = follow and members > 1
         sweep.held = self.bind_inputs(&sweep.job.inputs, inputs, 1, members, False)
         sweep.values = bind(&sweep.job.outputs, new_array(members, self.n_outputs), self.n_outputs, 1, members)
@@ -235,8 +315,8 @@ cdef class Engine:
     def run(self, inputs, bint follow=False):
         """A forward sweep."""
         cdef Sweep sweep = self.prepare(inputs, follow)
-        sweep.carry_out(dealer(self.plain, &sweep.job, 1))
-        return sweep
+        sweep.carry_out(1)
+        return self.run(inputs, follow) if sweep.met_stiffness() else sweep
 
     def tangent(self, inputs, seeds, int64_t directions):
         """A forward sweep that also gives `tangents`, of shape (members, directions, outputs)."""
@@ -247,60 +327,67 @@ cdef class Engine:
         sweep.held += self.bind_inputs(&sweep.job.derivatives, seeds, directions, members, True)
         sweep.tangents = np.empty((members, directions, self.n_outputs))
         bind(&sweep.job.output_derivatives, sweep.tangents, self.n_outputs, directions, members)
-        sweep.carry_out(dealer(self.tangents, &sweep.job, directions))
-        return sweep
+        sweep.instance = self.tangents
+        self.table.require(VECTOR)
+        sweep.carry_out(directions)
+        return self.tangent(inputs, seeds, directions) if sweep.met_stiffness() else sweep
 
     def record(self, inputs, bint follow=False):
         """A forward sweep that keeps its tapes for `pull_back`."""
         cdef Sweep sweep = self.prepare(inputs, follow)
-        cdef Dealer work = dealer(self.taped, &sweep.job, 1)
+        cdef Instance instance = sweep.instance
+        cdef Dealer work = dealer(instance, &sweep.job, 1)
         cdef Tape tape
         cdef void *spare
+        self.table.require(instance.form)
         sweep.tapes = []
         while work.deal():
             tape = Tape.__new__(Tape)
-            tape.kernels, tape.kernel = self.taped, work.kernel
-            spare, work.kernel.spare = work.kernel.spare, NULL
+            tape.instance = instance
+            spare, instance.spare = instance.spare, NULL
             with nogil:
-                tape.handle = (<pt_record>work.kernel.run)(&sweep.job, work.units, work.count, spare)
+                tape.handle = instance.record(&sweep.job, work.units, work.count, spare)
             if tape.handle == NULL:
                 raise MemoryError
             sweep.tapes.append(tape)
             heed_interrupts()
-        return sweep
+        return self.record(inputs, follow) if sweep.met_stiffness() else sweep
 
 
 @cython.no_gc
 cdef class Tape:
-    cdef Kernels kernels  # which owns `kernel`
-    cdef Kernel *kernel
+    cdef Instance instance
     cdef void *handle
 
     def __dealloc__(self):
-        if self.handle != NULL and self.kernel.spare == NULL:
-            self.kernel.spare = self.kernel.release(self.handle, MOST_SPARE_BYTES)
+        if self.handle != NULL and self.instance.spare == NULL:
+            self.instance.spare = self.instance.release(self.handle, MOST_SPARE_BYTES)
         elif self.handle != NULL:
-            self.kernel.release(self.handle, -1)
+            self.instance.release(self.handle, -1)
 
 
 cdef class Sweep:
     """The results of a forward sweep."""
 
     cdef Engine engine
+    cdef Instance instance
     cdef pt_job job
     cdef list held, tapes
     cdef cnp.ndarray raw_endings
     cdef readonly object values, tangents
 
-    cdef carry_out(self, Dealer work):
+    cdef carry_out(self, int64_t directions):
         """Takes the GIL only now and then, to see whether to stop; more often would hold up other threads."""
+        cdef Dealer work = dealer(self.instance, &self.job, directions)
+        cdef pt_run run = self.instance.run
         cdef clock_t pause
         cdef bint more = work.deal()
+        self.engine.table.require(self.instance.form)
         while more:
             with nogil:
                 pause = 0
                 while True:
-                    (<pt_run>work.kernel.run)(&self.job, work.units, work.count)
+                    run(&self.job, work.units, work.count)
                     more = work.deal()
                     if more and pause == 0:
                         pause = clock() + CLOCKS_PER_SEC // 10
@@ -308,6 +395,15 @@ cdef class Sweep:
                         break
             if more:
                 heed_interrupts()
+
+    cdef bint met_stiffness(self) except -1:
+        """Whether a run stopped for want of the Jacobian. The table then gets it, and the sweep must be repeated."""
+        cdef int64_t i
+        for i in range(self.job.outputs.members * self.job.schedule.n_experiments):
+            if self.job.endings[i].status == NEEDS_JACOBIAN:
+                self.engine.table.stiffen(self.engine.table)
+                return True
+        return False
 
     def failures(self):
         """(member, experiment, status, state, time) of each run that failed; indices start at 0."""
@@ -328,9 +424,62 @@ cdef class Sweep:
         if any(a is not b or (a is not None and len(a) != members) for a, b in zip(held, targets)):
             raise ValueError("derivatives need contiguous arrays of floats, with one row for each member")
         held.append(bind(&job.output_derivatives, weights, job.outputs.size, 1, members))
-        cdef Dealer work = dealer(self.engine.taped, &job, 1)
+        cdef Dealer work = dealer(self.instance, &job, 1)
+        cdef pt_reverse reverse = self.instance.reverse
+        self.engine.table.require(self.instance.adjoint_form)
         for tape in self.tapes:
             work.deal()
             with nogil:
-                work.kernel.reverse(&job, work.units, work.count, tape.handle)
+                reverse(&job, work.units, work.count, tape.handle)
             heed_interrupts()
+
+
+cdef class CellRoutine:
+    """One of a table's routines. x is (states, cells), p (parameters), f (forcing, cells) and y (results, cells)."""
+
+    cdef Table table
+    cdef pt_cells evaluate
+    cdef int routine
+    cdef tuple sizes
+
+    def __init__(self, Table table, uintptr_t evaluate, int routine, int results):
+        self.table = table
+        self.evaluate = <pt_cells>evaluate
+        self.routine = routine
+        self.sizes = table.table.n_states, table.table.n_parameters, table.table.n_forcing, results
+
+    def __call__(self, double time, x, p, f):
+        """y."""
+        return self.call(VECTOR, time, [x, p, f, None])[3]
+
+    def tangent(self, double time, x, p, f, xd, pd, fd):
+        """y, and its change for those of x, p and f. None stands for no change."""
+        arrays = self.call(TANGENT, time, [x, p, f, None, xd, pd, fd, None])
+        return arrays[3], arrays[7]
+
+    def adjoint(self, double time, x, p, f, weights):
+        """The derivatives of sum(weights * y) for x, p and f."""
+        return tuple(self.call(VECTOR_ADJOINT, time, [x, p, f, None, None, None, None, weights])[4:7])
+
+    cdef list call(self, int form, double time, list given):
+        cdef double *data[8]
+        cdef pt_cell_arrays both[2]
+        cdef cnp.ndarray array
+        self.table.require(VECTOR)
+        self.table.require(form)
+        if not self.table.has(self.routine, form):
+            raise ValueError("the biology was compiled without derivatives")
+        cdef int cells = np.shape(given[0])[1] if np.ndim(given[0]) == 2 else 0
+        for index, values in enumerate(given):
+            shape = (self.sizes[1],) if index % 4 == 1 else (self.sizes[index % 4], cells)
+            if values is None and index > 2:
+                values = np.zeros(shape)
+            array = given[index] = cnp.PyArray_FROM_OTF(values, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
+            if np.shape(array) != shape:
+                raise ValueError(f"expected {'xpfy'[index % 4]} of shape {shape}, not {np.shape(array)}")
+            data[index] = <double *>cnp.PyArray_DATA(array)
+        for index in range(len(given) // 4):
+            both[index] = pt_cell_arrays(data[4 * index], data[4 * index + 1], data[4 * index + 2], data[4 * index + 3])
+        with nogil:
+            self.evaluate(&self.table.table, self.routine, form, cells, time, both)
+        return given

@@ -11,8 +11,8 @@ from planktune.core.exceptions import InputError
 from planktune.data.events import Addition, Event
 from planktune.data.forcing import TimeSeries
 from planktune.models.card import Card
-from planktune.models.compiled._engine import CUT, TAP
 from planktune.models.interface import Experiment, Plan
+from planktune.models.kernels._bridge import CUT, TAP
 
 SAME_TIME = 1e-13  # times this close, relative to the largest, are one: 0.1 + 0.2 is 0.3
 SAME_STEP = 1e-6  # of a discrete model's step
@@ -32,6 +32,7 @@ class Schedule:
     given: Mask
     scale: Floats
     varying: Indices
+    integrated: Mask
     n_outputs: int
     forcing: Floats  # (cuts, start and end of the segment, columns)
     increments: Floats  # (events, states)
@@ -70,7 +71,10 @@ def lay_out(card: Card, plan: Plan) -> Schedule:
     scale = np.array([state.scale for state in card.states.values()])
     varying = np.array([list(card.parameters).index(name) + 1 for name in plan.experiments[0].varying], dtype=np.intp)
     first_cut = np.append(first_cut, n_cuts + 1)
-    return Schedule(first_cut, cuts, taps, keep, feed, plan.given, scale, varying, len(plan.time), forcing, increments)
+    integrated = np.isin(np.arange(len(card.variables)), taps["variable"] - len(card.variables) - 1)
+    return Schedule(
+        first_cut, cuts, taps, keep, feed, plan.given, scale, varying, integrated, len(plan.time), forcing, increments
+    )
 
 
 def piece_of(whole: Schedule, card: Card, plan: Plan) -> Schedule:

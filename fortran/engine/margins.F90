@@ -1,0 +1,135 @@
+! Watches a model's switches along a step.
+!
+! The model holds each switch in one branch, its mode, so that the rates are smooth throughout a step. Each mode has a
+! margin, which turns negative where it no longer holds. A cubic through four stages stands for the margin between them.
+module PT_MARGINS
+  use pt_math, only: dp
+  use pt_table, only: of_margins
+  use pt_stepper, only: method, last
+  use PT_LANES, only: lanes, value_form, copy
+  use PT_CURSOR, only: cursor
+  use PT_SOLUTION, only: solution, evaluate
+  use PT_BATCH, only: samples
+  implicit none
+  private
+  public :: sample_margins, phase_error, first_crossing
+
+  integer, parameter :: sampled_stages(samples) = [1, 3, 4, last]
+  integer, parameter :: grid = 16           ! parts of the step, at whose ends the cubic is read
+  real(dp), parameter :: leeway = 0.02_dp   ! of a margin's range; the cubic may miss a dip by this much
+
+contains
+
+  subroutine sample_margins(rule, at, u)
+    type(method), intent(in) :: rule
+    type(cursor), intent(in) :: at
+    type(solution), intent(inout) :: u
+    integer :: sample
+
+    do sample = 1, samples
+      associate (stage => sampled_stages(sample))
+        call evaluate(of_margins, value_form, stage, u%elapsed + rule%times(stage)*u%step, at, u)
+      end associate
+      call copy(size(u%margins, 2), u%results(:, :, 1), u%margins(:, :, sample))
+    end do
+  end subroutine sample_margins
+
+  ! As a step's error, this keeps every phase from turning by more than a radian. A longer step could pass over a whole
+  ! day, and see only the night.
+  pure function phase_error(u) result(error)
+    type(solution), intent(in) :: u
+    real(dp) :: error(lanes), turn(lanes), largest(lanes)
+    integer :: j
+
+    largest = 0.0_dp
+    do j = u%table%n_margins + 1, size(u%margins, 2)
+      turn = abs(u%margins(:, j, samples) - u%margins(:, j, 1))
+      largest = merge(turn, largest, turn > largest)
+    end do
+    error = min(largest, 100.0_dp)**10
+  end function phase_error
+
+  ! The share of each lane's step at which a margin first seems to vanish, or comes close and turns back; above 1 if none.
+  pure function first_crossing(rule, u) result(share)
+    type(method), intent(in) :: rule
+    type(solution), intent(in) :: u
+    real(dp) :: share(lanes), nodes(samples), bend(lanes), least(lanes)
+    integer :: j, l
+
+    nodes = rule%times(sampled_stages)
+    share = 2.0_dp
+    do j = 1, u%table%n_margins
+      associate (g => u%margins)
+        bend = abs(g(:, j, 2) - g(:, j, 1) - nodes(2)*(g(:, j, 4) - g(:, j, 1))) &
+               + abs(g(:, j, 3) - g(:, j, 1) - nodes(3)*(g(:, j, 4) - g(:, j, 1)))
+        least = min(g(:, j, 1), g(:, j, 4))
+        do l = 1, lanes
+          if (u%step(l) == 0.0_dp .or. .not. (least(l) < 2.0_dp*bend(l) .or. g(l, j, 4) < 0.0_dp)) cycle
+          share(l) = min(share(l), crossing(nodes, [g(l, j, 1), g(l, j, 2), g(l, j, 3), g(l, j, 4)]))
+        end do
+      end associate
+    end do
+  end function first_crossing
+
+  ! The same for one margin, which has these values at the nodes.
+  pure real(dp) function crossing(nodes, values) result(share)
+    real(dp), intent(in) :: nodes(samples), values(samples)
+    real(dp) :: differences(samples), curve(0:grid)
+    integer :: order, i
+
+    share = 0.0_dp
+    if (values(1) < 0.0_dp .and. values(2) < 0.0_dp) return
+    ! Newton's divided differences.
+    differences = values
+    do order = 1, samples - 1
+      do i = samples, order + 1, -1
+        differences(i) = (differences(i) - differences(i - 1))/(nodes(i) - nodes(i - order))
+      end do
+    end do
+    do i = 0, grid
+      curve(i) = cubic(real(i, dp)/grid)
+    end do
+    curve(grid) = values(samples)
+
+    do i = 1, grid - 1
+      share = real(i, dp)/grid
+      if (curve(i) < min(curve(i - 1), curve(i + 1)) .and. curve(i) < leeway*maxval(values)) return
+    end do
+    share = 2.0_dp
+    if (.not. values(samples) < 0.0_dp) return
+    do i = 1, grid
+      if (curve(i) < 0.0_dp) exit
+    end do
+    share = root(real(i - 1, dp)/grid, real(i, dp)/grid)
+
+  contains
+
+    pure real(dp) function cubic(x)
+      real(dp), intent(in) :: x
+
+      cubic = differences(1) + x*(differences(2) + (x - nodes(2))*(differences(3) + (x - nodes(3))*differences(4)))
+    end function cubic
+
+    ! By false position, which is exact for a margin that is linear.
+    pure real(dp) function root(before, after)
+      real(dp), intent(in) :: before, after
+      real(dp) :: low, high
+      integer :: round
+
+      low = before
+      high = after
+      do round = 1, 3
+        root = low + (high - low)*cubic(low)/(cubic(low) - cubic(high))
+        if (.not. (root > low .and. root < high)) exit
+        if (cubic(root) < 0.0_dp) then
+          high = root
+        else
+          low = root
+        end if
+      end do
+      if (.not. (root >= before .and. root <= after)) root = merge(low, high, abs(cubic(low)) < abs(cubic(high)))
+    end function root
+
+  end function crossing
+
+end module PT_MARGINS

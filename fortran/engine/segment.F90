@@ -1,0 +1,197 @@
+! Carries a batch across one segment, from a cut to the next.
+module PT_SEGMENT
+  use pt_math, only: dp
+  use pt_interface, only: job, status_needs_jacobian, status_not_finite, status_out_of_memory
+  use pt_stepper, only: method, explicit_pair, implicit_pair, discrete_map, discrete_step, explicit_step, last, &
+                        stretch, take_step
+  use PT_LANES, only: lanes, parts, most_groups, whole_form, any_nonzero, copy
+  use PT_CURSOR, only: cursor
+  use PT_SOLUTION, only: solution, evaluate_rates, fail
+  use PT_BATCH, only: batch
+  use PT_TAPE, only: tape, record_step
+  use PT_EXPLICIT, only: take_stages
+  use PT_IMPLICIT, only: solve_stages
+  use PT_INTEGRALS, only: add_step, average_step
+  use PT_CONTROL, only: estimate_errors, judge_step
+  use PT_SWITCHES, only: end_at_switches, pass_switches
+  implicit none
+  private
+  public :: cross_segment
+
+contains
+
+  ! With `paths`, records each group's steps. Every lane begins with explicit steps, and may go on with implicit ones.
+  subroutine cross_segment(work, v, paths)
+    type(job), intent(in) :: work
+    type(batch), intent(inout) :: v
+    type(tape), intent(inout), optional :: paths(most_groups)
+    integer :: b
+
+    do b = 1, v%groups
+      v%u(b)%elapsed = 0.0_dp
+      v%u(b)%remaining = v%at(min(b, v%cursors))%length*(v%u(b)%alive*(1.0_dp - v%u(b)%stiff))
+      if (lanes == 1) exit
+    end do
+    if (v%table%discrete /= 0) then
+      call take_discrete_steps(v, paths)
+      return
+    end if
+    call take_steps(work, explicit_pair, v, paths)
+    if (v%stiff) then
+      call prepare_stiff_lanes(v)
+      call take_steps(work, implicit_pair, v, paths)
+    end if
+  end subroutine cross_segment
+
+  ! Until no lane has time remaining.
+  subroutine take_steps(work, rule, v, paths)
+    type(job), intent(in) :: work
+    type(method), intent(in) :: rule
+    type(batch), intent(inout) :: v
+    type(tape), intent(inout), optional :: paths(most_groups)
+    logical :: shared, doubtful
+    integer :: first, final, b
+
+    first = 1
+    final = min(v%groups, most_groups)
+    do
+      ! Groups at either end leave the batch as they arrive.
+      do while (.not. any_nonzero(v%u(first)%remaining))
+        if (first == final .or. most_groups == 1) return
+        first = first + 1
+      end do
+      do while (most_groups > 1 .and. .not. any_nonzero(v%u(final)%remaining))
+        final = final - 1
+      end do
+      if (most_groups == 1) final = 1
+
+      shared = choose_steps(first, final, v)
+      doubtful = .true.
+      if (rule%kind == explicit_step) then
+        call take_stages(first, final, shared, v)
+        doubtful = estimate_errors(first, final, v)
+        doubtful = doubtful .or. v%integrating .or. v%switching
+      end if
+      do b = first, final
+        if (rule%kind /= explicit_step) call solve_stages(b, v)
+        call judge_step(work, rule, doubtful, b, v)
+        if (v%switching) call end_at_switches(rule, b, v)
+        associate (u => v%u(b), at => v%at(min(b, v%cursors)))
+          if (v%integrating) call add_step(v%table%n_variables*parts, u%step, u%mean, u%integral)
+          if (present(paths)) call record_step(paths(b), at%segment, rule%kind, at%eventful, u)
+          call move_on(rule, at, u)
+          if (.not. v%switching) cycle
+          if (.not. any_nonzero(u%crossed)) cycle
+          if (present(paths)) then
+            call pass_switches((u%crossed), v, at, u, paths(b))
+          else
+            call pass_switches((u%crossed), v, at, u)
+          end if
+        end associate
+      end do
+    end do
+  end subroutine take_steps
+
+  ! Sets each lane's step. True if all lanes then have the same times and forcing, and may share the work on those.
+  logical function choose_steps(first, final, v) result(shared)
+    integer, intent(in) :: first, final
+    type(batch), intent(inout) :: v
+    real(dp) :: apart(lanes)
+    integer :: b
+
+    apart = 0.0_dp
+    do b = first, final
+      associate (u => v%u(b), lead => v%u(first))
+        ! For one lane, a branch spares the wait for the last step's error. Two halves beat a step and a sliver.
+        if (lanes == 1 .and. u%remaining(1) <= stretch*u%proposed(1)) then
+          u%step = u%remaining
+        else
+          u%step = merge(min(u%proposed, 0.5_dp*u%remaining), u%remaining, u%remaining > stretch*u%proposed)
+        end if
+        u%steps = u%steps + merge(1.0_dp, 0.0_dp, u%step > 0.0_dp)
+        apart = apart + (abs(u%step - lead%step(1)) + abs(u%elapsed - lead%elapsed(1)))
+      end associate
+    end do
+    shared = lanes > 1 .and. v%may_share
+    if (shared) shared = .not. any_nonzero(apart)
+  end function choose_steps
+
+  ! The end of the step becomes the start of the next. A lane that has just turned out stiff waits for implicit steps.
+  subroutine move_on(rule, at, u)
+    type(method), intent(in) :: rule
+    type(cursor), intent(in) :: at
+    type(solution), intent(inout) :: u
+    real(dp), pointer, contiguous :: y(:, :, :, :), k(:, :, :, :)
+
+    y => u%y
+    k => u%k
+    call copy(u%n*parts, y(:, :, :, last), y(:, :, :, 1))
+    call copy(u%n*parts, k(:, :, :, last), k(:, :, :, 1))
+    call take_step(at%length, u%step, u%elapsed, u%remaining)
+    u%age = u%age + u%step
+    if (rule%kind == explicit_step) u%remaining = u%remaining*(1.0_dp - u%stiff)
+  end subroutine move_on
+
+  subroutine prepare_stiff_lanes(v)
+    type(batch), intent(inout) :: v
+    integer :: b, l, status
+
+    status = 0
+    if (v%table%n_entries < 0) then
+      status = status_needs_jacobian
+    else if (.not. associated(v%matrix)) then
+      allocate (v%matrix(lanes, v%table%n_states, v%table%n_states), stat=status)
+      if (status /= 0) status = status_out_of_memory
+    end if
+    do b = 1, v%groups
+      associate (u => v%u(b), at => v%at(min(b, v%cursors)))
+        do l = 1, lanes
+          if (status /= 0 .and. u%stiff(l)*u%alive(l) > 0.0_dp) call fail(l, status, 1, 0, at, u)
+        end do
+        u%remaining = max(at%length - u%elapsed, 0.0_dp)*u%alive*u%stiff
+      end associate
+    end do
+  end subroutine prepare_stiff_lanes
+
+  ! For a model that gives its next state itself, each segment is one step.
+  subroutine take_discrete_steps(v, paths)
+    type(batch), intent(inout) :: v
+    type(tape), intent(inout), optional :: paths(most_groups)
+    real(dp) :: spoilt(lanes), unused(lanes)
+    integer :: b, l
+
+    do b = 1, v%groups
+      associate (u => v%u(b), at => v%at(min(b, v%cursors)))
+        u%step = u%remaining
+        if (.not. any_nonzero(u%step)) cycle
+        call evaluate_rates(whole_form, 1, u%elapsed, at, u)
+        if (v%integrating) then
+          call average_step(discrete_map, v, at, u, unused)
+          call add_step(v%table%n_variables*parts, u%step, u%mean, u%integral)
+        end if
+        if (present(paths)) call record_step(paths(b), at%segment, discrete_step, .false., u)
+        call replace_states(u%n, u%step, u%k, u%y, spoilt)
+        if (.not. any_nonzero(spoilt)) cycle
+        do l = 1, lanes
+          if (spoilt(l) > 0.0_dp) call fail(l, status_not_finite, 1, 1, at, u)
+        end do
+      end associate
+    end do
+  end subroutine take_discrete_steps
+
+  ! In the lanes that take a step. `spoilt` is positive where a new state is not finite.
+  pure subroutine replace_states(n, step, next, states, spoilt)
+    integer, intent(in) :: n
+    real(dp), intent(in) :: step(lanes), next(lanes, n*parts)
+    real(dp), intent(inout) :: states(lanes, n*parts)
+    real(dp), intent(out) :: spoilt(lanes)
+    integer :: i
+
+    spoilt = 0.0_dp
+    do i = 1, n*parts
+      states(:, i) = merge(next(:, i), states(:, i), step > 0.0_dp)
+      if (i <= n) spoilt = merge(spoilt, step, abs(next(:, i)) <= huge(1.0_dp))
+    end do
+  end subroutine replace_states
+
+end module PT_SEGMENT

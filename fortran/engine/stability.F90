@@ -1,0 +1,137 @@
+! Keeps the steps right for the derivatives, also where the states show no error.
+!
+! A derivative obeys the equations linearised about the run, so it moves in modes that the states may leave unexcited.
+! With r the spectral radius of the Jacobian, an explicit step is bounded in three ways:
+!   - by 3/r, so that no mode grows that should decay;
+!   - by 0.5/r over the states that are at rest, so that their modes are followed accurately;
+!   - by 0.3/r at the start, plus 0.3 of the time since, so that every mode's first transient is resolved.
+! The radius is estimated again whenever the steps have doubled, and at each review.
+module PT_STABILITY
+  use pt_math, only: dp
+  use pt_stepper, only: last, spare, stages, coarse
+  use PT_LANES, only: lanes, value_form
+  use PT_CURSOR, only: cursor
+  use PT_SOLUTION, only: solution, evaluate_rates
+  use PT_BATCH, only: batch
+  use PT_FLOORS, only: ordinary
+  implicit none
+  private
+  public :: bound_steps, longest_allowed, is_held_back
+
+  real(dp), parameter, public :: unbounded = 1.0e300_dp
+  real(dp), parameter :: stable = 3.0_dp, accurate = 0.5_dp, opening = 0.3_dp, widening = 0.3_dp
+  real(dp), parameter :: resting = 1.0e-4_dp  ! a state is at rest if a step changes it by less than this share
+  real(dp), parameter :: nudge = 1.0e-7_dp
+  integer, parameter :: iterations = 4
+
+contains
+
+  pure function longest_allowed(u) result(step)
+    type(solution), intent(in) :: u
+    real(dp) :: step(lanes)
+
+    step = min(u%limit, coarse(u%opening + widening*(u%age + u%step)))
+  end function longest_allowed
+
+  ! Sets the bounds in the lanes that are `due`, from the Jacobian at the start of the step that was just tried.
+  subroutine bound_steps(due, longest, v, at, u)
+    logical, intent(in) :: due(lanes)
+    real(dp), intent(in) :: longest  !! the schedule's own bound
+    type(batch), intent(in) :: v
+    type(cursor), intent(in) :: at
+    type(solution), intent(inout) :: u
+    real(dp) :: sizes(lanes, u%n), at_rest(lanes, u%n), radius(lanes), limit(lanes), change(lanes)
+    integer :: i
+
+    do i = 1, u%n
+      sizes(:, i) = abs(u%y(:, i, 1, 1)) + abs(u%y(:, i, 1, last))
+      sizes(:, i) = merge(sizes(:, i), ordinary*v%scale(i), sizes(:, i) > u%floor(:, i))
+      change = u%step*(abs(u%k(:, i, 1, 1)) + abs(u%k(:, i, 1, last)))
+      at_rest(:, i) = merge(sizes(:, i), 0.0_dp, due .and. change <= 2.0_dp*resting*sizes(:, i))
+    end do
+    radius = spectral_radius(sizes, at, u)
+    where (due .and. u%age == 0.0_dp) u%opening = coarse(opening/radius)
+    limit = stable/radius
+    ! Over a short step every state seems at rest. The bound matters only where a step can reach it before the next look.
+    do i = 1, u%n
+      at_rest(:, i) = merge(at_rest(:, i), 0.0_dp, 4.0_dp*u%step*radius > accurate)
+    end do
+    if (any(at_rest > 0.0_dp)) limit = min(limit, accurate/spectral_radius(at_rest, at, u))
+    where (due)
+      u%limit = min(coarse(limit), longest)
+      u%trusted = 2.0_dp*min(u%step, u%limit)
+    end where
+  end subroutine bound_steps
+
+  ! By the power method, on differences of the rates, over the states whose `sizes` are not 0. The mean over the last
+  ! two iterations serves for a pair of complex eigenvalues too. It is tiny where nothing is learnt.
+  function spectral_radius(sizes, at, u) result(radius)
+    type(solution), intent(inout) :: u
+    real(dp), intent(in) :: sizes(lanes, u%n)
+    type(cursor), intent(in) :: at
+    real(dp) :: radius(lanes)
+    real(dp) :: direction(lanes, u%n), per_nudge(lanes, u%n), growth(lanes), before(lanes)
+    integer :: iteration, i
+
+    per_nudge = merge(1.0_dp/(nudge*sizes), 0.0_dp, sizes > 0.0_dp)
+    do i = 1, u%n
+      ! Unequal, so that a difference between two like states is stirred too.
+      direction(:, i) = 0.25_dp + (0.618_dp*i - int(0.618_dp*i))
+    end do
+    growth = 1.0_dp
+    do iteration = 1, iterations
+      before = growth
+      call move_along(u%n, nudge/max(growth, 1.0e-100_dp), sizes, u%y(:, :, 1, 1), direction, u%y(:, :, 1, spare))
+      call evaluate_rates(value_form, spare, u%elapsed, at, u)
+      call measure_response(u%n, per_nudge, u%k(:, :, 1, 1), u%k(:, :, 1, spare), direction, growth)
+    end do
+    radius = sqrt(growth*before)
+    radius = merge(radius, 1.0_dp/unbounded, radius > 1.0_dp/unbounded .and. radius < unbounded)
+  end function spectral_radius
+
+  pure subroutine move_along(n, length, sizes, state, direction, moved)
+    integer, intent(in) :: n
+    real(dp), intent(in) :: length(lanes), sizes(lanes, n), state(lanes, n), direction(lanes, n)
+    real(dp), intent(out) :: moved(lanes, n)
+    integer :: i
+
+    do i = 1, n
+      moved(:, i) = state(:, i) + sizes(:, i)*(length*direction(:, i))
+    end do
+  end subroutine move_along
+
+  pure subroutine measure_response(n, per_nudge, rates, moved_rates, direction, growth)
+    integer, intent(in) :: n
+    real(dp), intent(in) :: per_nudge(lanes, n), rates(lanes, n), moved_rates(lanes, n)
+    real(dp), intent(out) :: direction(lanes, n), growth(lanes)
+    integer :: i
+
+    growth = 0.0_dp
+    do i = 1, n
+      direction(:, i) = (moved_rates(:, i) - rates(:, i))*per_nudge(:, i)
+      growth = growth + direction(:, i)**2
+    end do
+    growth = sqrt(growth)
+  end subroutine measure_response
+
+  ! Whether stability limits a lane's explicit steps: by its bound, or by the test of Hairer and Wanner on the last two
+  ! stages, which share a time.
+  pure logical function is_held_back(l, longest, u)
+    integer, intent(in) :: l
+    real(dp), intent(in) :: longest  !! the schedule's own bound
+    type(solution), intent(in) :: u
+    real(dp) :: rates_apart, states_apart, size
+    integer :: i
+
+    rates_apart = 0.0_dp
+    states_apart = 0.0_dp
+    do i = 1, u%n
+      size = abs(u%y(l, i, 1, 1)) + abs(u%y(l, i, 1, last)) + u%floor(l, i)
+      rates_apart = max(rates_apart, abs(u%k(l, i, 1, last) - u%k(l, i, 1, stages))/size)
+      states_apart = max(states_apart, abs(u%y(l, i, 1, last) - u%y(l, i, 1, stages))/size)
+    end do
+    is_held_back = u%step(l)*rates_apart > 1.2_dp*states_apart
+    is_held_back = is_held_back .or. (u%step(l) >= 0.5_dp*u%limit(l) .and. u%limit(l) < longest)
+  end function is_held_back
+
+end module PT_STABILITY

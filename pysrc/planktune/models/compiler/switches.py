@@ -1,0 +1,165 @@
+"""Holds each switch of a model in one branch, so that its rates are smooth throughout a step.
+
+A switch is a comparison or a `floor` of something that moves. Its value becomes an input, its mode. The engine watches
+the switch's margins, which turn negative where the mode no longer holds, and then sets the modes anew.
+"""
+
+import sys
+from dataclasses import dataclass, field
+from functools import reduce
+
+from planktune.models.compiler.graph import Graph, Trigger
+
+TINY = sys.float_info.min  # taken from a margin, it makes equality a violation
+DEADBAND = 1e-13  # relative; two functions of the states that agree to rounding do not switch back and forth
+# Beyond a switch, a held branch may take these functions out of their domain. Each has its least and greatest argument.
+DOMAINS = {
+    "sqrt": (TINY, None),
+    "log": (TINY, None),
+    "power": (TINY, None),
+    "log1p": (-1 + 1e-16, None),
+    "arccosh": (1.0, None),
+    "arcsin": (-1.0, 1.0),
+    "arccos": (-1.0, 1.0),
+}
+
+
+@dataclass
+class Held:
+    """A model's switches. All numbers are nodes of its graph."""
+
+    copies: dict[int, int] = field(default_factory=dict)  # of each node that a switch has a say in, with modes held
+    modes: list[int] = field(default_factory=list)  # the switches themselves, whose values the modes take
+    margins: list[int] = field(default_factory=list)
+    places: list[str] = field(default_factory=list)  # where the switch of each margin was written
+    phases: list[int] = field(default_factory=list)  # the angles of time that the margins depend on
+    reset: list[int] = field(default_factory=list)  # the states after the triggers, if there are any
+
+    def of(self, nodes: list[int]) -> list[int]:
+        """These nodes, with modes held."""
+        return [self.copies.get(node, node) for node in nodes]
+
+
+def hold_switches(graph: Graph, results: list[int], moving_inputs: list[int], triggers: list[Trigger]) -> Held:
+    """Add to the graph a copy of `results` whose switches are held. Only `moving_inputs` change during a run."""
+    needed = sorted(graph.behind([*results, *(trigger.condition for trigger in triggers)]))
+    moving = graph.following(moving_inputs, smoothly=True)
+    of_states = graph.following(graph.inputs("x"), smoothly=True)
+    switches = [
+        node
+        for node in needed
+        if graph.nodes[node].operation in ("less", "less_equal", "floor")
+        and not moving.isdisjoint(graph.nodes[node].operands)
+    ]
+    held = Held(modes=switches)
+    if not switches:
+        return held
+
+    positions = {switch: position for position, switch in enumerate(switches)}
+    concerned = _switches_concerned(graph, needed, positions)
+    for node in needed:
+        operation, operands, _ = graph.nodes[node]
+        copies = held.of(list(operands))
+        if node in positions:
+            held.copies[node] = mode = graph.input("modes", positions[node])
+            margins = _margins(graph, operation, copies, mode, all(operand in of_states for operand in operands))
+            held.margins += margins
+            held.places += [graph.places[node]] * len(margins)
+            continue
+        if operation in DOMAINS and operands[0] in moving and concerned[node]:
+            violated = _any_violated(graph, switches, concerned[node])
+            copies[0] = _kept_within(graph, copies[0], DOMAINS[operation], violated)
+        if copies != list(operands):
+            held.copies[node] = graph.apply(operation, *copies)
+
+    held.phases = _phases(graph, held.margins)
+    held.reset = _reset(graph, triggers, held)
+    return held
+
+
+def _margins(graph: Graph, operation: str, operands: list[int], mode: int, of_states: bool) -> list[int]:
+    """What is negative exactly where the operation's own value is not `mode`."""
+
+    def strictly(margin: int) -> int:
+        return graph.apply("subtract", margin, graph.constant(TINY))
+
+    if operation == "floor":
+        above = graph.apply("subtract", operands[0], mode)
+        below = graph.apply("subtract", graph.apply("add", mode, graph.constant(1)), operands[0])
+        return [above, strictly(below)]
+    lesser, greater = operands
+    if_true = graph.apply("subtract", greater, lesser)
+    if_false = graph.apply("subtract", lesser, greater)
+    if operation == "less":
+        margin = graph.where(mode, strictly(if_true), if_false)
+    else:
+        margin = graph.where(mode, if_true, strictly(if_false))
+    if of_states:
+        size = graph.apply("magnitude", greater)
+        margin = graph.apply("add", margin, graph.apply("multiply", graph.constant(DEADBAND), size))
+    return [margin]
+
+
+def _switches_concerned(graph: Graph, needed: list[int], positions: dict[int, int]) -> dict[int, int]:
+    """For each node, a bit for each switch that it is computed from, or that decides whether it is used."""
+    upstream: dict[int, int] = {}
+    for node in needed:
+        bits = 1 << positions[node] if node in positions else 0
+        for operand in graph.nodes[node].operands:
+            bits |= upstream[operand]
+        upstream[node] = bits
+
+    guards = dict.fromkeys(needed, 0)
+    fed = dict.fromkeys(needed, 0)  # the switches that need the node whichever way they go
+    for node in reversed(needed):
+        operation, operands, _ = graph.nodes[node]
+        for place, operand in enumerate(operands):
+            guards[operand] |= guards[node]
+            fed[operand] |= fed[node]
+            if operation == "where" and place > 0:
+                guards[operand] |= upstream[operands[0]]
+            if node in positions:
+                fed[operand] |= 1 << positions[node]
+    return {node: upstream[node] | (guards[node] & ~fed[node]) for node in needed}
+
+
+def _any_violated(graph: Graph, switches: list[int], bits: int) -> int:
+    """Whether any of the switches with a bit is no longer in its mode."""
+    holding = [
+        graph.apply("equal", switch, graph.input("modes", position))
+        for position, switch in enumerate(switches)
+        if bits >> position & 1
+    ]
+    return graph.logical_not(reduce(graph.logical_and, holding))
+
+
+def _kept_within(graph: Graph, argument: int, domain: tuple[float, float | None], violated: int) -> int:
+    """Stages that reach beyond a switch then stay finite, and the search for the switch can go on."""
+    least = graph.constant(domain[0])
+    kept = graph.where(graph.logical_and(violated, graph.apply("less", argument, least)), least, argument)
+    if domain[1] is None:
+        return kept
+    most = graph.constant(domain[1])
+    return graph.where(graph.logical_and(violated, graph.apply("less", most, argument)), most, kept)
+
+
+def _phases(graph: Graph, margins: list[int]) -> list[int]:
+    """A margin such as sin(2 pi t) - 0.5 may turn negative and back within a step, unless steps follow its angle."""
+    of_time = graph.following(graph.inputs("t"), smoothly=True)
+    circular = [graph.nodes[node] for node in sorted(graph.behind(margins, smoothly=True))]
+    angles = [node.operands[0] for node in circular if node.operation in ("sin", "cos", "tan")]
+    return [angle for angle in dict.fromkeys(angles) if angle in of_time]
+
+
+def _reset(graph: Graph, triggers: list[Trigger], held: Held) -> list[int]:
+    """Each trigger that is true, while its mode is not, acts on what those before it have left."""
+    if not triggers:
+        return []
+    inputs = [graph.input("x", position) for position in range(len(triggers[0].states))]
+    states = inputs
+    for trigger in triggers:
+        (mode,) = held.of([trigger.condition])
+        fires = graph.logical_and(trigger.condition, graph.logical_not(mode))
+        after = graph.substituted(trigger.states, dict(zip(inputs, states, strict=True)))
+        states = [graph.where(fires, new, old) for new, old in zip(after, states, strict=True)]
+    return states

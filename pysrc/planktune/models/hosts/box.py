@@ -1,0 +1,155 @@
+"""The well-mixed box: a model's kernels in the engine, with adaptive steps."""
+
+import copy
+import ctypes
+import functools
+
+import numpy as np
+
+from planktune.core.arrays import Floats
+from planktune.core.exceptions import InputError, whole_number
+from planktune.core.text import listing
+from planktune.models.card import Card, checked_tolerance
+from planktune.models.differences import Differenced
+from planktune.models.hosts.schedule import Schedule, lay_out, piece_of
+from planktune.models.interface import (
+    Derivatives,
+    Each,
+    Inputs,
+    Outputs,
+    Plan,
+    Prepared,
+    Pullback,
+    Seeds,
+    Wanted,
+    zeros_like,
+)
+from planktune.models.kernels._bridge import Engine, Instance, Sweep
+from planktune.models.kernels.libraries import address_of, installed_library
+from planktune.models.kernels.table import Form, Kernels, Usage
+from planktune.models.model import Model, default_settings
+
+# Unless `max_steps` is given, a run may take so many steps, and so many more for each time in its tables.
+STEPS, STEPS_PER_CUT = 100_000, 200
+# By the status codes of fortran/engine/interface.f90.
+CHATTERS = 7
+REASONS = {
+    1: "the {change} of {culprit} is not finite at time {time:g}",
+    2: "{culprit} blows up at time {time:g}, where no step is small enough to follow it",
+    3: "the run passed max_steps at time {time:g}, held back by {culprit}",
+    4: "there is not enough memory for the run",
+    CHATTERS: (
+        "from time {time:g} the run slides along the threshold at {culprit}, since each side drives it back to the "
+        "other. Let the rate fade there, as N / (K + N) does with a small K"
+    ),
+}
+
+
+class Box(Model):
+    """`origin` is the path of its card, or its built-in name. The other arguments are those of `load_model`."""
+
+    may_be_hosted = True
+
+    def __init__(
+        self, card: Card, kernels: Kernels, origin: str, tolerance: float | None = None, max_steps: int | None = None
+    ) -> None:
+        self.card = card
+        self.kernels = kernels
+        self.origin = origin
+        self.tolerance = card.tolerance if tolerance is None else checked_tolerance(tolerance)
+        self.max_steps = None if max_steps is None else whole_number(max_steps, "max_steps", 1, 10**9)
+
+    def prepare(self, plan: Plan) -> Prepared:
+        return (Differentiated if self.kernels.has_derivatives else Runs)(self, plan)
+
+
+@functools.cache
+def _instances(engine: ctypes.CDLL) -> list[Instance]:
+    tasks = ("capacity", "run", "record", "reverse", "release")
+    return [
+        Instance(form, *(address_of(engine, f"pt_{task}_{form.name.lower()}") for task in tasks))
+        for form in (Form.SCALAR, Form.VECTOR, Form.TANGENT)
+    ]
+
+
+class Runs(Differenced):
+    def __init__(self, model: Box, plan: Plan) -> None:
+        self.model = model
+        self.card = model.card
+        schedule = lay_out(self.card, plan)
+        self.usage = Usage(
+            in_engine=True,
+            holds_switches=not self.card.step,
+            varying=tuple(sorted((schedule.varying - 1).tolist())),
+            integrated=tuple(np.flatnonzero(schedule.integrated).tolist()),
+        )
+        self.table = model.kernels.table(self.usage)
+        self.instances = _instances(installed_library("engine"))
+        self._bind(plan, schedule, *default_settings(self.card, plan))
+
+    def _bind(self, plan: Plan, schedule: Schedule, parameters: Floats, initial: Floats) -> None:
+        self.plan = plan
+        self.schedule = schedule
+        self.defaults = Each(parameters, initial, schedule.forcing[None], schedule.increments[None])
+        sizes = [array.size for array in self.defaults]
+        limits = (STEPS, STEPS_PER_CUT) if self.model.max_steps is None else (self.model.max_steps, 1)
+        self.engine = Engine(self.instances, self.table, schedule, sizes, self.model.tolerance, 1e300, *limits)
+
+    def piece(self, plan: Plan) -> Prepared:
+        other = copy.copy(self)
+        other._bind(plan, piece_of(self.schedule, self.card, plan), *self.defaults[:2])
+        return other
+
+    def run(self, inputs: Inputs, follow: bool = False) -> Outputs:
+        return self._outputs(self.engine.run(inputs, follow))
+
+    def _outputs(self, sweep: Sweep) -> Outputs:
+        failures: dict[int, str] = {}
+        change = "next value" if self.card.step else "rate"
+        for member, experiment, status, position, time in sweep.failures():
+            culprits = self.model.kernels.switch_places(self.usage) if status == CHATTERS else list(self.card.states)
+            reason = REASONS[status].format(culprit=culprits[position], time=time, change=change)
+            name = self.plan.experiments[experiment].name
+            failures.setdefault(member, f"in {name}, {reason}" if name else reason)
+        return Outputs(sweep.values, failures)
+
+
+class Differentiated(Runs):
+    gradient_noise = Prepared.gradient_noise
+
+    def __init__(self, model: Box, plan: Plan) -> None:
+        super().__init__(model, plan)
+        self.without_slope = free_without_slope(model.card, model.kernels, self.usage, plan)
+
+    def jacobian(self, inputs: Inputs, seeds: Seeds) -> tuple[Outputs, Floats]:
+        refuse_without_slope(self.without_slope)
+        directions = next(np.shape(seed)[1] for seed in seeds if seed is not None)
+        sweep = self.engine.tangent(inputs, seeds, directions)
+        return self._outputs(sweep), sweep.tangents
+
+    def pullback(self, inputs: Inputs, follow: bool = False) -> tuple[Outputs, Pullback]:
+        refuse_without_slope(self.without_slope)
+        sweep = self.engine.record(inputs, follow)
+
+        def pull(weights: Floats, wanted: Wanted) -> Derivatives:
+            derivatives = zeros_like(inputs, wanted)
+            sweep.pull_back(weights, derivatives)
+            return derivatives
+
+        return self._outputs(sweep), pull
+
+
+def free_without_slope(card: Card, kernels: Kernels, usage: Usage, plan: Plan) -> list[str]:
+    """The plan's free parameters that have no derivative."""
+    if not plan.bounds:
+        return []
+    positions = kernels.parameters_without_slope(usage)
+    return [name for position, name in enumerate(card.parameters) if position in positions and name in plan.bounds]
+
+
+def refuse_without_slope(names: list[str]) -> None:
+    if names:
+        raise InputError(
+            f"there is no derivative for {listing(names)}, since the results only jump as it changes. To fit it, "
+            "make the switch smooth, as in (1 + tanh((t - onset) / width)) / 2"
+        )

@@ -1,0 +1,78 @@
+"""Kernels that are compiled from a graph, each form when it is first needed."""
+
+import copy
+import functools
+from typing import Any
+
+from planktune.core.executor import waiting
+from planktune.models.compiler.derivatives import ChainRule
+from planktune.models.compiler.graph import Equations
+from planktune.models.compiler.kernels import Module
+from planktune.models.compiler.machine import compiled
+from planktune.models.compiler.routines import Routines, parameters_without_slope, routines_of
+from planktune.models.kernels._bridge import Table
+from planktune.models.kernels.table import SHARED, Form, Kernels, Routine, Sizes, Usage
+
+MOST_JACOBIAN_WORK = 100_000  # derivatives of nodes by states; a denser model's Jacobian comes from its other kernels
+
+
+class GraphKernels(Kernels):
+    """`sizes` are those that the card decides."""
+
+    def __init__(self, equations: Equations, sizes: Sizes) -> None:
+        super().__init__()
+        self.equations = equations
+        self.sizes = sizes
+        self._routines = functools.cache(functools.partial(routines_of, equations))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GraphKernels, (self.equations, self.sizes)
+
+    def _new_table(self, usage: Usage) -> Table:
+        routines = self._routines(usage)
+        sizes = self.sizes._replace(
+            constants=len(routines.results.get(Routine.SETUP, ())),
+            modes=len(routines.results.get(Routine.MODES, ())),
+            margins=len(routines.switch_places),
+            phases=routines.n_phases,
+            entries=-1,
+        )
+        shares = usage.in_engine and not sizes.discrete and not usage.varying
+        return Table(sizes, functools.partial(_fill, routines, shares), functools.partial(_add_jacobian, routines))
+
+    def switch_places(self, usage: Usage) -> list[str]:
+        return self._routines(usage).switch_places
+
+    def parameters_without_slope(self, usage: Usage) -> set[int]:
+        return parameters_without_slope(self._routines(usage))
+
+
+def _fill(routines: Routines, shares: bool, table: Table, number: int) -> None:
+    form = Form(number)
+    with waiting("Compiling the model"):
+        module = Module(table.sizes)
+        for routine, results in routines.results.items():
+            if routine != Routine.MODES or form in (Form.SCALAR, Form.VECTOR):
+                module.add(routines.graph, results, routine, form)
+        if shares and form in SHARED:
+            module.add(routines.graph, routines.results[Routine.RATES], Routine.RATES, SHARED[form])
+        _put(module, table)
+
+
+def _add_jacobian(routines: Routines, table: Table) -> None:
+    with waiting("Compiling the model's Jacobian"):
+        graph = copy.copy(routines.graph)
+        states = [graph.input("x", position) for position in range(table.sizes.states)]
+        entries = ChainRule(graph, routines.results[Routine.RATES], states).jacobian(states, MOST_JACOBIAN_WORK) or []
+        if entries:
+            module = Module(table.sizes)
+            for form in Form.SCALAR, Form.VECTOR:
+                module.add(graph, [node for _, _, node in entries], Routine.JACOBIAN, form)
+            _put(module, table)
+        table.put_pattern([(row, column) for row, column, _ in entries])
+
+
+def _put(module: Module, table: Table) -> None:
+    engine = compiled(module.text())
+    for (routine, form), name in module.names.items():
+        table.put(routine, form, engine.get_function_address(name), engine)

@@ -1,0 +1,106 @@
+"""`pt.load_model`: finds a card, chooses the source of its kernels, and puts it into a host."""
+
+import copy
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from planktune.core.exceptions import InputError, unknown, whole_number
+from planktune.models.card import Card, checked_tolerance, read_card
+from planktune.models.hosts.biology import Biology
+from planktune.models.hosts.box import Box
+from planktune.models.hosts.cards import HOSTS, STATION_BIOLOGY
+from planktune.models.kernels.libraries import BuiltInKernels, built_in_cards, installed
+from planktune.models.kernels.table import Kernels, Sizes
+from planktune.models.model import Model
+
+
+def load_model(
+    name: str | os.PathLike[str] | Model,
+    *,
+    tolerance: float | None = None,
+    max_steps: int | None = None,
+    host: str | None = None,
+    spin_up: bool = False,
+    period: float | None = None,
+    levels: int | Sequence[float] | None = None,
+    depth: float | None = None,
+    step: float | None = None,
+    profiles: Any = None,
+    default_depth: float | None = None,
+) -> Model:
+    """A built-in model by its name, or your own by the path of its card; or equations, to put into a host.
+
+    `tolerance` bounds each step's relative error; by default it is the card's, or 1e-6. A run fails if it needs more
+    than `max_steps` steps beyond one for each time in its tables. By default that is 100,000, and 200 a time.
+
+    A model with rates also runs in a `host`: "slab", a mixed layer, or "column". Those are also the names of the
+    built-in biology in each. With `spin_up`, a station starts from the state that repeats after a `period`, by
+    default 365 days.
+
+    A column has `levels` equal layers (40) down to `depth` (400 m), or layers whose lower faces are listed in `levels`.
+    It takes steps of `step` days (1/8). `profiles` is a table by time and depth, which repeats if there is a `period`.
+    An output that names no depth is read at `default_depth`, and is otherwise refused.
+    """
+    column = {"levels": levels, "depth": depth, "step": step, "profiles": profiles, "default_depth": default_depth}
+    column = {key: value for key, value in column.items() if value is not None}
+    if name in HOSTS:
+        if host not in (None, name):
+            raise InputError(f"{name} is a host already; its biology is called {STATION_BIOLOGY!r}")
+        host = str(name)
+        name = STATION_BIOLOGY
+    if host is None and (column or spin_up or period is not None):
+        raise InputError(
+            f"only a station has {next(iter(column), 'spin_up' if spin_up else 'period')}; it needs a `host`"
+        )
+    if host == "column" and tolerance is not None:
+        raise InputError("a column takes steps of a fixed length, so give it a `step` in place of a tolerance")
+
+    model = copy.copy(name) if isinstance(name, Model) else _from_card(name)
+    if not isinstance(model, Box):
+        raise InputError(f"load_model takes the name of a model, a card or equations, which {model.card.name} is not")
+    if tolerance is not None:
+        model.tolerance = checked_tolerance(tolerance)
+    if max_steps is not None:
+        model.max_steps = whole_number(max_steps, "max_steps", 1, 10**9)
+    if host is None:
+        return Biology.of(model) if model.card.biology else model
+    from planktune.models.hosts.stations import at_station
+
+    return at_station(model, host, spin_up, period, column)
+
+
+def built_in_names() -> list[str]:
+    return sorted([*built_in_cards(), *HOSTS])
+
+
+def _from_card(name: str | os.PathLike[str]) -> Box:
+    if name in built_in_cards():
+        card = read_card(installed("share", "fortran", "models", str(name), "model.toml"))
+        return Box(card, BuiltInKernels(str(name), Sizes.of(card)), str(name))
+    path = Path(name) / "model.toml" if Path(name).is_dir() else Path(name)
+    if not path.exists() and path.suffix != ".toml":
+        raise unknown("card or built-in model", str(name), built_in_names())
+    card = read_card(path)
+    return Box(card, kernels_of(card, path.parent)[0], str(path.resolve()))
+
+
+def kernels_of(card: Card, folder: Path) -> tuple[Kernels, str]:
+    """Those of a user's card; and why they come from gfortran, if they do."""
+    from planktune.core.executor import waiting
+    from planktune.models.compiled.source import read_source
+    from planktune.models.compiler.fortran import Unsupported, read_fortran
+    from planktune.models.kernels.graph import GraphKernels
+
+    source = read_source(folder / card.source)
+    with waiting("Compiling the model"):
+        reason = "the card asks for it"
+        try:
+            if not card.compiler:
+                return GraphKernels(read_fortran(card, source), Sizes.of(card)), ""
+        except Unsupported as refusal:
+            reason = f"planktune's own reader stopped at {refusal}"
+        from planktune.models.compiled.build import build
+
+        return build(card, source), reason
