@@ -17,7 +17,8 @@ from planktune.fitting.draws import Parabola, check_parabola, gives_draws
 from planktune.fitting.marginal import marginal_notes
 from planktune.fitting.multistart import Search
 from planktune.problem.display import shortened
-from planktune.problem.problem import Failures, Problem
+from planktune.problem.evaluator import Failures
+from planktune.problem.problem import Problem
 from planktune.problem.snapshots import check_unchanged, frozen, has_cost
 from planktune.uncertainty.curvature import Curvature, curvature, without_errors
 from planktune.uncertainty.effort import quick_to_run

@@ -2,14 +2,11 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from planktune.core import text
 from planktune.core.layout import array_of
-from planktune.problem.free import FreeParameters
-
-if TYPE_CHECKING:
-    from planktune.problem.problem import Problem
+from planktune.problem.evaluator import Evaluator
+from planktune.problem.free import FreeParameters, Link
 
 MOST_OF_ONE = 14  # values of one parameter that are all printed
 SHOWN = 4
@@ -19,9 +16,12 @@ def shortened(rows: Iterable[Sequence[object]]) -> list[Sequence[object]]:
     """The rows of a table by parameter, with only the first few of a parameter's many values."""
     kept: list[Sequence[object]] = []
     for _, group in itertools.groupby(rows, lambda row: _parameter_of(str(row[0]))):
-        own = list(group)
-        more = (f"... {len(own) - SHOWN} more", *[""] * (len(own[0]) - 1))
-        kept += own if len(own) <= MOST_OF_ONE else [*own[:SHOWN], more]
+        of_parameter = list(group)
+        if len(of_parameter) <= MOST_OF_ONE:
+            kept += of_parameter
+        else:
+            empty_cells = [""] * (len(of_parameter[0]) - 1)
+            kept += [*of_parameter[:SHOWN], (f"... {len(of_parameter) - SHOWN} more", *empty_cells)]
     return kept
 
 
@@ -33,31 +33,39 @@ def _parameter_of(name: str) -> tuple[str, str]:
 
 def stated_priors(free: FreeParameters) -> dict[str, str]:
     """In words, for each parameter whose prior is not uniform between its bounds."""
-    priors = {name: str(p.prior) for name, p in free.parameters.items() if p.prior is not None}
+    priors = {name: str(parameter.prior) for name, parameter in free.parameters.items() if parameter.prior is not None}
     priors |= {name: f"{prior}, correlated" for joint in free.joint for name, prior in joint.marginals.items()}
     for link in free.random:
-        centre = link.name if isinstance(link.centre, int) else f"{link.centre:g}"
-        spread = f"{link.name}.spread" if isinstance(link.spread, int) else f"{link.spread:g}"
-        about = f"LogNormal(median {centre}, σ {spread})" if link.logarithmic else f"Normal({centre}, {spread})"
-        about += ", smooth in time" * (link.variation.knots is not None)
-        priors |= dict.fromkeys((free.names[i] for i in link.columns.ravel()), about)
+        priors |= dict.fromkeys((free.names[column] for column in link.columns.ravel()), _population(link))
     return priors
 
 
-def describe(problem: "Problem") -> str:
-    free, data = problem.free, problem.data
+def _population(link: Link) -> str:
+    """The distribution of a parameter's random values."""
+    centre = link.name if isinstance(link.centre, int) else f"{link.centre:g}"
+    spread = f"{link.name}.spread" if isinstance(link.spread, int) else f"{link.spread:g}"
+    about = f"LogNormal(median {centre}, σ {spread})" if link.logarithmic else f"Normal({centre}, {spread})"
+    return about if link.variation.knots is None else f"{about}, smooth in time"
+
+
+def describe(problem: Evaluator) -> str:
+    free = problem.free
+    data = problem.data
     priors = stated_priors(free)
-    header = ("free", "start", "lower", "upper", "unit", "prior" * bool(priors))
+    header = ("free", "start", "lower", "upper", "unit", "prior" if priors else "")
     rows = [
         (name, start, lower, upper, free.parameters[name].unit, priors.get(name, ""))
         for name, start, lower, upper in zip(free.names, free.start, free.lower, free.upper, strict=True)
     ]
-    flat = f"{'Where none is given, the' if priors else 'The'} prior is uniform between the bounds, in natural units."
-    places = f" in {len(data.experiments)} experiments" * (len(data.experiments) > 1)
+    remarks: list[str] = [*data.notes, *problem.conditions.notes]
+    if len(priors) < len(rows):
+        opening = "Where none is given, the" if priors else "The"
+        remarks.insert(0, f"{opening} prior is uniform between the bounds, in natural units.")
+    places = f" in {len(data.experiments)} experiments" if len(data.experiments) > 1 else ""
     return text.paragraphs(
         f"Problem: {problem.card.name}, with {len(data)} observations{places}, from time {data.time.min():g} to "
         f"{data.time.max():g}",
         text.table(("variable", "values", "errors"), problem.likelihood.describe()),
         text.table(header, shortened(rows)) if rows else "No parameter is free.",
-        text.bullets([flat] * (len(priors) < len(rows)) + data.notes + problem.conditions.notes),
+        text.bullets(remarks),
     )

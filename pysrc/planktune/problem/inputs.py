@@ -16,35 +16,46 @@ from planktune.problem.free import FreeParameters, Link
 from planktune.problem.vary import interpolation
 
 JUMP = 1e-9  # of its span: the time in which a table that is linear makes a jump
+PARAMETERS, INITIAL, FORCING = range(3)  # the kinds of input, as places in an Each
+
+
+def bind(model: Model, conditions: Conditions, free: FreeParameters, plan: Plan) -> "InputMap | VaryingMap":
+    """The map from `x` to the inputs of the model, which it holds as `prepared` for this plan."""
+    plan.bounds = {name: link.bounds for name, link in free.links.items()}
+    return (InputMap if free.shared else VaryingMap)(model, conditions, free, plan)
 
 
 class InputMap:
     """For where all experiments share `x`: puts it into their parameters and initial states."""
 
-    def __init__(self, card: Card, names: list[str], base: Inputs) -> None:
-        self.base = base
+    def __init__(self, model: Model, conditions: Conditions, free: FreeParameters, plan: Plan) -> None:
+        card = conditions.card
+        names = list(free.links)
+        self.prepared = model.prepare(plan)
+        self.base = conditions.fill(plan, self.prepared.defaults)
         # For the parameters, and for the initial states: which entries come from x, and from where in it.
         self.links: list[tuple[int, Mask, Indices]] = []
-        wanted: list[Any] = [None] * 4
-        seeds: list[Any] = [None] * 4
-        order: list[int] = []
-        for kind, settings in enumerate([list(card.parameters), [f"initial.{state}" for state in card.states]]):
+        wanted: list[Any] = [None] * len(Each._fields)
+        seeds: list[Any] = [None] * len(Each._fields)
+        pulled_order: list[int] = []
+        settings_by_kind = {PARAMETERS: list(card.parameters), INITIAL: [f"initial.{state}" for state in card.states]}
+        for kind, settings in settings_by_kind.items():
             source = np.array([names.index(name) if name in names else -1 for name in settings], dtype=np.intp)
-            if (taken := source >= 0).any():
-                self.links.append((kind, taken, source[None]))
-                wanted[kind] = np.flatnonzero(taken)
-                seeds[kind] = np.zeros((1, len(names), *base[kind].shape[1:]))
-                seeds[kind][0, source[taken], :, wanted[kind]] = 1
-                order += source.tolist()
-        self.positions = np.array([order.index(index) for index in range(len(names))], dtype=np.intp)
+            if (is_free := source >= 0).any():
+                self.links.append((kind, is_free, source[None]))
+                wanted[kind] = np.flatnonzero(is_free)
+                seeds[kind] = np.zeros((1, len(names), *self.base[kind].shape[1:]))
+                seeds[kind][0, source[is_free], :, wanted[kind]] = 1
+                pulled_order += source.tolist()
+        self.positions = np.array([pulled_order.index(index) for index in range(len(names))], dtype=np.intp)
         self.wanted: Wanted = Each(*wanted)
         self.seeds: Seeds = Each(*seeds)
 
     def inputs(self, x: Floats) -> Inputs:
         """For x of shape (members, free)."""
         arrays = list(self.base)
-        for kind, taken, source in self.links:
-            arrays[kind] = np.where(taken, x.take(source, axis=1), arrays[kind])
+        for kind, is_free, source in self.links:
+            arrays[kind] = np.where(is_free, x.take(source, axis=1), arrays[kind])
         if len(arrays[0]) < len(x):
             arrays[0] = arrays[0].repeat(len(x), axis=0)
         return Each._make(arrays)

@@ -1,46 +1,25 @@
 """The problem as a result keeps it, so that later edits do not change what the result goes on to compute."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
 from planktune.core.holds_code import HoldsCode
 from planktune.core.result import Result
-from planktune.core.user_code import is_users
 from planktune.models.model import Model
 from planktune.models.opaque import WholeRuns
-
-if TYPE_CHECKING:
-    from planktune.problem.problem import Problem
+from planktune.problem.problem import Problem
 
 SAME_COST = 1e-4  # relative; a solver's tolerance moves J by less
 
 
-def holds_code(problem: "Problem") -> bool:
-    """Whether any part of the problem is the user's Python."""
-    return isinstance(problem.model, HoldsCode) or _has_users_statistics(problem)
-
-
-def _has_users_statistics(problem: "Problem") -> bool:
-    """Whether an error model, a prior or a way of varying is of a class of the user's."""
-    errors = problem.description["errors"]
-    parts = [
-        *(errors.values() if hasattr(errors, "values") else [errors]),
-        *problem.free.joint,
-        *(parameter.prior for parameter in problem.free.parameters.values()),
-        *(link.variation for link in problem.free.links.values()),
-    ]
-    parts += [part.errors for part in parts if hasattr(part, "errors")]  # as within a discrepancy
-    return any(is_users(type(part).__module__) for part in parts)
-
-
-def may_change(problem: "Problem") -> bool:
+def may_change(problem: Problem) -> bool:
     """Whether the cost can depend on files, or on anything else that a snapshot does not hold."""
     return problem.holds_code or isinstance(problem.prepared, WholeRuns)
 
 
-def frozen(problem: "Problem", x: Floats, cost: float) -> "Problem":
+def frozen(problem: Problem, x: Floats, cost: float) -> Problem:
     """The problem with the user's code, globals and closures as they are now.
 
     A copy serves only if it has the `cost` at `x`. Else the problem itself does, with `check_unchanged` as its guard.
@@ -51,7 +30,7 @@ def frozen(problem: "Problem", x: Floats, cost: float) -> "Problem":
 
     # Sharing all that holds no code keeps this quick.
     parts = [problem.card, problem.clock, problem.conditions, problem.data, problem.failures]
-    if not _has_users_statistics(problem):
+    if not problem.has_users_statistics:
         description = problem.description
         parts += [problem.free, problem.likelihood, problem.penalty, description["errors"], description["free"]]
     shared = set(map(id, parts))
@@ -68,7 +47,7 @@ def frozen(problem: "Problem", x: Floats, cost: float) -> "Problem":
     return copy if copy.is_frozen else problem
 
 
-def check_unchanged(problem: "Problem", x: Floats, cost: float) -> None:
+def check_unchanged(problem: Problem, x: Floats, cost: float) -> None:
     """Refuse to go on from a result whose `cost` at `x` the problem no longer gives."""
     if not may_change(problem) or has_cost(problem, x, cost):
         return
@@ -80,7 +59,7 @@ def check_unchanged(problem: "Problem", x: Floats, cost: float) -> None:
         )
 
 
-def has_cost(problem: "Problem", x: Floats, cost: float) -> bool:
+def has_cost(problem: Problem, x: Floats, cost: float) -> bool:
     # A sum of squares may be tiny for its units' sake. Other costs are near 0 only where large terms cancel.
     near_zero = SAME_COST**2 if problem.squares else SAME_COST
     return math.isclose(problem.cost(x), cost, rel_tol=SAME_COST, abs_tol=near_zero)

@@ -8,7 +8,7 @@ import numpy as np
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
 from planktune.core.executor import map_units
-from planktune.problem.problem import RUNS_AT_ONCE, VALUES_AT_ONCE
+from planktune.problem.evaluator import RUNS_AT_ONCE, VALUES_AT_ONCE
 from planktune.problem.quantities import Quantities
 
 STATISTICS = ("mean", "sd", "lower", "lower_quartile", "median", "upper_quartile", "upper", "positive")

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from planktune.core.arrays import Floats, Mask
-from planktune.problem.problem import Failures, Problem
+from planktune.problem.evaluator import Failures
+from planktune.problem.problem import Problem
 
 SIGMA_RANGE = 1e6  # the factor over which the prior 1/σ is normalised, for the evidence
 

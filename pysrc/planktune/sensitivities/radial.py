@@ -13,7 +13,7 @@ from planktune.core.arrays import Floats
 from planktune.core.exceptions import ModelFailure
 from planktune.core.executor import map_units
 from planktune.core.notes import Note
-from planktune.problem.problem import VALUES_AT_ONCE
+from planktune.problem.evaluator import VALUES_AT_ONCE
 from planktune.sensitivities.estimate import Estimate
 from planktune.sensitivities.ranges import Ranges
 from planktune.sensitivities.targets import Cost, Target

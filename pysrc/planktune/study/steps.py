@@ -17,8 +17,8 @@ from planktune.core.files import digest
 from planktune.core.options import check_options
 from planktune.core.result import Result
 from planktune.output.value import Value
+from planktune.problem.evaluator import Failures
 from planktune.problem.penalty import POSTERIOR
-from planktune.problem.problem import Failures
 from planktune.study.inputs import CODE
 from planktune.study.signatures import Argument, alternatives, contents, kinds, public, signature
 from planktune.study.values import BY_NAME, USE, WRONG_KIND, ProblemNamed, Reader, StepNamed, key_path, require

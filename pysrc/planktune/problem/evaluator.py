@@ -1,0 +1,330 @@
+"""The side of a Problem that methods work with: its parts, and the cost with its derivatives, for plain arrays."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from planktune.core import differences, text
+from planktune.core.arrays import Floats, finite_array
+from planktune.core.exceptions import InputError, ModelFailure
+from planktune.core.executor import check_stop, map_units
+from planktune.core.holds_code import HoldsCode
+from planktune.core.user_code import is_users
+from planktune.data.clock import Clock
+from planktune.data.observations import Observations
+from planktune.models.card import Card
+from planktune.models.conditions import Conditions
+from planktune.models.interface import Outputs, Plan, count_members
+from planktune.models.model import Model
+from planktune.problem.free import FreeParameters
+from planktune.problem.inputs import bind
+from planktune.problem.laplace import Laplace
+from planktune.problem.likelihood.approximate import SIZE
+from planktune.problem.likelihood.total import Likelihood
+from planktune.problem.penalty import Penalty
+
+RUNS_AT_ONCE = 256  # in one unit of work, where the outputs are few
+GRADIENTS_AT_ONCE = 32
+VALUES_AT_ONCE = 2**21
+LONG_WORK = 100  # units; more show their progress
+_counting = threading.Lock()
+
+
+@dataclass
+class Failures:
+    """The runs of a problem that failed."""
+
+    count: int = 0
+    last: str = ""  # the latest reason, with its parameters
+
+
+class Linearisation(NamedTuple):
+    """The cost, with whitened residuals r and their derivatives T (free, observations). The gradient is 2 T r."""
+
+    cost: float
+    residuals: Floats
+    tangents: Floats
+
+
+class Evaluator(HoldsCode):
+    """x → the model's inputs → its outputs → the likelihood's values → J, and the same way back for the gradient.
+
+    These members serve planktune's own methods, and may change from one version to the next.
+    """
+
+    model: Model
+    card: Card
+    clock: Clock
+    data: Observations
+    conditions: Conditions
+    free: FreeParameters
+    likelihood: Likelihood
+    penalty: Penalty
+    failures: Failures
+    description: dict[str, Any]  # the arguments that made the problem
+    is_frozen = False  # whether the user's code in it is a snapshot, as in a result
+
+    def _prepare(self) -> None:
+        self.plan = self._plan()
+        if all(link.variation.by is None for link in self.free.links.values()):
+            self.model.check_alike(self.conditions.without_own_values(self.data.experiments))
+        self.input_map = bind(self.model, self.conditions, self.free, self.plan)
+        self.prepared = self.input_map.prepared
+        base = self.input_map.base
+        if count_members(base) > 1:
+            raise InputError("in a Problem, `parameters` takes one number for each name, or a dict by experiment")
+        self._moves_forcing = self.input_map.seeds.forcing is not None
+        # After it has freed a block this large, glibc keeps smaller ones for reuse (see M_MMAP_THRESHOLD in
+        # mallopt(3)). Otherwise every unit of an ensemble pays for fresh pages.
+        np.empty(VALUES_AT_ONCE)
+        member_size = len(self.plan.time) + base.parameters.size + (base.forcing.size if self._moves_forcing else 0)
+        self._most_members = max(1, VALUES_AT_ONCE // member_size)
+
+    def _plan(self) -> Plan:
+        """The outputs: each observation, the error models' extra ones, and the size of an approximate model's error."""
+        data = self.data
+        extra = self.likelihood.extra
+        size_row = np.zeros(1 if self.likelihood.approximate else 0, dtype=np.intp)
+        like = np.concatenate([np.arange(len(data)), extra.like, size_row])  # the row that each output is like
+        time = np.concatenate([data.time, extra.time, data.time[size_row]])
+        until = None if data.until is None else data.until[like] + (time - data.time[like])
+        variable = np.array(self.card.layout("variables").positions(data.variables))[data.variable[like]]
+        plan = self.conditions.plan(data.experiments, data.experiment[like], time, variable, self.free.links, until)
+        if self.likelihood.approximate:
+            plan.variable[-1] = SIZE
+        plan.place = None if data.depth is None else data.depth[like]
+        return plan
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("plan", "prepared", "input_map")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._prepare()
+
+    def sharing(self, **attributes: Any) -> Self:
+        """A copy that shares the prepared model, and all else but these attributes."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **attributes)
+        return other
+
+    @property
+    def holds_code(self) -> bool:
+        """Whether any part of the problem is the user's Python."""
+        return isinstance(self.model, HoldsCode) or self.has_users_statistics
+
+    @property
+    def has_users_statistics(self) -> bool:
+        """Whether an error model, a prior or a way of varying is of a class of the user's."""
+        errors = self.description["errors"]
+        parts = [
+            *(errors.values() if hasattr(errors, "values") else [errors]),
+            *self.free.joint,
+            *(parameter.prior for parameter in self.free.parameters.values()),
+            *(link.variation for link in self.free.links.values()),
+        ]
+        parts += [part.errors for part in parts if hasattr(part, "errors")]  # as within a discrepancy
+        return any(is_users(type(part).__module__) for part in parts)
+
+    @property
+    def squares(self) -> bool:
+        """Whether J is a sum of squares of the data's residuals, and nothing else."""
+        return self.likelihood.squares and not self.penalty.parts
+
+    @property
+    def has_priors(self) -> bool:
+        return bool(self.free.joint) or any(parameter.prior is not None for parameter in self.free.parameters.values())
+
+    def for_estimate(self, estimate: str, about: Floats | None = None) -> Self:
+        """This problem, with the cost that an estimate of pt.fit minimises, or with that of the "posterior".
+
+        With `about`, random values are integrated out, by Laplace's approximation about that point.
+        """
+        if estimate == self.penalty.estimate and not self.free.random:
+            return self
+        penalty = Penalty(self.free, estimate)
+        if not (penalty.parts or self.penalty.parts):
+            return self
+        if about is not None:
+            self.likelihood_values(about)  # raises if the model fails there
+            _, values, tangents = self._jacobian(about)
+            self._check_derivatives(tangents, about)
+            penalty.parts.append(Laplace(penalty.populations, self.free, self.likelihood, about, values, tangents))
+        return self.sharing(penalty=penalty)
+
+    # Values.
+
+    def outputs(self, x: Floats) -> Outputs:
+        """The model's outputs for rows of `x`, the observations' first. Failed runs are not counted."""
+        check_stop()
+        return self.prepared.run(self.input_map.inputs(x))
+
+    def likelihood_values(self, x: Any = ()) -> Floats:
+        """All that the likelihood depends on: `predict`, then the error models' extra outputs and parameters."""
+        x = self.free.vector(x)[None]
+        outputs = self.prepared.run(self.input_map.inputs(x))
+        values = self._values(outputs, x)
+        with np.errstate(all="ignore"):
+            if self._with_failures(self.likelihood.cost(values), outputs, x)[0] == np.inf:
+                raise ModelFailure(self.failures.last)
+        return values[0]
+
+    def _values(self, outputs: Outputs, x: Floats) -> Floats:
+        return np.hstack([outputs.values, x[:, self.free.own :]]) if self.likelihood.parameters else outputs.values
+
+    @np.errstate(all="ignore")
+    def _costs(self, x: Floats, with_priors: bool = True) -> Floats:
+        outputs = self.outputs(x)
+        costs = self.likelihood.cost(self._values(outputs, x))
+        if self.penalty.parts and with_priors:
+            costs = costs + self.penalty.cost(x)
+        return self._with_failures(costs, outputs, x)
+
+    # Derivatives.
+
+    @np.errstate(all="ignore")
+    def _gradients(self, x: Floats, follow: bool = False) -> tuple[Floats, Floats]:
+        """The costs of rows of `x`, and their gradients. With `follow`, all runs take the first one's steps."""
+        check_stop()
+        outputs, pullback = self.prepared.pullback(self.input_map.inputs(x), follow)
+        costs, slopes = self.likelihood.cost_and_slope(self._values(outputs, x))
+        if self.likelihood.parameters:
+            by_error_parameter = slopes[:, self.likelihood.outputs :]
+            slopes = np.ascontiguousarray(slopes[:, : self.likelihood.outputs])
+        if self._moves_forcing and self.prepared.gradient_noise > 1e-14:
+            gradients = self._gradients_from_tangents(x, slopes)
+        else:
+            gradients = self.input_map.pull(pullback(slopes, self.input_map.wanted), len(x))
+        if self.likelihood.parameters:
+            gradients = np.hstack([gradients, by_error_parameter])
+        if self.penalty.parts:
+            costs = costs + self.penalty.cost(x, gradients)
+        return self._with_failures(costs, outputs, x, gradients), gradients
+
+    def _gradients_from_tangents(self, x: Floats, slopes: Floats) -> Floats:
+        """A pullback by differences would take two runs for each entry of the forcing; the seeds are far fewer."""
+        _, tangents = self.prepared.jacobian(self.input_map.inputs(x), self.input_map.seeds)
+        return np.array([self.input_map.tangents(along) @ slope for along, slope in zip(tangents, slopes, strict=True)])
+
+    def gradient_slopes(self, x: Floats, second_order: bool) -> Floats:
+        """The Hessian before it is made symmetric; its asymmetry shows its error. All runs take the steps of `x`."""
+        if not len(x):
+            return np.empty((0, 0))
+        step = self.free.sizes(x) * differences.relative_step(self.prepared.gradient_noise, second_order)
+        near, far = differences.offsets(step, np.abs(x - self.free.lower), np.abs(self.free.upper - x))
+        points = x + (np.vstack([np.diag(near), np.diag(far)]) if second_order else np.diag(near))
+
+        def gradient_changes(problem: Evaluator, rows: Floats) -> Floats:
+            costs, gradients = problem._gradients(np.concatenate([x[None], rows]), follow=True)
+            if costs.max() == np.inf:
+                problem._costs(x[None])  # if the centre fails, its reason is the one to give
+                raise ModelFailure(f"there is no Hessian, since {problem.failures.last}")
+            return gradients[1:] - gradients[0]
+
+        changes = np.concatenate(self._in_units(gradient_changes, points, GRADIENTS_AT_ONCE - 1))
+        self._check_derivatives(changes.T, x)
+        if second_order:
+            return differences.slopes(near, far, changes)
+        return changes / (points.diagonal() - x)[:, None]
+
+    def linearise(self, x: Floats) -> Linearisation:
+        """The cost as a sum of squares, from the tangent. A failed run costs inf."""
+        outputs, values, value_tangents = self._jacobian(x)
+        with np.errstate(all="ignore"):
+            costs = self.likelihood.cost(values[None])
+            residuals, tangents = self.likelihood.linearise(values, value_tangents)
+            if self.penalty.parts:
+                costs = costs + self.penalty.cost(x[None])
+                prior_residuals, prior_tangents = self.penalty.linearise(x)
+                residuals = np.concatenate([residuals, prior_residuals])
+                tangents = np.hstack([tangents, prior_tangents])
+            cost = float(self._with_failures(costs, outputs, x[None])[0])
+        if cost < np.inf:
+            self._check_derivatives(tangents, x)
+        return Linearisation(cost, residuals, tangents)
+
+    def output_tangents(self, x: Floats) -> Floats:
+        """The derivatives of `predict` for the model's free values: (free, observations)."""
+        _, _, tangents = self._jacobian(x)
+        return tangents[: self.free.own, : len(self.data)]
+
+    def _jacobian(self, x: Floats) -> tuple[Outputs, Floats, Floats]:
+        """The outputs for one vector, the likelihood's values, and their derivatives (free, values)."""
+        check_stop()
+        inputs = self.input_map.inputs(x[None])
+        if self.free.own:
+            outputs, along_seeds = self.prepared.jacobian(inputs, self.input_map.seeds)
+        else:
+            outputs = self.prepared.run(inputs)
+            along_seeds = np.empty((1, 0, self.likelihood.outputs))
+        tangents = self.input_map.tangents(along_seeds[0])
+        if error_count := len(x) - self.free.own:
+            tangents = np.pad(tangents, (0, error_count))
+            tangents[-error_count:, -error_count:] = np.eye(error_count)
+        return outputs, self._values(outputs, x[None])[0], tangents
+
+    # Long work.
+
+    def map_units(self, work: Callable[[Self, Any], Any], units: Sequence[Any], label: str | None) -> list[Any]:
+        """`work(problem, unit)` for each unit. Failed runs are counted here, in order, wherever the unit ran."""
+
+        def counted(unit: Any) -> tuple[Any, Failures]:
+            problem = self.sharing(failures=Failures())
+            return work(problem, unit), problem.failures
+
+        parts = map_units(counted, units, parallel=self.prepared.threadsafe, label=label, portable=True)
+        with _counting:
+            for _, failures in parts:
+                self.failures.count += failures.count
+                self.failures.last = failures.last or self.failures.last
+        return [outcome for outcome, _ in parts]
+
+    def _in_units(self, work: Callable[[Self, Floats], Any], x: Floats, most: int) -> list[Any]:
+        """`work(problem, rows)` for batches of at most `most` rows of `x`."""
+        size = min(most, self._most_members)
+        if 0 < len(x) <= size:
+            return [work(self, x)]
+        batches = [x[first : first + size] for first in range(0, len(x), size)]
+        if len(batches) > LONG_WORK:
+            return self.map_units(work, batches, "Running")
+        if self.prepared.slow:
+            return [work(self, batch) for batch in batches]
+        return self.map_units(work, batches, None)
+
+    # Failures.
+
+    def _with_failures(self, costs: Floats, outputs: Outputs, x: Floats, gradients: Floats | None = None) -> Floats:
+        """The costs, with inf for every run that failed. Those are counted, and their gradients become NaN."""
+        total = costs[0] if len(costs) == 1 else costs.sum()  # indexing is a microsecond quicker
+        if not outputs.failures and total < np.inf:
+            return costs
+        finite_array(x, "x")
+        failed = np.union1d(np.flatnonzero(~(costs < np.inf)), list(outputs.failures)).astype(np.intp)
+        costs[failed] = np.inf
+        if gradients is not None:
+            gradients[failed] = np.nan
+        if len(failed):
+            self._count(len(failed), self._reason(outputs, x, failed[-1]), x[failed[-1]])
+        return costs
+
+    def _reason(self, outputs: Outputs, x: Floats, member: int) -> str:
+        if self.penalty.cost(x[[member]])[0] == np.inf:
+            return "the prior is zero"
+        return outputs.failures.get(member) or self.likelihood.explain(self._values(outputs, x)[member])
+
+    def _count(self, count: int, reason: str, x: Floats) -> None:
+        with _counting:
+            self.failures.count += count
+            self.failures.last = f"{reason}, with {self.free.describe(x)}" if len(x) else reason
+
+    def _check_derivatives(self, derivatives: Floats, x: Floats) -> None:
+        """`derivatives` has a row for each free parameter."""
+        if np.isfinite(derivatives).all():
+            return
+        names = [name for name, row in zip(self.free.names, derivatives, strict=True) if not np.isfinite(row).all()]
+        reason = f"the cost is finite, but its derivative for {text.listing(names)} is not (as for sqrt or log at 0)"
+        self._count(1, reason, x)
+        raise ModelFailure(self.failures.last)
