@@ -11,6 +11,7 @@ import contextlib
 import sys
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import dfols
@@ -23,6 +24,7 @@ from threadpoolctl import threadpool_limits
 
 import planktune as pt
 from planktune.emulators.surface import regression
+from timing import timed
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples" / "budget"))
 import station
@@ -49,20 +51,15 @@ def smooth(units):
     return np.exp(a - b * c) + np.sin(3 * b)
 
 
-def timed(function, *arguments, **options):
-    start = time.process_time()
-    return function(*arguments, **options), time.process_time() - start
-
-
 def speed():
     fresh = np.random.default_rng(0).random((100_000, 8))
     print("Borehole function: seconds to fit (target: 60 for 1,000 runs) and to predict 100,000 points (target: 1)")
     for runs in 100, 300, 1000:
         x = qmc.LatinHypercube(8, seed=0).random(runs)
         for name, model in ("kriging", pt.emulators.Kriging()), ("chaos", pt.emulators.Chaos()):
-            fitting = timed(model.fit, x, borehole(x))[1]
-            (mean, _), seconds = timed(model.predict, fresh)
-            alone, error = timed(model.evaluate, fresh, sized=False)[1], np.std(mean - borehole(fresh))
+            fitting = timed(partial(model.fit, x, borehole(x)))[1]
+            (mean, _), seconds = timed(partial(model.predict, fresh))
+            alone, error = timed(partial(model.evaluate, fresh, sized=False))[1], np.std(mean - borehole(fresh))
             print(
                 f"  {runs:4} runs, {name:12} {fitting:5.2f} {seconds:5.2f}, mean alone {alone:.2f}; error {error:.2g}"
             )
@@ -75,9 +72,11 @@ def speed():
             kernel = kernels.ConstantKernel() * kernels.RBF(np.ones(8), (0.1, 2)) + kernels.DotProduct()
             with warnings.catch_warnings(action="ignore"):
                 peer, fitting = timed(
-                    GaussianProcessRegressor(kernel, alpha=1e-8, normalize_y=True).fit, x, borehole(x)
+                    partial(GaussianProcessRegressor(kernel, alpha=1e-8, normalize_y=True).fit, x, borehole(x))
                 )
-                parts, seconds = timed(list, (peer.predict(part, return_std=True) for part in np.split(fresh, 50)))
+                parts, seconds = timed(
+                    partial(list, (peer.predict(part, return_std=True) for part in np.split(fresh, 50)))
+                )
             error = np.std(np.hstack(parts)[0] - borehole(fresh))
             print(f"  {runs:4} runs, scikit-learn {fitting:5.2f} {seconds:5.2f}; error {error:.2g}")
 

@@ -1,12 +1,12 @@
 """A hierarchical fit of 100 synthetic tanks, and how the time for a cost and its gradient grows with the data."""
 
 import time
-import timeit
 
 import numpy as np
 import pandas as pd
 
 import planktune as pt
+from timing import timed
 
 MODEL = pt.load_model("npzd")
 FORCING = {"light": 80, "temperature": 10, "mixing": 0.02}
@@ -58,8 +58,8 @@ def growth() -> None:
         table, cells = tanks(count, samples)[0], []
         for errors in kinds.values():
             problem = pt.Problem(MODEL, table, FORCING, dict.fromkeys(CENTRES, pt.vary.Hierarchical()), errors)
-            once = timeit.Timer(lambda p=problem: p.cost_and_gradient(p.free.start), timer=time.process_time)
-            cells.append(f"{1e6 * min(once.repeat(5, 1)) / len(problem.data):.2f}")
+            _, seconds = timed(lambda p=problem: p.cost_and_gradient(p.free.start), 5)
+            cells.append(f"{1e6 * seconds / len(problem.data):.2f}")
         print(f"| {count:,} | {len(problem.data):,} | {' | '.join(cells)} |", flush=True)
 
 

@@ -8,18 +8,10 @@ import time
 from pathlib import Path
 
 import planktune as pt
+from timing import timed
 
 NPZD = Path(__file__).parent / "npzd"
 REFERENCE = json.loads((NPZD / "reference.json").read_text())
-
-
-def least(task, repeats=3):
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        task()
-        times.append(time.perf_counter() - began)
-    return min(times)
 
 
 def main():
@@ -38,9 +30,12 @@ def main():
         calls.clear()
         task()
         once = calls.copy()
-        line = f"{name:<46}{least(task, 3 if target else 1):6.2f} s"
+        _, seconds = timed(task, 3 if target else 1, time.perf_counter)
+        line = f"{name:<46}{seconds:6.2f} s"
         if target:
-            floor = least(lambda once=once: [jacobian(*arguments) and None for arguments in once], 1)
+            _, floor = timed(
+                lambda once=once: [jacobian(*arguments) and None for arguments in once], clock=time.perf_counter
+            )
             line += f"   target {target} s; {len(once):,} Jacobians alone take {floor:.2f} s"
         print(line)
 

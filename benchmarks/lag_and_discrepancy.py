@@ -1,11 +1,9 @@
 """The CPU time of one cost and gradient of the lag and discrepancy terms, as the rows grow. The model is left out."""
 
-import time
-import timeit
-
 import numpy as np
 
 import planktune as pt
+from timing import timed
 
 MODEL = pt.FunctionModel(lambda times, a: {"y": 2 + a * np.sin(times / 20)}, {"a": 1.0})
 CASES = {
@@ -19,8 +17,8 @@ def microseconds_a_row(errors, rows):
     table = {"time": np.arange(rows), "y": np.random.default_rng(0).lognormal(0.7, 0.3, rows)}
     problem = pt.Problem(MODEL, table, errors=errors)
     values = problem.likelihood_values(problem.free.start)[None]
-    timer = timeit.Timer(lambda: problem.likelihood.cost_and_slope(values), timer=time.process_time)
-    return min(timer.repeat(3, 1)) / rows * 1e6
+    _, seconds = timed(lambda: problem.likelihood.cost_and_slope(values), 3)
+    return seconds / rows * 1e6
 
 
 if __name__ == "__main__":

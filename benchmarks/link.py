@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -15,6 +14,7 @@ import numpy as np
 
 import planktune as pt
 from planktune.models.external import linking
+from timing import least_time
 
 ROOT = Path(__file__).resolve().parents[1]
 NPZD, EXAMPLES = ROOT / "benchmarks" / "npzd", ROOT / "examples"
@@ -62,10 +62,6 @@ def problem(way: str, folder: Path) -> pt.Problem:
     return pt.Problem(model, NPZD / "observations.csv", forcing, list(parameters), pt.errors.LogNormal(sigma=0.1))
 
 
-def least(call, number: int) -> float:
-    return min(timeit.repeat(call, number=number, repeat=10)) / number
-
-
 def loop_overhead(folder: Path) -> dict[str, float]:
     """Wall seconds a run, for a program that does nothing with its 12 parameters and 208 outputs."""
     (folder / "idle.f90").write_text(IDLE)
@@ -74,9 +70,9 @@ def loop_overhead(folder: Path) -> dict[str, float]:
     idle = pt.Problem(model, NPZD / "observations.csv", None, list(parameters), pt.errors.LogNormal(sigma=0.1))
     members = np.tile(idle.free.start, (1024, 1))
     return {
-        "one run": least(lambda: idle.prepared.run(idle.prepared.defaults), 200),
-        "one cost, with the likelihood": least(lambda: idle.cost(members[0]), 200),
-        "each of 1,024 costs": least(lambda: idle.cost(members), 2) / len(members),
+        "one run": least_time(lambda: idle.prepared.run(idle.prepared.defaults)),
+        "one cost, with the likelihood": least_time(lambda: idle.cost(members[0])),
+        "each of 1,024 costs": least_time(lambda: idle.cost(members)) / len(members),
     }
 
 
@@ -90,7 +86,7 @@ def main(folder: Path) -> None:
     for way in sys.argv[1:] or [way for way in WAYS if way != "desolve_peer"]:
         npzd = problem(way, folder)
         cost, gradient = npzd.cost_and_gradient(REFERENCE["point"])
-        run, began = least(lambda npzd=npzd: npzd.cost(REFERENCE["point"]), 3), time.perf_counter()
+        run, began = least_time(lambda npzd=npzd: npzd.cost(REFERENCE["point"])), time.perf_counter()
         best = pt.fit(npzd, start=REFERENCE["start"])
         fit, errors = time.perf_counter() - began, (cost / REFERENCE["cost"] - 1, gradient / REFERENCE["gradient"] - 1)
         print(

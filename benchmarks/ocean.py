@@ -16,17 +16,9 @@ import numpy as np
 from scipy import sparse
 
 import planktune as pt
+from timing import timed
 
 STEPS = 24  # as many as the three months that the baseline holds will serve
-
-
-def cpu(work, repeats=3):
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        result = work()
-        times.append(time.process_time() - start)
-    return min(times), result
 
 
 def scipy_stepper(circulation):
@@ -74,8 +66,8 @@ def stepping():
         p = [each.start for each in model.card.parameters.values()]
         x = np.array([[2.17], [0.1]]) * np.random.default_rng(0).uniform(0.5, 1, (2, size))
         peer = scipy_stepper(model.circulation)
-        ours, found = cpu(lambda model=model, p=p, x=x: model.host.advance(p, x, STEPS)[0])
-        theirs, expected = cpu(lambda peer=peer, x=x: peer(x))
+        found, ours = timed(lambda model=model, p=p, x=x: model.host.advance(p, x, STEPS)[0], 3)
+        expected, theirs = timed(lambda peer=peer, x=x: peer(x), 3)
         assert np.abs(found - expected).max() < 1e-12
         per = 1e9 / size / STEPS
         print(f"{size:>7,} {ours * per:>20.1f} {theirs * per:>9.1f} {theirs / ours:>18.1f}", end="")
@@ -92,11 +84,12 @@ def repeating_year():
     print(f"plain spin-up {years:,} to {plain.drift:.1g}: {years / found.model_years:.0f} times as many (target 20)")
 
     model = pt.ocean.Ocean("phosphate", pt.ocean.synthetic_circulation(20, 3, 12, nx=10))
-    solve, truth = cpu(lambda: pt.ocean.equilibrium(model, parameters={"b": 1.2}))
+    truth, solve = timed(lambda: pt.ocean.equilibrium(model, parameters={"b": 1.2}), 3)
     problem = pt.Problem(model, pt.ocean.observations(model, truth.mean[["P"]], 0.1), free=list(model.card.parameters))
     x = problem.free.start * 1.2
     problem.cost(problem.free.start)
-    warm, gradient = cpu(lambda: problem.cost(x), 1)[0], cpu(lambda: problem.gradient(x))[0]
+    _, warm = timed(lambda: problem.cost(x))
+    _, gradient = timed(lambda: problem.gradient(x), 3)
     print(f"Repeating year, 3,000 boxes: {solve:.2f} s from rest, {warm:.2f} s within a fit;", end=" ")
     print(f"the gradient adds {gradient:.2f} s, {gradient / warm:.2f} of the latter (target below 1)")
 

@@ -6,7 +6,6 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["PLANKTUNE_THREADS"] = "1"
 
 import runpy
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -14,14 +13,10 @@ import pandas as pd
 import xarray as xr
 
 import planktune as pt
+from timing import timed
 
 POINTS = 10**6
 TWINS = 10
-
-
-def timed(work):
-    start = time.process_time()
-    return work(), time.process_time() - start
 
 
 def matching(folder):

@@ -3,6 +3,9 @@
 import math
 import time
 from collections.abc import Callable
+from typing import TypeVar
+
+Outcome = TypeVar("Outcome")
 
 
 def least_time(task: Callable[[], object], budget: float = 0.5) -> float:
@@ -12,3 +15,15 @@ def least_time(task: Callable[[], object], budget: float = 0.5) -> float:
         task()
         best = min(best, time.perf_counter() - start)
     return best
+
+
+def timed(
+    task: Callable[[], Outcome], repeats: int = 1, clock: Callable[[], float] = time.process_time
+) -> tuple[Outcome, float]:
+    """What the task gives, and the seconds of its quickest call: of CPU time, unless the clock is another."""
+    best = math.inf
+    for _ in range(repeats):
+        start = clock()
+        outcome = task()
+        best = min(best, clock() - start)
+    return outcome, best
