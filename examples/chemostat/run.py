@@ -1,4 +1,4 @@
-"""The chemostat model, fitted to a month of predator-prey cycles of rotifers and algae."""
+"""The chemostat model, fitted to nine predator-prey cycles of rotifers and algae."""
 
 import argparse
 from pathlib import Path
@@ -21,7 +21,7 @@ def period(problem, x, first):
 def main():
     parser = argparse.ArgumentParser(prog="planktune example chemostat", description=__doc__)
     parser.add_argument("table", type=Path, help="C1.csv as published; see this example's README")
-    parser.add_argument("--days", type=float, nargs=2, default=(330, 360), metavar=("FIRST", "LAST"))
+    parser.add_argument("--days", type=float, nargs=2, default=(150, 215), metavar=("FIRST", "LAST"))
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the figure")
     options = parser.parse_args()
     path = options.output / "chemostat_fit.png"
@@ -29,7 +29,7 @@ def main():
 
     seen, first = tables.observations(options.table, *options.days), options.days[0]
     problem = pt.Problem(pt.load_model("chemostat"), seen, free=FREE, errors=pt.errors.LogNormal(), start=first)
-    best = pt.fit(problem, starts=48)
+    best = pt.fit(problem)
     periods = (period(problem, x, first) for x in (problem.free.start, best.x))
     print(problem, best, "The period is {} untuned, and {} fitted.".format(*periods), sep="\n\n")
     with pt.writing(path) as draft:

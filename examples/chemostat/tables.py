@@ -7,7 +7,7 @@ import pandas as pd
 import planktune as pt
 
 
-def observations(path="C1.csv", first=330, last=360):
+def observations(path="C1.csv", first=150, last=215):
     """The counts in a window of days."""
     if not Path(path).is_file():
         raise pt.InputError(f"there is no file {path}; the example's README says where to get it")

@@ -58,5 +58,6 @@ def test_the_bats_and_hot_example(run):
 @pytest.mark.slow
 def test_the_chemostat_example(run):
     output = run("chemostat", "chemostat_blasius2020", "C1.csv")
-    assert "10.0 d untuned, and 6.1 d fitted" in output
-    assert "epsilon·animals_per_B" in output
+    assert "10.0 d untuned, and 7.2 d fitted" in output
+    assert "J = -64.90" in output
+    assert "Of epsilon, animals_per_B, initial.R and initial.B, only" in output

@@ -90,7 +90,7 @@ def descend(objective: Objective, current: Point, aim: float, *, quasi_newton: b
     rises = 0
     while not (current.is_within(aim) or objective.exhausted or damping.rejections == MOST_REJECTIONS):
         step = objective.damped_step(current, residual_curvature.added_to(current.curvature), damping.value)
-        if not 0 < step.predicted < np.inf or (step.u == current.u).all():
+        if not 0 < step.predicted < np.inf or not np.count_nonzero(step.u - current.u):
             if not residual_curvature.rows.any():
                 break
             residual_curvature.forget()
@@ -154,7 +154,7 @@ def corrected_trial(objective: Objective, current: Point, step: Step, damping: f
 def strands_a_parameter(current: Point, trial: Point) -> bool:
     """Whether a long step carries a parameter on to a plateau, from where no gradient would bring it back."""
     faded = trial.curvature.diagonal() < FADED * current.curvature.diagonal()
-    return bool(faded.any() and (np.abs(trial.u - current.u)[faded] > LONGEST_STEP / 8).any())
+    return bool(np.count_nonzero(faded) and (np.abs(trial.u - current.u)[faded] > LONGEST_STEP / 8).any())
 
 
 def descend_by_bfgs(objective: Objective, current: Point, aim: float) -> tuple[Point, Point | None]:

@@ -59,6 +59,7 @@ class Objective:
         self.budget = budget
         self.evaluations = 0
         self.movable = np.ones(len(start), dtype=bool) if held is None else ~held
+        self.holds_some = held is not None
         self.squares = problem.squares
         self.observations = len(problem.data)
         self.differenced = problem.prepared.gradient_noise > 1e-14
@@ -77,7 +78,8 @@ class Objective:
 
     def stretch(self, x: Floats) -> Floats:
         """dx/du, or 0 for a parameter that is held."""
-        return self.space.stretch(x) * self.movable
+        stretch = self.space.stretch(x)
+        return stretch * self.movable if self.holds_some else stretch
 
     def costs(self, rows: Floats) -> Floats:
         """J alone, for a batch of points in natural units. It counts as one evaluation."""
