@@ -13,7 +13,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 
 import planktune as pt
-from planktune.models.external import linking
+from planktune.models.blackbox import linking
 from timing import least_time
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -15,7 +15,7 @@ sys.dont_write_bytecode = True
 
 from planktune.core.exceptions import PlanktuneError  # noqa: E402
 from planktune.models.card import Card, read_card  # noqa: E402
-from planktune.models.compiled import codegen, flags, tapenade  # noqa: E402
+from planktune.models.kernels.gfortran import codegen, flags, tapenade  # noqa: E402
 
 
 def built_in(name: str) -> tuple[Card, str]:

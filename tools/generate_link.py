@@ -12,7 +12,7 @@ sys.path.insert(0, str(ROOT / "pysrc"))
 sys.dont_write_bytecode = True
 
 from planktune.models.card import Card, read_card  # noqa: E402
-from planktune.models.compiled import codegen  # noqa: E402
+from planktune.models.kernels.gfortran import codegen  # noqa: E402
 
 MODES = {"": "", "_d": "_tangent", "_b": "_adjoint"}  # Tapenade's suffix, and ours
 ABOUT = """The built-in models' routines, on n cells at once. Generated from their cards.

@@ -11,7 +11,7 @@ HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent))
 from synthetic_year import FORCING, PARAMETERS, WEEKS, calibrate  # noqa: E402
 
-from planktune.models.external.linking import fflags, libs  # noqa: E402
+from planktune.models.blackbox.linking import fflags, libs  # noqa: E402
 
 with TemporaryDirectory(dir=".") as folder:
     # gfortran -O2 $(planktune config --fflags) host.f90 $(planktune config --libs) -o npzd_host

@@ -1,7 +1,7 @@
 # Every model and host is compiled once for each instruction set.
 builds = host_machine.cpu_family() == 'x86_64' ? get_option('builds') : ['baseline']
 fs = import('fs')
-fs.read('../../pysrc/planktune/models/compiled/flags.py')  # so that a change of flags reconfigures
+fs.read('../../pysrc/planktune/models/kernels/gfortran/flags.py')  # so that a change of flags reconfigures
 
 table_sources = files('../table/math.f90', '../table/table.f90', '../table/cells.f90')
 engine_sources = files(

@@ -1,4 +1,4 @@
-! The solver's side of the calling convention of R's deSolve. models/legacy/desolve.py compiles it with a user's files.
+! The solver's side of the calling convention of R's deSolve. models/blackbox/legacy/desolve.py compiles it with a user's files.
 module pt_desolve
   use, intrinsic :: iso_fortran_env, only: error_unit, real64
   implicit none

@@ -1,4 +1,4 @@
-/* The program's end of the socket that models/external/worker.py describes. */
+/* The program's end of the socket that models/blackbox/worker.py describes. */
 #define _POSIX_C_SOURCE 200809L
 #include <errno.h>
 #include <fcntl.h>

@@ -2,8 +2,8 @@
 generator_sources = files(
   '../../pysrc/planktune/core/layout.py',
   '../../pysrc/planktune/models/card.py',
-  '../../pysrc/planktune/models/compiled/codegen.py',
-  '../../pysrc/planktune/models/compiled/flags.py',
+  '../../pysrc/planktune/models/kernels/gfortran/codegen.py',
+  '../../pysrc/planktune/models/kernels/gfortran/flags.py',
 )
 
 models = ['chemostat', 'empower', 'land', 'mesocosm', 'npzd', 'phosphate']

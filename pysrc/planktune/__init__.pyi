@@ -41,10 +41,10 @@ from .identifiability.identify import Identification as Identification, identify
 from .identifiability.profile import Profile as Profile, profile as profile
 from .models.loading import load_model as load_model
 from .models.equations.model import EquationModel as EquationModel
-from .models.external.model import ExternalModel as ExternalModel
-from .models.function import FunctionModel as FunctionModel
-from .models.legacy.desolve import DeSolveModel as DeSolveModel
-from .models.legacy.routine import LegacyModel as LegacyModel
+from .models.blackbox.external.model import ExternalModel as ExternalModel
+from .models.blackbox.function import FunctionModel as FunctionModel
+from .models.blackbox.legacy.desolve import DeSolveModel as DeSolveModel
+from .models.blackbox.legacy.routine import LegacyModel as LegacyModel
 from .models.model import Model as Model
 from .ocean.result import Equilibrium as Equilibrium
 from .output.reporting.report import report as report

@@ -12,8 +12,8 @@ from scipy.io import savemat
 
 import planktune as pt
 from fuzz import mutations, tables
+from planktune.models.blackbox.external.model import Request
 from planktune.models.card import read_card
-from planktune.models.external.model import Request
 from planktune.study.file import read_study
 
 CARDS = sorted(Path(__file__).parents[2].glob("fortran/models/*/model.toml"))

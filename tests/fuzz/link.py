@@ -13,7 +13,7 @@ import numpy as np
 
 import planktune as pt
 from fuzz import mutations
-from planktune.models.external.worker import DONE, HEADER, Pool, Program
+from planktune.models.blackbox.worker import DONE, HEADER, Pool, Program
 
 LINK = Path(__file__).parents[2] / "fortran" / "link"
 # It answers its first request with the bytes of a file, and then ends.

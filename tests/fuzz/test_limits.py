@@ -13,7 +13,7 @@ import planktune as pt
 from cases import ROOT
 from fuzz.link import MOCK
 from planktune.data.units import conversion
-from planktune.models.external.worker import Pool, Program
+from planktune.models.blackbox.worker import Pool, Program
 from planktune.study.file import read_study
 
 STUDY = '[problem]\nmodel = "npzd"\n'

@@ -20,7 +20,7 @@ from matplotlib import pyplot
 import planktune as pt
 from cases import ROOT
 from manual import own_files
-from planktune.models.external.linking import fflags
+from planktune.models.blackbox.linking import fflags
 from planktune.study.cli import main
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]

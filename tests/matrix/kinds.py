@@ -10,7 +10,7 @@ import numpy as np
 
 import planktune as pt
 from cases import STEADY
-from planktune.models.external import linking
+from planktune.models.blackbox import linking
 
 TIMES = np.arange(1.0, 9.0)
 VALUES = {"r": 0.8, "K": 10.0, "pace": 1.0}

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 import planktune as pt
 from cases import NAMES, REFERENCE, ROOT, central_differences, npzd_problem, twin
 from planktune.models.card import read_card
-from planktune.models.compiled import tapenade
 from planktune.models.kernels._bridge import instruction_sets
+from planktune.models.kernels.gfortran import tapenade
 from planktune.models.kernels.libraries import built_in_cards
 
 STATES_ON_DAYS_5_10_15_23 = {

@@ -12,11 +12,11 @@ import pytest
 import planktune as pt
 from cases import REFERENCE, ROOT, central_differences, npzd_problem
 from planktune.models.card import read_card
-from planktune.models.compiled import inspection, rewriting, tapenade, toolchain
-from planktune.models.compiled.build import examine, library_path
-from planktune.models.compiled.probe import Probe
-from planktune.models.compiled.source import read_source
+from planktune.models.kernels.gfortran import inspection, rewriting, tapenade, toolchain
+from planktune.models.kernels.gfortran.build import examine, library_path
+from planktune.models.kernels.gfortran.probe import Probe
 from planktune.models.kernels.libraries import installed
+from planktune.models.source import read_source
 from planktune.study.cli import main
 
 needs_tapenade = pytest.mark.skipif(not shutil.which("tapenade"), reason="needs `tapenade` on PATH")

@@ -5,11 +5,11 @@ import pytest
 
 from planktune.core.parameter import Parameter
 from planktune.models.card import Card, State
-from planktune.models.compiled import rewriting
-from planktune.models.compiled.build import examine
-from planktune.models.compiled.probe import Probe
-from planktune.models.compiled.source import formulations_file, read_source
-from planktune.models.compiled.toolchain import workshop
+from planktune.models.kernels.gfortran import rewriting
+from planktune.models.kernels.gfortran.build import examine
+from planktune.models.kernels.gfortran.probe import Probe
+from planktune.models.kernels.gfortran.toolchain import workshop
+from planktune.models.source import formulations_file, read_source
 
 # Each as it is usually printed, in a, b and c. The light curves take P_max = 1 and alpha = 1/b.
 FORMS = {

@@ -80,7 +80,8 @@ class Card:
     observables: dict[str, Variable] = field(default_factory=dict)
     time_unit: str = "day"
     about: str = ""
-    source: str = ""
+    source: str = ""  # the file that holds the model's module
+    earlier_sources: tuple[str, ...] = ()  # those that are compiled before it
     compiler: str = ""  # "gfortran" passes planktune's own reader by
     tolerance: float = TOLERANCE
     step: float | None = None  # the length of a discrete model's steps
@@ -133,12 +134,14 @@ def _card(document: dict[str, Any]) -> Card:
     if not sections["states"]:
         raise InputError("the card declares no [states]")
     _check_names([*sections["states"], *sections["observables"]], "a state or observable")
+    *earlier_sources, source = _sources(document)
     card = Card(
         name=name,
         parameters={},
         time_unit=_text(document, "time_unit", "day"),
         about=_text(document, "about", ""),
-        source=_text(document, "source", "rates.f90"),
+        source=source,
+        earlier_sources=tuple(earlier_sources),
         compiler=_compiler(document),
         tolerance=checked_tolerance(document.get("tolerance", TOLERANCE)),
         step=_step(document),
@@ -210,6 +213,16 @@ def checked_tolerance(value: float) -> float:
     if not 1e-14 <= finite_number(value, "the tolerance") <= 1e-2:
         raise InputError(f"the tolerance must be from 1e-14 to 1e-2, not {value:g}")
     return float(value)
+
+
+def _sources(document: dict[str, Any]) -> list[str]:
+    given = document.get("source", "rates.f90")
+    names = given if isinstance(given, list) else [given]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InputError(f"source must be a file's name in quotes, or a list of them, not {given!r}")
+    if len(set(names)) < len(names):
+        raise InputError(f"source names a file twice: {given!r}")
+    return names
 
 
 def _compiler(document: dict[str, Any]) -> str:

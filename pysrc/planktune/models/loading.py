@@ -89,9 +89,9 @@ def _from_card(name: str | os.PathLike[str]) -> Box:
 def kernels_of(card: Card, folder: Path) -> tuple[Kernels, str]:
     """Those of a user's card; and why they come from gfortran, if they do."""
     from planktune.core.executor import waiting
-    from planktune.models.compiled.source import read_source
     from planktune.models.compiler.fortran import Unsupported, read_fortran
     from planktune.models.kernels.graph import GraphKernels
+    from planktune.models.source import read_source
 
     source = read_source(folder / card.source)
     with waiting("Compiling the model"):
@@ -101,6 +101,6 @@ def kernels_of(card: Card, folder: Path) -> tuple[Kernels, str]:
                 return GraphKernels(read_fortran(card, source), Sizes.of(card)), ""
         except Unsupported as refusal:
             reason = f"planktune's own reader stopped at {refusal}"
-        from planktune.models.compiled.build import build
+        from planktune.models.kernels.gfortran.build import build
 
         return build(card, source), reason

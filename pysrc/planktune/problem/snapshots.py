@@ -7,8 +7,8 @@ from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
 from planktune.core.holds_code import HoldsCode
 from planktune.core.result import Result
+from planktune.models.blackbox.opaque import WholeRuns
 from planktune.models.model import Model
-from planktune.models.opaque import WholeRuns
 from planktune.problem.problem import Problem
 
 SAME_COST = 1e-4  # relative; a solver's tolerance moves J by less

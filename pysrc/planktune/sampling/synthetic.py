@@ -11,7 +11,7 @@ from planktune.core.exceptions import InputError, ModelFailure, whole_number
 from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
-from planktune.models.function import FunctionModel
+from planktune.models.blackbox.function import FunctionModel
 from planktune.problem.likelihood.terms import ErrorModel, Extra, Term
 from planktune.problem.problem import Problem
 from planktune.sampling.starts import NoDerivatives, seeds_from

@@ -16,8 +16,8 @@ from typing import Any
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.files import digest
 from planktune.core.watch import Opened
-from planktune.models.compiled.source import read_source
 from planktune.models.model import Model
+from planktune.models.source import read_source
 from planktune.study import unnamed
 
 CODE = re.compile(r"(.+\.py):(\w+)")

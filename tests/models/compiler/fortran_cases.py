@@ -9,10 +9,10 @@ import numpy as np
 
 from cases import ROOT
 from planktune.models.card import read_card
-from planktune.models.compiled.flags import USER_FLAGS
-from planktune.models.compiled.probe import sample_points
-from planktune.models.compiled.source import read_source
 from planktune.models.compiler.fortran import read_fortran
+from planktune.models.kernels.gfortran.flags import USER_FLAGS
+from planktune.models.source import read_source
+from planktune.models.trial_points import sample_points
 
 SECTIONS = {"state": "states", "parameters": "parameters", "forcing": "forcing", "observables": "observables"}
 TINY = "[states]\nA = { initial = 1 }\nB = { initial = 1 }\n[parameters]\nk = { value = 0.5 }\n"

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import planktune as pt
-from planktune.models.external.inputs import assign, read_input
+from planktune.models.blackbox.external.inputs import assign, read_input
 
 # Prints the 30 numbers and the labels that each of the files 0, 1, ... gives.
 READER = """

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import planktune as pt
 from planktune.core.executor import threads
-from planktune.models.external.inputs import assign, read_input
+from planktune.models.blackbox.external.inputs import assign, read_input
 from planktune.models.interface import Experiment, Plan
 
 TIMES = np.arange(5.0)

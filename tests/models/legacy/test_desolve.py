@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import planktune as pt
-from planktune.models.external import process
+from planktune.models.blackbox import process
 
 # Robertson's reactions, and a fourth state that integrates the forcing.
 SOURCE = """\

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import planktune as pt
-from planktune.models.legacy.symbols import Sources
+from planktune.models.blackbox.legacy.symbols import Sources
 
 TIMES = np.array([0.0, 1.0, 2.5, 4.0])
 # Y(1,:) is A exp(-RATE t), and Y(2,:) is A. MODE chooses a way to go wrong.

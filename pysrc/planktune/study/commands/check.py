@@ -18,7 +18,7 @@ def add_to(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from planktune.models.compiled.checkup import check
+    from planktune.models.checkup import check
 
     failed = []
     for topic, verdict, detail in check(options.card, options.forcing, options.start, options.until):

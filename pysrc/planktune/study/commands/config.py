@@ -22,7 +22,7 @@ def add_to(commands: Any) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from planktune.models.external import linking
+    from planktune.models.blackbox import linking
 
     chosen = [name for name in OPTIONS if getattr(options, name)]
     if not chosen:

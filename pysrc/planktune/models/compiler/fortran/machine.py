@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from planktune.core.exceptions import BuildError
-from planktune.models.compiled.source import Source
 from planktune.models.compiler.fortran import refusals
 from planktune.models.compiler.fortran.refusals import Unsupported
 from planktune.models.compiler.fortran.unset import UNSET, Gap, Trials
 from planktune.models.compiler.fortran.values import Access, Positions, Shape, Type, Value, Variable
 from planktune.models.compiler.graph import Graph
+from planktune.models.source import Source
 
 MOST_STATEMENTS = 100_000  # that are run, with loops unrolled and calls inlined
 MOST_ELEMENTS = 3_000_000  # of arrays, that are made, read, written or computed

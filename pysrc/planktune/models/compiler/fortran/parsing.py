@@ -11,7 +11,7 @@ from fparser.two.parser import ParserFactory
 from fparser.two.symbol_table import SYMBOL_TABLES
 from fparser.two.utils import Base
 
-from planktune.models.compiled.source import Source, formulations_file
+from planktune.models.source import Source, formulations_file
 
 Syntax = Any  # a node of fparser's tree
 MOST_NESTED_CALLS = 10

@@ -9,7 +9,6 @@ from planktune.core.arrays import Mask
 from planktune.core.exceptions import BuildError, InputError
 from planktune.core.text import listing
 from planktune.models.card import Card
-from planktune.models.compiled.source import Source
 from planktune.models.compiler.fortran import calls, unset
 from planktune.models.compiler.fortran.machine import Machine
 from planktune.models.compiler.fortran.modules import card_types, given_modules
@@ -19,6 +18,7 @@ from planktune.models.compiler.fortran.refusals import Unsupported
 from planktune.models.compiler.fortran.scopes import Argument, Procedure, Scope
 from planktune.models.compiler.fortran.values import REAL, Access, Value
 from planktune.models.compiler.graph import MOST_NODES, Equations
+from planktune.models.source import Source
 
 DUMMIES = {
     "rates": ("t", "x", "p", "f", "dx"),

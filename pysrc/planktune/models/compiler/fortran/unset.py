@@ -12,8 +12,8 @@ import numpy as np
 
 from planktune.core.arrays import Floats, Mask
 from planktune.models.card import Card
-from planktune.models.compiled.probe import sample_points
 from planktune.models.compiler.graph import COMPARISONS, MEANINGS, Graph
+from planktune.models.trial_points import sample_points
 
 UNSET = "unset"  # the kind of input that stands for no value
 TRIAL_POINTS = 64

@@ -9,15 +9,14 @@ from planktune.core.arrays import Floats, finite_array
 from planktune.core.exceptions import InputError, finite_number
 from planktune.core.parameter import Parameter
 from planktune.data.forcing import MOST_KNOTS, TimeSeries
-from planktune.models import opaque
+from planktune.models.blackbox import opaque, process
+from planktune.models.blackbox.legacy.runs import Call, WrappedModel, forcing_at
+from planktune.models.blackbox.legacy.symbols import Routine, Sources
+from planktune.models.blackbox.legacy.wrap import wrap
+from planktune.models.blackbox.process import Where
 from planktune.models.card import Card, Driver, State, checked_tolerance
-from planktune.models.external import process
-from planktune.models.external.process import Where
 from planktune.models.interface import Experiment
 from planktune.models.kernels.libraries import installed
-from planktune.models.legacy.runs import Call, WrappedModel, forcing_at
-from planktune.models.legacy.symbols import Routine, Sources
-from planktune.models.legacy.wrap import wrap
 
 SMALL = 1e-4  # of a state's initial value; below that, its error is no longer relative
 # What R offers to Fortran for errors and printing.

@@ -13,18 +13,25 @@ from planktune.core.exceptions import InputError, finite_number
 from planktune.core.text import listing
 from planktune.data.clock import Clock
 from planktune.models.card import Card, read_card
-from planktune.models.compiled.build import Compiled, Examined, GfortranKernels, examine, library_path, record_in
-from planktune.models.compiled.probe import sample_points
-from planktune.models.compiled.source import Source, read_source
-from planktune.models.compiled.toolchain import extra_flags
 from planktune.models.conditions import Conditions
 from planktune.models.hosts.biology import Biology
 from planktune.models.hosts.box import Box
 from planktune.models.hosts.column import Column
 from planktune.models.interface import Each, Inputs, Prepared
+from planktune.models.kernels.gfortran.build import (
+    Compiled,
+    Examined,
+    GfortranKernels,
+    examine,
+    library_path,
+    record_in,
+)
+from planktune.models.kernels.gfortran.toolchain import extra_flags
 from planktune.models.kernels.table import Usage
 from planktune.models.loading import kernels_of
 from planktune.models.model import Model
+from planktune.models.source import Source, read_source
+from planktune.models.trial_points import sample_points
 
 LEAK = 1e-10  # of a total's turnover; less is rounding
 TOLERANCE = 1e-4  # of a run's derivatives. A model's kinks spoil the reference long before that matters to a fit.

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from planktune.models.compiled.toolchain import cached, gfortran
+from planktune.models.kernels.gfortran.toolchain import cached, gfortran
 from planktune.models.kernels.libraries import installed
 
 

@@ -11,12 +11,12 @@ from typing import Any
 
 from planktune.core.exceptions import BuildError
 from planktune.models.card import Card
-from planktune.models.compiled import codegen, flags, tapenade, toolchain
-from planktune.models.compiled.source import Source
-from planktune.models.compiled.toolchain import CompileError, cached, extra_flags, workshop
 from planktune.models.kernels._bridge import instruction_sets
+from planktune.models.kernels.gfortran import codegen, flags, tapenade, toolchain
+from planktune.models.kernels.gfortran.toolchain import CompileError, cached, extra_flags, workshop
 from planktune.models.kernels.libraries import LibraryKernels, open_library
 from planktune.models.kernels.table import Sizes
+from planktune.models.source import Source
 
 LIBRARY, RECORD = "model.so", "record.json"
 
@@ -67,7 +67,7 @@ def examine(card: Card, source: Source) -> Examined:
     program = shutil.which("tapenade")
 
     def fill(folder: Path) -> None:
-        from planktune.models.compiled import inspection, rewriting
+        from planktune.models.kernels.gfortran import inspection, rewriting
 
         started, examined = time.perf_counter(), Examined()
         inspection.inspect(card, source)

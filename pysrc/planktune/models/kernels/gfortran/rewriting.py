@@ -2,7 +2,7 @@
 
 import re
 
-from planktune.models.compiled.source import formulations_file
+from planktune.models.source import formulations_file
 
 MOST_CHARACTERS = 20_000  # of a statement; nested calls could otherwise grow without bound
 FUNCTION = re.compile(r"function (\w+)\((.*?)\) result\((\w+)\).*?\b\3 = ([^\n]*)", re.DOTALL)

@@ -14,8 +14,8 @@ from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any
 
-from planktune.models.external.worker import Pool, Program
-from planktune.models.legacy.wrap import SERVER
+from planktune.models.blackbox.legacy.wrap import SERVER
+from planktune.models.blackbox.worker import Pool, Program
 
 FEWEST_OUTPUTS = 64
 _living: "weakref.WeakValueDictionary[tuple[Any, ...], Servers]" = weakref.WeakValueDictionary()

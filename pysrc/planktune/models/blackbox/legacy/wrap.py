@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from planktune.core.exceptions import BuildError
-from planktune.models.compiled.toolchain import cached, gfortran, run_tool
-from planktune.models.legacy.symbols import Sources
+from planktune.models.blackbox.legacy.symbols import Sources
+from planktune.models.kernels.gfortran.toolchain import cached, gfortran, run_tool
 
 MODULE = "wrapped"
 SERVER = Path(__file__).with_name("server.py")

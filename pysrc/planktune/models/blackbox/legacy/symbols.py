@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from planktune.core.exceptions import InputError, unknown
-from planktune.models.compiled.toolchain import gfortran, run_tool
+from planktune.models.kernels.gfortran.toolchain import gfortran, run_tool
 
 # As old compilers had it: local variables start at zero, and keep their values between calls.
 FLAGS = ("-std=legacy", "-fno-automatic", "-w")

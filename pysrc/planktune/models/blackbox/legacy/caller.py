@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from planktune.core.exceptions import InputError
-from planktune.models.legacy.symbols import Routine, Symbol
+from planktune.models.blackbox.legacy.symbols import Routine, Symbol
 
 NUMBERS = {("REAL", 4): "f4", ("REAL", 8): "f8", **{("INTEGER", kind): f"i{kind}" for kind in (1, 2, 4, 8)}}
 

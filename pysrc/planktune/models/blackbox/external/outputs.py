@@ -15,7 +15,7 @@ from planktune.data import cf
 from planktune.data.names import split_unit, tidy
 from planktune.data.netcdf import NETCDF, open_netcdf, spread
 from planktune.data.table import MOST_BYTES
-from planktune.models.external.series import Series
+from planktune.models.blackbox.external.series import Series
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -10,9 +10,9 @@ import numpy as np
 
 from planktune.core.arrays import Floats, Indices
 from planktune.data.forcing import TimeSeries
-from planktune.models import opaque
+from planktune.models.blackbox import opaque
+from planktune.models.blackbox.legacy.servers import servers_for
 from planktune.models.interface import Experiment, Plan, Prepared
-from planktune.models.legacy.servers import servers_for
 from planktune.models.model import Model
 
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from planktune.core.exceptions import BuildError, InputError
-from planktune.models.compiled import flags
+from planktune.models.kernels.gfortran import flags
 from planktune.models.kernels.libraries import installed
 
 

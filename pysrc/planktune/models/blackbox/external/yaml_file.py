@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from planktune.core.exceptions import InputError
-from planktune.models.external.editing import InputFile, Number
+from planktune.models.blackbox.external.editing import InputFile, Number
 
 Node = Any  # of PyYAML, which is imported only when it is needed
 

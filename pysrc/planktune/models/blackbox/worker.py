@@ -25,8 +25,8 @@ import numpy as np
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
 from planktune.core.executor import check_stop, map_units, threads
-from planktune.models.external import process
-from planktune.models.opaque import Failures
+from planktune.models.blackbox import process
+from planktune.models.blackbox.opaque import Failures
 
 DONE, FAILED, MISUSED = range(3)
 AWAKE = 6e-5  # seconds

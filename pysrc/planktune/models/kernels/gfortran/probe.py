@@ -14,8 +14,9 @@ import numpy as np
 from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import BuildError
 from planktune.models.card import Card
-from planktune.models.compiled import codegen, flags
-from planktune.models.compiled.toolchain import extra_flags, gfortran, stack_for
+from planktune.models.kernels.gfortran import codegen, flags
+from planktune.models.kernels.gfortran.toolchain import extra_flags, gfortran, stack_for
+from planktune.models.trial_points import sample_points
 
 INPUTS = {"state": "x", "parameters": "p", "forcing": "f"}
 UNSET = 0x7FF4000000000000  # the NaN of -finit-real=snan. Arithmetic passes it on, with the bit QUIET set.
@@ -117,36 +118,6 @@ class Probe:
         except BuildError:
             points = np.tile(sample_points(self.card, count, reach=0.01), (2, 1))
             return points, *self.at(points)
-
-
-def sample_points(card: Card, count: int, reach: float = 1.0, settled: bool = False) -> Floats:
-    """Rows of time and inputs, from near the card's values to `reach` times as far as a run may go.
-
-    None is 0, where models have kinks. If `settled`, parameters and forcing keep the card's values.
-    """
-    random = np.random.default_rng(0)
-    spread = reach * np.linspace(0.02, 1, count)
-
-    def around(value: float, factor: float) -> Floats:
-        return value * factor ** (spread * random.uniform(-1, 1, count))
-
-    def parameter(value: float, bounds: tuple[float, float] | None) -> Floats:
-        if settled:
-            return np.full(count, value)
-        if bounds is None or not np.isfinite(bounds).all():
-            return around(value or 0.1, 3)
-        return value + spread * (random.uniform(*bounds, count) - value)
-
-    def forcing(value: float | None) -> Floats:
-        if value is None:  # nothing is known of its size: a share, a temperature in either unit, or light
-            return around(1.0, 2) * random.choice([0.03, 0.4, 10.0, 100.0, 290.0] if reach == 1 else [1.0], count)
-        return np.full(count, value) if settled else around(value or 1.0, 10)
-
-    columns = [2000**spread * random.uniform(0, 0.5, count)]
-    columns += [around(state.initial.start or state.scale, 300) for state in card.states.values()]
-    columns += [parameter(p.start or 0.0, p.bounds) for p in card.parameters.values()] or [np.ones(count)]
-    columns += [forcing(driver.value) for driver in card.forcing.values()] or [np.ones(count)]
-    return np.column_stack(columns)
 
 
 def _wrap(layout: Layout, mode: str) -> list[str]:

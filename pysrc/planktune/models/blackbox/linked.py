@@ -11,11 +11,10 @@ import numpy as np
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
 from planktune.core.parameter import Parameter
-from planktune.models import opaque
+from planktune.models.blackbox import opaque, process
+from planktune.models.blackbox.process import Where
+from planktune.models.blackbox.worker import Pool, Program
 from planktune.models.card import Card
-from planktune.models.external import process
-from planktune.models.external.process import Where
-from planktune.models.external.worker import Pool, Program
 from planktune.models.interface import Derivatives, Each, Inputs, Outputs, Plan, Prepared, Pullback, Wanted
 from planktune.models.model import Model
 

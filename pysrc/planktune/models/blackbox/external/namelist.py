@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from planktune.core.exceptions import InputError
-from planktune.models.external.editing import InputFile, Number
+from planktune.models.blackbox.external.editing import InputFile, Number
 
 MOST_VALUES = 10**6  # that a namelist's repeat counts stand for
 

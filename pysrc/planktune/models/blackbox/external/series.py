@@ -7,7 +7,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats, Indices, split_by
 from planktune.core.exceptions import InputError
-from planktune.models.opaque import TIME_SLACK, Sampler
+from planktune.models.blackbox.opaque import TIME_SLACK, Sampler
 
 
 class NoDepth(InputError):

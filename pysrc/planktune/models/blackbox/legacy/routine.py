@@ -11,15 +11,14 @@ from planktune.core.arrays import Floats, Indices, finite_array
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.parameter import Parameter
 from planktune.data.forcing import TimeSeries
-from planktune.models import opaque
+from planktune.models.blackbox import opaque, process
+from planktune.models.blackbox.legacy.caller import caller, dtype, unset
+from planktune.models.blackbox.legacy.runs import Call, WrappedModel, forcing_at
+from planktune.models.blackbox.legacy.symbols import Sources, Symbol
+from planktune.models.blackbox.legacy.wrap import wrap
+from planktune.models.blackbox.process import Where
 from planktune.models.card import Card, Driver
-from planktune.models.external import process
-from planktune.models.external.process import Where
 from planktune.models.interface import Experiment
-from planktune.models.legacy.caller import caller, dtype, unset
-from planktune.models.legacy.runs import Call, WrappedModel, forcing_at
-from planktune.models.legacy.symbols import Sources, Symbol
-from planktune.models.legacy.wrap import wrap
 
 TIMES, COUNT = "times", "len(times)"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from planktune.core.exceptions import BuildError
 from planktune.models.card import Card
-from planktune.models.compiled.codegen import routines_in, types_module
+from planktune.models.kernels.gfortran.codegen import routines_in, types_module
 
 # Naming the inputs as outputs too makes their adjoints accumulate.
 MODES = {

@@ -16,16 +16,15 @@ from planktune.core.executor import check_stop, map_units
 from planktune.core.parameter import Parameter
 from planktune.data.columns import label
 from planktune.data.names import match
-from planktune.models import opaque
+from planktune.models.blackbox import opaque, process
+from planktune.models.blackbox.external.editing import InputFile
+from planktune.models.blackbox.external.folder import Setup
+from planktune.models.blackbox.external.inputs import assign
+from planktune.models.blackbox.external.outputs import Layout
+from planktune.models.blackbox.external.series import NoDepth
+from planktune.models.blackbox.linked import LinkedModel
+from planktune.models.blackbox.process import Where
 from planktune.models.card import Card
-from planktune.models.external import process
-from planktune.models.external.editing import InputFile
-from planktune.models.external.folder import Setup
-from planktune.models.external.inputs import assign
-from planktune.models.external.linked import LinkedModel
-from planktune.models.external.outputs import Layout
-from planktune.models.external.process import Where
-from planktune.models.external.series import NoDepth
 from planktune.models.interface import Plan, Prepared
 from planktune.models.model import Model
 

@@ -13,10 +13,10 @@ from planktune.core.exceptions import InputError, ModelFailure
 from planktune.core.executor import check_stop, map_units
 from planktune.core.holds_code import HoldsCode
 from planktune.core.parameter import Parameter
+from planktune.models.blackbox.opaque import LEAST_NOISE, UNKNOWN_NOISE, WholeRuns, checked_precision
 from planktune.models.card import Card, Variable
 from planktune.models.interface import Outputs, Plan, Prepared
 from planktune.models.model import Model
-from planktune.models.opaque import LEAST_NOISE, UNKNOWN_NOISE, WholeRuns, checked_precision
 
 SLOW = 0.005  # seconds for one call, from which it pays to send single calls to other processes
 UNIT, FEWEST_UNITS = 0.2, 32  # calls are joined into units of up to so many seconds, while that leaves enough units

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from planktune.core.exceptions import InputError, ModelFailure
-from planktune.models.external import process
-from planktune.models.external.editing import InputFile
-from planktune.models.external.inputs import read_input
-from planktune.models.external.process import Where
+from planktune.models.blackbox import process
+from planktune.models.blackbox.external.editing import InputFile
+from planktune.models.blackbox.external.inputs import read_input
+from planktune.models.blackbox.process import Where
 
 
 @dataclass

@@ -9,11 +9,11 @@ import numpy as np
 from planktune.core.exceptions import BuildError, InputError
 from planktune.core.text import listing
 from planktune.models.card import Card
-from planktune.models.compiled import codegen, flags
-from planktune.models.compiled.probe import Probe, arguments, is_unset, preamble
-from planktune.models.compiled.rewriting import statements
-from planktune.models.compiled.source import Source
-from planktune.models.compiled.toolchain import CompileError, extra_flags, gfortran, run_tool, workshop
+from planktune.models.kernels.gfortran import codegen, flags
+from planktune.models.kernels.gfortran.probe import Probe, arguments, is_unset, preamble
+from planktune.models.kernels.gfortran.rewriting import statements
+from planktune.models.kernels.gfortran.toolchain import CompileError, extra_flags, gfortran, run_tool, workshop
+from planktune.models.source import Source
 
 TOLERANCE = 1e-5  # of a derivative, against differences
 RESULTS = {

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from planktune.core.exceptions import InputError, unknown
-from planktune.models.external.editing import InputFile, Number
-from planktune.models.external.namelist import Namelist
-from planktune.models.external.yaml_file import Yaml
+from planktune.models.blackbox.external.editing import InputFile, Number
+from planktune.models.blackbox.external.namelist import Namelist
+from planktune.models.blackbox.external.yaml_file import Yaml
 
 PLACEHOLDER = re.compile(r"\{\{\s*([^{}:\s]+)\s*(?::((?:\s*+[^{}\s])*+))?\s*\}\}")
 

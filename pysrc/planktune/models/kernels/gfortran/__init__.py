@@ -1,0 +1,1 @@
+"""Kernels from Fortran that gfortran compiles, with derivatives from Tapenade."""
