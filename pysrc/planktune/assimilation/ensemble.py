@@ -81,7 +81,7 @@ class EnsembleFilter(Crowd):
             problem = self.setup.problem
             depths = np.tile(np.asarray(depths_of(problem)), len(problem.card.states))
             places = np.full(len(unit), np.nan) if problem.plan.place is None else problem.plan.place[stop.rows]
-            places = np.where(np.isnan(places), getattr(problem.model, "default_depth", np.nan), places)
+            places = np.where(np.isnan(places), problem.model.default_depth, places)
             across[..., : self.size] *= taper((places[:, None] - depths) / length)
             among *= taper((places[:, None] - places) / length)
         root = stable_root(among + unit)

@@ -17,6 +17,7 @@ from planktune.core.executor import map_units
 from planktune.core.notes import Note
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
+from planktune.models.capabilities import Capabilities
 from planktune.models.card import Card
 from planktune.models.differences import Differenced
 from planktune.models.interface import Each, Inputs, Outputs, Plan, Prepared, Seeds
@@ -85,6 +86,7 @@ class FilterModel(Model):
     options: dict[str, Any]
     entropy: list[int]
     fresh: bool  # each point has random numbers of its own, so that their noise averages out over a chain
+    capabilities = Capabilities(gradient_noise=1e-8, may_read_files=False)
 
     def __post_init__(self) -> None:
         card, free = self.problem.card, {n: replace(p, vary=None) for n, p in self.problem.free.parameters.items()}
@@ -106,7 +108,7 @@ class FilterModel(Model):
 
 class _Filters(Differenced):
     replays_steps = False
-    gradient_noise = 1e-8
+    capabilities = FilterModel.capabilities
 
     def __init__(self, model: FilterModel, plan: Plan) -> None:
         self.model, self.card, self.plan, self.threadsafe = model, model.card, plan, model.problem.prepared.threadsafe

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from planktune.core.exceptions import InputError
-from planktune.models.hosts.spin_up import SpunUp
 from planktune.problem.problem import Problem
 
 
@@ -18,15 +17,11 @@ def check_problem(problem: Any, caller: str) -> None:
             f"{caller} needs a model with states, and {card.name} has none; estimate its parameters with pt.fit or "
             "pt.sample"
         )
-    if isinstance(problem.model, SpunUp):
+    if problem.model.capabilities.spins_up:
         raise InputError(
-            f"{caller} cannot restart a model that spins up; load it without `spin_up`, and start the problem early "
-            "enough"
-        )
-    if card.spin_up:
-        raise InputError(
-            f"{caller} carries a state through time, but that of {card.name} is solved for as a whole; estimate its "
-            "parameters with pt.fit or pt.ensemble_smoother"
+            f"{caller} cannot restart a model that spins up: the state of {card.name} is solved for as a whole. "
+            "Estimate its parameters with pt.fit or pt.ensemble_smoother; or load it without `spin_up`, and start the "
+            "problem early enough"
         )
     for row in np.flatnonzero(data.until > data.time)[:1] if data.until is not None else ():
         raise InputError(f"{data.where(row)} is a mean over an interval, but {caller} needs values at instants")

@@ -10,6 +10,7 @@ from planktune.core.exceptions import InputError
 from planktune.core.parameter import Parameter
 from planktune.core.transforms import exp_where
 from planktune.emulators.surface import Surface
+from planktune.models.capabilities import Capabilities
 from planktune.models.card import Card, Variable
 from planktune.models.interface import Derivatives, Each, Inputs, Outputs, Plan, Prepared, Pullback, Seeds, Wanted
 from planktune.models.model import Model, default_settings
@@ -30,6 +31,9 @@ def _keys(experiment: Any, variable: Any, *numbers: Any) -> list[tuple[str, ...]
 
 class StandIn(Model):
     """`outputs` has the KEYS and the `unit` of each of the surface's outputs. A run outside its box fails."""
+
+    # Its gradient is exact but for rounding, which kriging magnifies.
+    capabilities = Capabilities(gradient_noise=1e-11, may_read_files=False)
 
     def __init__(
         self, name: str, surface: Surface, outputs: "pd.DataFrame", inputs: dict[str, Parameter], time_unit: str
@@ -72,7 +76,7 @@ class StandIn(Model):
 
 
 class _Evaluations(Prepared):
-    gradient_noise = 1e-11  # exact but for rounding, which kriging magnifies
+    capabilities = StandIn.capabilities
 
     def __init__(self, model: StandIn, plan: Plan) -> None:
         self.surface, self.plan = model.surface, plan

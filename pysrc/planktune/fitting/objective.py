@@ -62,7 +62,7 @@ class Objective:
         self.holds_some = held is not None
         self.squares = problem.squares
         self.observations = len(problem.data)
-        self.differenced = problem.prepared.gradient_noise > 1e-14
+        self.differenced = not problem.prepared.capabilities.has_exact_gradient
 
     @property
     def exhausted(self) -> bool:

@@ -20,7 +20,6 @@ from planktune.identifiability.axes import Axis, Derived, ParameterAxis, Point, 
 from planktune.identifiability.refit import chosen_names, estimate_of, settled
 from planktune.identifiability.surfaces import surfaces
 from planktune.identifiability.walk import BETTER, BOUND, DATA, FAILED, Side, walk
-from planktune.models.hosts.places import default_place, placed_name
 from planktune.problem.problem import Problem
 from planktune.uncertainty.limits import allowed_rise
 from planktune.uncertainty.residuals import residual_warnings
@@ -174,10 +173,10 @@ def profile(
                 "includes_priors", "The cost includes the priors; pt.identify says what the data alone determine."
             )
         )
-    if derived and default_place(problem.model):
+    if derived and problem.model.default_place:
         notes.append(
             Note.info(
-                "default_place", f"In derived quantities, the variables are those of {placed_name(problem.model)}."
+                "default_place", f"In derived quantities, the variables are those of {problem.model.placed_name}."
             )
         )
     result = Profile(

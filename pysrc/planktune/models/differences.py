@@ -27,7 +27,6 @@ class Differenced(Prepared):
     """A prepared model whose derivatives are second-order differences of its runs."""
 
     card: Card
-    gradient_noise = 1e-11
     replays_steps = True  # False where `follow` changes nothing, which spares the runs that only set the steps
 
     def jacobian(self, inputs: Inputs, seeds: Seeds) -> tuple[Outputs, Floats]:

@@ -10,6 +10,7 @@ import numpy as np
 from planktune.core.arrays import Floats, Indices, Mask
 from planktune.data.events import Event
 from planktune.data.forcing import TimeSeries
+from planktune.models.capabilities import Capabilities
 
 T = TypeVar("T")
 
@@ -70,7 +71,7 @@ class Prepared(ABC):
 
     plan: Plan
     defaults: Inputs  # with one member
-    gradient_noise = 1e-16  # relative; it sets the step for differences of gradients
+    capabilities = Capabilities()  # those of its model
     threadsafe = True  # and worth running in threads
     slow = False  # then `run` makes each member a unit of work, and is best given all of them
 

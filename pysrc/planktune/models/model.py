@@ -16,6 +16,7 @@ from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.events import Addition, Event
 from planktune.data.table import read_table
+from planktune.models.capabilities import Capabilities
 from planktune.models.card import Card
 from planktune.models.conditions import SLACK, Conditions
 from planktune.models.elements import data_variables
@@ -32,14 +33,22 @@ class Model(ABC):
     """A model of any kind."""
 
     card: Card
+    capabilities = Capabilities()
     origin: Any = None  # of a model that comes from a card: its path, or its built-in name
     depths: Floats | None = None  # the centres of its levels, if it has any
+    default_depth = np.nan  # where an output that names no depth is read
+    default_place = ""  # that in words, such as "at 10 m"; empty for a model that has only one place
     own_experiments: Sequence[str] = ()  # of a model that is set up for certain ones only
     is_from_r = False  # its author is used to runs that start at the first time that is asked for
 
     @abstractmethod
     def prepare(self, plan: Plan) -> Prepared:
         """Do once all the work that depends only on the plan."""
+
+    @property
+    def placed_name(self) -> str:
+        """Its name, with the place at which an output that names none is read."""
+        return f"{self.card.name} {self.default_place}".rstrip()
 
     def card_for(self, times: Floats) -> Card:
         """The card; a model that learns its variables by running gets to do so."""

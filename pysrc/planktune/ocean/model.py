@@ -13,6 +13,7 @@ import numpy as np
 from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError, ModelFailure, finite_number, unknown, whole_number
 from planktune.core.parameter import Parameter
+from planktune.models.capabilities import Capabilities
 from planktune.models.hosts.biology import Biology
 from planktune.models.interface import Plan, Prepared
 from planktune.models.loading import load_model
@@ -57,6 +58,10 @@ class Ocean(Model):
         self.biology = biology = Biology.of(biology)
         self.circulation, self.origin, own = _circulation(circulation), biology.origin, biology.card
         self.years = None if years is None else whole_number(years, "years", 1, MOST_YEARS)
+        has_adjoint = biology.has_derivatives and not self.years
+        self.capabilities = Capabilities(
+            has_adjoint, gradient_noise=1e-9 if has_adjoint else 1e-8, spins_up=True, may_read_files=False
+        )
         self.export_depth = finite_number(export_depth, "export_depth")
         if self.export_depth <= 0:
             raise InputError(f"export_depth is in metres below the surface, not {export_depth}")
@@ -71,7 +76,7 @@ class Ocean(Model):
             biology=None,
         )
         self._open()
-        self.card = replace(self.card, spin_up=self.host.year)  # so that no filter restarts it from its means
+        self.card = replace(self.card, spin_up=self.host.year)
 
     def _open(self) -> None:
         self.host = Host(self.biology, self.circulation, self.forcing, self.export_depth)
@@ -87,7 +92,7 @@ class Ocean(Model):
         self._open()
 
     def prepare(self, plan: Plan) -> Prepared:
-        return (Differentiated if self.biology.has_derivatives and not self.years else Runs)(self, plan)
+        return (Differentiated if self.capabilities.has_adjoint else Runs)(self, plan)
 
     def advance(self, *arguments: Any, **options: Any) -> NoReturn:
         raise InputError(f"the states of {self.card.name} are fields, which `advance` and the filters cannot carry")

@@ -107,12 +107,11 @@ class Reader:
 class Runs(Differenced):
     """Each member's run of each experiment is one equilibrium."""
 
-    gradient_noise = 1e-8
-
     def __init__(self, model: "Ocean", plan: Plan) -> None:
         if any(experiment.events or experiment.varying for experiment in plan.experiments):
             raise InputError("an ocean at equilibrium has no events, and no parameters that vary in time")
         self.model, self.card, self.plan = model, model.card, plan
+        self.capabilities = model.capabilities
         self.readers = [Reader(model.host, plan, index) for index in range(len(plan.experiments))]
         nothing = np.zeros((1, 0, 2, 0)), np.zeros((1, 0, len(self.card.states)))
         self.defaults = Each(*default_settings(self.card, plan), *nothing)
@@ -150,8 +149,6 @@ class Runs(Differenced):
 
 
 class Differentiated(Runs):
-    gradient_noise = 1e-9
-
     def _starts(self, inputs: Inputs, unit: Unit) -> Floats:
         """The derivatives of the conserved totals for the parameters, and then for the initial values."""
         (p, initial), given = self._settings(inputs, unit), self.plan.given[unit[1]]

@@ -194,7 +194,7 @@ class Evaluator(HoldsCode):
         if self.likelihood.parameters:
             by_error_parameter = slopes[:, self.likelihood.outputs :]
             slopes = np.ascontiguousarray(slopes[:, : self.likelihood.outputs])
-        if self._moves_forcing and self.prepared.gradient_noise > 1e-14:
+        if self._moves_forcing and not self.prepared.capabilities.has_exact_gradient:
             gradients = self._gradients_from_tangents(x, slopes)
         else:
             gradients = self.input_map.pull(pullback(slopes, self.input_map.wanted), len(x))
@@ -213,7 +213,7 @@ class Evaluator(HoldsCode):
         """The Hessian before it is made symmetric; its asymmetry shows its error. All runs take the steps of `x`."""
         if not len(x):
             return np.empty((0, 0))
-        step = self.free.sizes(x) * differences.relative_step(self.prepared.gradient_noise, second_order)
+        step = self.free.sizes(x) * differences.relative_step(self.prepared.capabilities.gradient_noise, second_order)
         near, far = differences.offsets(step, np.abs(x - self.free.lower), np.abs(self.free.upper - x))
         points = x + (np.vstack([np.diag(near), np.diag(far)]) if second_order else np.diag(near))
 

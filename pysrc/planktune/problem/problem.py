@@ -199,7 +199,8 @@ class Problem(Evaluator):
 
     def hessian(self, x: Any) -> Floats:
         """The second derivatives of J, by differences of the adjoint, good to about 1e-6 of their size."""
-        matrix = self.gradient_slopes(self.free.vector(x), second_order=self.prepared.gradient_noise > 1e-14)
+        is_noisy = not self.prepared.capabilities.has_exact_gradient
+        matrix = self.gradient_slopes(self.free.vector(x), second_order=is_noisy)
         return (matrix + matrix.T) / 2
 
     def predict(self, x: Any = ()) -> Floats:

@@ -7,7 +7,6 @@ from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
 from planktune.core.holds_code import HoldsCode
 from planktune.core.result import Result
-from planktune.models.blackbox.opaque import WholeRuns
 from planktune.models.model import Model
 from planktune.problem.problem import Problem
 
@@ -16,7 +15,7 @@ SAME_COST = 1e-4  # relative; a solver's tolerance moves J by less
 
 def may_change(problem: Problem) -> bool:
     """Whether the cost can depend on files, or on anything else that a snapshot does not hold."""
-    return problem.holds_code or isinstance(problem.prepared, WholeRuns)
+    return problem.holds_code or problem.prepared.capabilities.may_read_files
 
 
 def frozen(problem: Problem, x: Floats, cost: float) -> Problem:

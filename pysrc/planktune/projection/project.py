@@ -12,7 +12,6 @@ from planktune.core.exceptions import InputError, ModelFailure, probability
 from planktune.core.notes import Note
 from planktune.core.options import options, whole
 from planktune.fitting.result import Fit
-from planktune.models.hosts.places import placed_name
 from planktune.models.model import Model
 from planktune.problem.free import Free
 from planktune.problem.problem import Problem
@@ -137,7 +136,7 @@ def project(
     outcomes.insert(len(names), "failure", [failures.get(member, "") for member in range(len(x))], True)
     bands = [_dataset(cases[0], each, is_change=case == 2) for case, each in enumerate(statistics.swapaxes(0, 1))]
     everything = pd.concat([table, outcomes], axis=1).rename_axis("member")
-    return Projection(placed_name(cases[0].scenario.model), source, level, everything, notes, *bands)
+    return Projection(cases[0].scenario.model.placed_name, source, level, everything, notes, *bands)
 
 
 def _scenarios(

@@ -25,7 +25,7 @@ FEW = 30  # parameters; with more, each NUTS chain is dear, and there are half a
 
 
 def _has_adjoint(problem: Problem) -> bool:
-    return problem.prepared.gradient_noise <= 1e-14
+    return problem.prepared.capabilities.has_adjoint
 
 
 def _default_method(problem: Problem, walkers: int | None, ensembles: int | None) -> str:

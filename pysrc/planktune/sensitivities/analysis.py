@@ -12,7 +12,6 @@ from planktune.core.notes import Note
 from planktune.core.options import one_of, options, whole
 from planktune.fitting.draws import draws_about
 from planktune.fitting.result import Fit
-from planktune.models.hosts.places import placed_name
 from planktune.models.model import Model
 from planktune.problem.free import Free, FreeParameters
 from planktune.problem.problem import Problem
@@ -103,7 +102,7 @@ def _plan(
         target = Cost(problem)
     if (size := len(columns) * int(target.edges[-1])) > MOST_INDICES:
         raise InputError(f"that makes {size:,} indices, more than {MOST_INDICES:,}; give fewer `times`, `of` or `free`")
-    name = placed_name(scenario.model) if scenario else card.name
+    name = scenario.model.placed_name if scenario else card.name
     return _Plan(name, card.time_unit, target, known, columns, x, design, parallel)
 
 

@@ -3,7 +3,6 @@
 import time
 
 from planktune.core.arrays import Floats
-from planktune.models.hosts.box import Box
 from planktune.problem.problem import Problem
 
 MOST_FREE = 40
@@ -15,7 +14,7 @@ SLOW_RUN = 0.1  # which no pause of the machine explains
 
 def quick_to_sample(problem: Problem) -> bool:
     """Whether the model runs in the engine's lanes, and is small. A clock would give each machine its own answer."""
-    if not isinstance(problem.model, Box) or len(problem.names) > MOST_FREE:
+    if not problem.model.capabilities.runs_in_lanes or len(problem.names) > MOST_FREE:
         return False
     return len(problem.card.states) * problem.prepared.defaults.forcing.shape[1] <= MOST_WORK
 

@@ -9,6 +9,7 @@ import numpy as np
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, whole_number
 from planktune.core.text import listing
+from planktune.models.capabilities import Capabilities
 from planktune.models.card import Card, checked_tolerance
 from planktune.models.differences import Differenced
 from planktune.models.hosts.schedule import Schedule, lay_out, piece_of
@@ -55,6 +56,7 @@ class Box(Model):
     ) -> None:
         self.card = card
         self.kernels = kernels
+        self.capabilities = Capabilities.of_kernels(kernels.has_derivatives, runs_in_lanes=True)
         self.origin = origin
         self.tolerance = card.tolerance if tolerance is None else checked_tolerance(tolerance)
         self.max_steps = None if max_steps is None else whole_number(max_steps, "max_steps", 1, 10**9)
@@ -76,6 +78,7 @@ class Runs(Differenced):
     def __init__(self, model: Box, plan: Plan) -> None:
         self.model = model
         self.card = model.card
+        self.capabilities = model.capabilities
         schedule = lay_out(self.card, plan)
         self.usage = Usage(
             in_engine=True,
@@ -115,8 +118,6 @@ class Runs(Differenced):
 
 
 class Differentiated(Runs):
-    gradient_noise = Prepared.gradient_noise
-
     def __init__(self, model: Box, plan: Plan) -> None:
         super().__init__(model, plan)
         self.without_slope = free_without_slope(model.card, model.kernels, self.usage, plan)

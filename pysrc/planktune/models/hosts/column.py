@@ -8,6 +8,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats, finite_array
 from planktune.core.exceptions import InputError, finite_number, whole_number
+from planktune.models.capabilities import Capabilities
 from planktune.models.card import GEOMETRY
 from planktune.models.hosts.biology import Biology
 from planktune.models.hosts.cards import column_card
@@ -35,6 +36,7 @@ class Column(Model):
     ) -> None:
         self.biology, self.faces, self.step = biology, _faces(levels, depth), finite_number(step, "the step")
         self.origin = biology.origin
+        self.capabilities = Capabilities.of_kernels(biology.has_derivatives)
         self.default_depth = np.nan if default_depth is None else finite_number(default_depth, "default_depth")
         self.default_place = "" if default_depth is None else f"at {self.default_depth:g} m"
         if self.step <= 0:

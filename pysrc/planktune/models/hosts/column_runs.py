@@ -18,7 +18,6 @@ from planktune.models.interface import (
     Inputs,
     Outputs,
     Plan,
-    Prepared,
     Pullback,
     Seeds,
     Wanted,
@@ -47,6 +46,7 @@ class Runs(Differenced):
 
     def __init__(self, column: "Column", plan: Plan) -> None:
         self.card, self.plan, self.biology, self.levels = column.card, plan, column.biology, len(column.faces) - 1
+        self.capabilities = column.capabilities
         schedule, self.tables = timetables(self.card, plan, column.faces, column.step)
         self.defaults = Each(*default_settings(self.card, plan), schedule.forcing[None], schedule.increments[None])
         self.sweeps = installed_library("column")
@@ -115,8 +115,6 @@ def _numbered(names: Any, before: int = 0) -> Callable[[str | None], int]:
 
 
 class Differentiated(Runs):
-    gradient_noise = Prepared.gradient_noise
-
     def jacobian(self, inputs: Inputs, seeds: Seeds) -> tuple[Outputs, Floats]:
         sweep = _Sweep(self, inputs, seeds)
         return sweep.forward(), sweep.tangents

@@ -14,7 +14,6 @@ from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError
 from planktune.models.differences import Differenced
 from planktune.models.hosts.fixed_point import MOST_TURNS, fixed_point
-from planktune.models.hosts.places import default_place
 from planktune.models.interface import (
     Derivatives,
     Each,
@@ -38,7 +37,9 @@ NEGLIGIBLE = 1e-9  # share of a state's scale below which it counts as gone
 class SpunUp(Model):
     def __init__(self, station: Model, period: float) -> None:
         self.station, self.origin, self.depths = station, station.origin, station.depths
-        self.default_place = default_place(station)
+        self.default_place = station.default_place
+        noise = 1e-9 if station.capabilities.has_adjoint else 1e-6
+        self.capabilities = replace(station.capabilities, gradient_noise=noise, runs_in_lanes=False, spins_up=True)
         self.card = replace(station.card, spin_up=float(period), about=f"{station.card.about}, in its repeating year")
 
     def prepare(self, plan: Plan) -> Prepared:
@@ -52,8 +53,7 @@ class SpunUp(Model):
         place = None if self.depths is None else self.depths[level]
         year = self.station.prepare(Plan(quiet, experiment, ends[experiment], state, given, None, place))
         main = self.station.prepare(replace(plan, given=given))
-        exact = main.gradient_noise <= Prepared.gradient_noise
-        return (_Differentiated if exact else _Runs)(self, plan, main, year, count)
+        return (_Differentiated if self.capabilities.has_adjoint else _Runs)(self, plan, main, year, count)
 
     def advance(self, *arguments: Any, **options: Any) -> Any:
         return self.station.advance(*arguments, **options)
@@ -63,10 +63,10 @@ class _Runs(Differenced):
     """The forcing of the run comes first among the inputs, and then that of the year."""
 
     tolerance = 1e-11  # differences divide what is left by their step
-    gradient_noise = 1e-6
 
     def __init__(self, model: Model, plan: Plan, main: Prepared, year: Prepared, levels: int) -> None:
         self.card, self.plan, self.main, self.year, self.levels = model.card, plan, main, year, levels
+        self.capabilities = model.capabilities
         self.split = main.defaults.forcing.shape[1]
         self.defaults = main.defaults._replace(forcing=np.hstack([main.defaults.forcing, year.defaults.forcing]))
         self.floor = NEGLIGIBLE * np.array([state.scale for state in self.card.states.values()])
@@ -118,7 +118,7 @@ class _Runs(Differenced):
 
 
 class _Differentiated(_Runs):
-    tolerance = gradient_noise = 1e-9
+    tolerance = 1e-9
 
     def _solve(self, turn: Callable[[Floats], Floats], first: Floats, size: Floats, failed: list[int]) -> Floats:
         """A linear problem, whose first turn from 0 gave `first`; NaN where it has no solution."""
