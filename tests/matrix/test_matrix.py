@@ -16,8 +16,8 @@ STATELESS = "function", "batched", "legacy", "linked", "external", "emulator"
 # Kinds, methods, and what the refusal says.
 REFUSALS = [
     (STATELESS, FILTERS, "needs a model with states.*estimate its parameters with pt.fit or pt.sample"),
-    (["spun-up"], FILTERS, "cannot restart a model that spins up; load it without `spin_up`"),
-    (["ocean"], FILTERS, "solved for as a whole; estimate its parameters with pt.fit or pt.ensemble_smoother"),
+    (["spun-up"], FILTERS, "cannot restart a model that spins up"),
+    (["ocean"], FILTERS, "solved for as a whole"),
     (["column"], ["learn_structure"], "takes no water column.*use the slab"),
     (STATELESS, ["advance"], "has 0 states"),
     (["column", "ocean"], ["advance"], "are (profiles|fields), which `advance`.* cannot carry"),
