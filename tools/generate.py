@@ -8,9 +8,12 @@ generate.py adjoint CARD...      Tapenade's output, into adjoint/
 
 import sys
 from pathlib import Path
+from types import ModuleType
 
 ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT / "pysrc"))
+# The package's own __init__.py needs libraries that the build lacks, so an empty package takes its place.
+sys.modules["planktune"] = ModuleType("planktune")
+sys.modules["planktune"].__path__ = [str(ROOT / "pysrc" / "planktune")]
 sys.dont_write_bytecode = True
 
 from planktune.core.exceptions import PlanktuneError  # noqa: E402
