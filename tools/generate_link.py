@@ -7,12 +7,10 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT / "pysrc"))
-sys.dont_write_bytecode = True
+import generate  # noqa: F401  (makes the package's sources importable)
 
-from planktune.models.card import Card, read_card  # noqa: E402
-from planktune.models.kernels.gfortran import codegen  # noqa: E402
+from planktune.models.card import Card, read_card
+from planktune.models.kernels.gfortran import codegen
 
 MODES = {"": "", "_d": "_tangent", "_b": "_adjoint"}  # Tapenade's suffix, and ours
 ABOUT = """The built-in models' routines, on n cells at once. Generated from their cards.
