@@ -51,6 +51,15 @@ def draw(table, true_lags, fits, estimates):
     return figure
 
 
+def summarise(values):
+    """The mean and sd of one parameter's estimates. Those on a bound say only that the best value lies beyond it."""
+    values = values.dropna()
+    for side, bound in zip(("lower", "upper"), twin.about(TRUTH[values.name]).bounds, strict=True):
+        if count := np.isclose(values, bound, rtol=1e-6).sum():
+            return f"{count} of {len(values)} on the {side} bound, {bound:g}"
+    return f"{values.mean():.3f} ± {values.std():.3f}"
+
+
 def main():
     parser = argparse.ArgumentParser(prog="planktune example lag_fit", description=__doc__)
     parser.add_argument("--output", type=Path, default=Path(), help="the folder for the figure")
@@ -64,7 +73,7 @@ def main():
         name: [pt.fit(twin.problem(model, table, form), starts=4) for table, _ in sets] for name, form in FORMS.items()
     }
     estimates = {name: pd.DataFrame([fit.values for fit in own]) for name, own in fits.items()}
-    summary = {name: found.apply(lambda x: f"{x.mean():.3f} ± {x.std():.3f}") for name, found in estimates.items()}
+    summary = {name: found.apply(summarise) for name, found in estimates.items()}
     converged = sum(fit.converged for own in fits.values() for fit in own)
     print(
         "SYNTHETIC data: three years of weekly samples, each taken at the wrong time.",

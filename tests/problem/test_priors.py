@@ -7,6 +7,7 @@ from scipy import integrate, stats
 
 import planktune as pt
 from cases import central_differences, line, straight_line
+from planktune.sampling.prior import draw_prior
 
 Q, P = pt.priors, pt.Parameter
 LEVEL = pt.FunctionModel(lambda times, a, b: {"y": a}, {"a": P(1.0, (0, 50)), "b": P(2.0)})
@@ -17,6 +18,27 @@ Y = np.array([1.4, 2.3, 1.7])
 def level(prior, errors=None, name="a", **options):
     free = {name: P(prior=prior, **options)}
     return pt.Problem(LEVEL, {"time": [0, 1, 2], "y": Y}, free=free, errors=errors or pt.errors.Normal(1))
+
+
+class Logistic(Q.Prior):
+    """As in the manual."""
+
+    def __init__(self, centre, scale):
+        self.centre = centre
+        self.scale = scale
+
+    def log_density(self, x):
+        z = (x - self.centre) / self.scale
+        return -z - 2 * np.logaddexp(0, -z) - np.log(self.scale)
+
+
+NOT_GAUSSIAN = [
+    (Q.StudentT(1, 0.4, df=3), stats.t(3, 1, 0.4)),
+    (Q.Cauchy(1, 0.8), stats.cauchy(1, 0.8)),
+    (Q.Laplace(1, 0.8), stats.laplace(1, 0.8)),
+    (Q.InverseGamma(3, 4), stats.invgamma(3, scale=4)),
+    (Logistic(1, 0.4), stats.logistic(1, 0.4)),
+]
 
 
 class SquareRoot:
@@ -35,6 +57,7 @@ class SquareRoot:
         (Q.SquareRootNormal(2, 0.9), SquareRoot()),
         (Q.Beta(2.5, 4, 0.2, 3), stats.beta(2.5, 4, 0.2, 2.8)),
         (Q.Beta(1, 3, upper=4), stats.beta(1, 3, 0, 4)),
+        *NOT_GAUSSIAN,
     ],
 )
 def test_densities_gradients_and_modes(prior, density):
@@ -146,3 +169,45 @@ def test_a_prior_on_sigma():
 def test_bad_priors_are_named(make, message):
     with pytest.raises(pt.InputError, match=message):
         make()
+
+
+@pytest.mark.parametrize(("prior", "density"), NOT_GAUSSIAN)
+def test_draws_follow_the_density_into_its_tails(prior, density):
+    drawn = draw_prior(level(prior, name="b"), 100_000, np.random.default_rng(1))[:, 0]
+    shares = np.array([0.002, 0.1, 0.5, 0.9, 0.998])
+    assert_allclose((drawn[:, None] < density.ppf(shares)).mean(axis=0), shares, atol=5e-4, rtol=0.01)
+    assert (drawn > density.ppf(0.998)).mean() == pytest.approx(0.002, rel=0.25)
+
+
+def test_an_estimate_at_the_corner_of_a_laplace_prior_has_the_posteriors_spread():
+    best = pt.fit(level(Q.Laplace(1.5, 0.1)), {})
+    grid = np.linspace(0, 3, 30001)
+    weights = stats.laplace(1.5, 0.1).pdf(grid) * stats.norm(Y.mean(), 3**-0.5).pdf(grid)
+    assert best.converged
+    assert best.x[0] == pytest.approx(1.5, abs=1e-4)
+    assert best.standard_errors["a"] == pytest.approx(np.sqrt(np.cov(grid, aweights=weights)), rel=0.1)
+
+
+def test_a_prior_of_your_own_is_told_what_it_lacks():
+    class Bare(Q.Prior):
+        pass
+
+    with pytest.raises(pt.InputError, match="Bare, needs an attribute `centre`"):
+        level(Bare())
+    Bare.centre = 1.0
+    with pytest.raises(pt.InputError, match="needs a method log_density"):
+        level(Bare()).cost({})
+
+
+def test_an_allometric_prior_is_that_of_its_uncertain_power_law():
+    sizes = np.array([10, 100, 1e4])
+    prior = Q.Allometric({"k": sizes}, 1.2, -0.15, 0.3, coefficient_sigma=0.2, exponent_sigma=0.05, reference=100)
+    model = pt.EquationModel(lambda t, x, p, f: {"P": -p.k * x.P}, {"P": np.ones(3)}, {"k": np.ones(3)})
+    problem = pt.Problem(model, {"time": [1], "P(1)": [1]}, free=["k"], errors=pt.errors.Normal(1), priors=prior)
+
+    random = np.random.default_rng(1)
+    coefficient, exponent = random.normal([np.log(1.2), -0.15], [0.2, 0.05], (400_000, 2)).T
+    drawn = coefficient[:, None] + np.outer(exponent, np.log(sizes / 100)) + random.normal(0, 0.3, (400_000, 3))
+    x = np.array([1.5, 1.0, 0.8])
+    expected = stats.multivariate_normal(drawn.mean(axis=0), np.cov(drawn.T)).logpdf(np.log(x)) - np.log(x).sum()
+    assert problem.log_prior(x) == pytest.approx(expected, abs=0.01)

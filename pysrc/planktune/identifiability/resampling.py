@@ -50,7 +50,8 @@ def residual(problem: Problem, best: Fit) -> Resampler:
 def strata(problem: Problem, groups: Groups) -> list[np.ndarray]:
     """The experiments that can stand in for each other: in one of `groups`, and sharing all their free values."""
     names = problem.data.experiments
-    labels = np.column_stack([assign(groups, names)[1], *(link.group for link in problem.free.links.values())])
+    given = [assign(grouping, names)[1] for grouping in (groups, *problem.likelihood.sigma_groups)]
+    labels = np.column_stack([*given, *(link.group for link in problem.free.links.values())])
     kinds, stratum = np.unique(labels, axis=0, return_inverse=True)
     found = split_by(stratum.ravel(), len(kinds))
     for members in found:

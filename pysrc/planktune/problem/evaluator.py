@@ -224,7 +224,8 @@ class Evaluator(HoldsCode):
                 raise ModelFailure(f"there is no Hessian, since {problem.failures.last}")
             return gradients[1:] - gradients[0]
 
-        changes = np.concatenate(self._in_units(gradient_changes, points, GRADIENTS_AT_ONCE - 1))
+        smooth = self.sharing(penalty=self.penalty.rounded(x)) if self.penalty.parts else self
+        changes = np.concatenate(smooth._in_units(gradient_changes, points, GRADIENTS_AT_ONCE - 1))
         self._check_derivatives(changes.T, x)
         if second_order:
             return differences.slopes(near, far, changes)

@@ -156,6 +156,8 @@ class FreeParameters:
                 f"{name}: `prior` must be like pt.priors.Normal(1, 0.2), not {prior!r:.60}. A correlated prior goes "
                 "into pt.Problem(priors=...)"
             )
+        if np.isnan(prior.centre):
+            raise InputError(f"the prior of {name}, {prior}, needs an attribute `centre`: a typical value")
         bounds = whole.bounds or prior.support
         if given.bounds is None and np.isfinite(prior.support).all():
             bounds = prior.support

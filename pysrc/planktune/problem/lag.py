@@ -14,6 +14,7 @@ from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
 from planktune.problem.errors.normal import Normal, independent_gaussian
+from planktune.problem.groups import Groups
 from planktune.problem.likelihood.lagged import LagTerm, MarginalTerm, PublishedTerm, Window
 from planktune.problem.likelihood.terms import ErrorModel, Term
 from planktune.problem.problem import Problem
@@ -55,6 +56,10 @@ class _Lagged(ErrorModel):
             earliest=-np.inf if earliest is None else finite_number(earliest, "earliest"),
             latest=np.inf if latest is None else finite_number(latest, "latest"),
         )
+
+    @property
+    def sigma_groups(self) -> Groups:
+        return self.errors.sigma_groups
 
     def bind(self, data: Observations, rows: Indices, clock: Clock) -> list[Term]:
         lag_count = 2 * self.window.steps + 1

@@ -1,5 +1,6 @@
 """The priors' share of the cost, as a function of `x`."""
 
+import copy
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -10,7 +11,7 @@ from planktune.core.exceptions import unknown
 from planktune.problem.dual import Dual
 from planktune.problem.free import FreeParameters, Link
 from planktune.problem.priors import Correlated, Prior
-from planktune.problem.priors.families import LOG_2_PI
+from planktune.problem.priors.base import LOG_2_PI
 from planktune.problem.vary import Random
 
 # What a cost is for. The posterior is the density in natural units, and the rest are the estimates of pt.fit.
@@ -31,12 +32,18 @@ class Part(ABC):
     def linearise(self, x: Floats) -> tuple[Floats, Floats]:
         """Residuals and their tangents (free, residuals), as for a Term."""
 
+    def rounded(self, x: Floats) -> list["Part"]:
+        """Parts without corners, whose curvature at the vector `x` can stand for this one's."""
+        return [self]
+
 
 class Independent(Part):
     """One prior for each of some entries. With `log`, it is the density of their logarithms."""
 
     def __init__(self, prior: Prior, columns: Indices, log: bool) -> None:
-        self.prior, self.columns, self.log = prior, columns, log
+        self.prior = prior
+        self.columns = columns
+        self.log = log
         self.constant = prior.constant * len(columns)
 
     def _costs(self, values: Any) -> Any:
@@ -50,10 +57,18 @@ class Independent(Part):
         return costs.value.sum(axis=1)
 
     def linearise(self, x: Floats) -> tuple[Floats, Floats]:
-        values, tangents = x[self.columns], np.zeros((len(x), len(self.columns)))
-        width = self.prior.width(values) * np.ones(len(values))
+        values = x[self.columns]
+        width = np.broadcast_to(self.prior.width(values), values.shape)
+        slope = self._costs(Dual(values, {"x": 1.0})).partials["x"]
+        tangents = np.zeros((len(x), len(values)))
         tangents[self.columns, np.arange(len(values))] = 1 / width
-        return self._costs(Dual(values, {"x": 1.0})).partials["x"] * width / 2, tangents
+        return slope * width / 2, tangents
+
+    def rounded(self, x: Floats) -> list[Part]:
+        priors = [self.prior.rounded(value) for value in x[self.columns].tolist()]
+        if all(prior is self.prior for prior in priors):
+            return [self]
+        return [Independent(prior, self.columns[[place]], self.log) for place, prior in enumerate(priors)]
 
 
 class Gaussian(Part):
@@ -177,6 +192,12 @@ class Penalty:
                     self.constant += prior.constant * len(columns)
             self.parts += [part for prior in free.joint for part in _joint(prior, free, estimate)]
         self.constant += sum(part.constant for part in self.parts)
+
+    def rounded(self, x: Floats) -> "Penalty":
+        """For the Hessian at `x`. Differences across the corner of a prior would find any curvature at all."""
+        other = copy.copy(self)
+        other.parts = [rounded for part in self.parts for rounded in part.rounded(x)]
+        return other
 
     def cost(self, x: Floats, slopes: Floats | None = None) -> Floats:
         """Inf where a prior is 0. The derivatives are added to `slopes`."""

@@ -7,6 +7,7 @@ from planktune.problem.priors import Prior
 
 NODES = 20_001
 REACH = 1e4  # widths, where a prior has no bound
+HEAVY_REACH = 1e9  # the same, where its tails are heavy
 TAIL = 1e-12  # is left off each end, so that a probability of exactly 0 or 1 has no absurd value
 
 
@@ -22,7 +23,10 @@ def prior_quantiles(prior: Prior | None, lower: float, upper: float) -> tuple[Fl
     ends = (
         np.clip(np.log([lower, upper]) - np.log(centre), -600, 600) if positive else np.array([lower, upper]) - centre
     )
-    first, last = np.arcsinh(np.where(np.isinf(ends), np.sign(ends) * REACH, ends / width))
+    far_points = centre + np.sign(ends[np.isinf(ends)]) * REACH * width
+    is_heavy = (prior.cost(far_points) - prior.cost(centre) < -2 * np.log(TAIL**2)).any()
+    reach = HEAVY_REACH if is_heavy else REACH
+    first, last = np.arcsinh(np.where(np.isinf(ends), np.sign(ends) * reach, ends / width))
     offsets = width * np.sinh(np.linspace(first, last, NODES))
     edges = np.clip(centre * np.exp(np.minimum(offsets, 600)) if positive else centre + offsets, lower, upper)
     with np.errstate(over="ignore"):

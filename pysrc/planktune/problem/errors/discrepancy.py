@@ -12,7 +12,7 @@ from planktune.data.clock import Clock
 from planktune.data.columns import occurring
 from planktune.data.observations import Observations
 from planktune.problem.errors.normal import Normal, independent_gaussian
-from planktune.problem.groups import assign
+from planktune.problem.groups import Groups, assign
 from planktune.problem.likelihood.discrepancy import DiscrepancyTerm, Series
 from planktune.problem.likelihood.terms import ErrorModel, Term
 from planktune.problem.settings import Setting, checked, describe
@@ -55,6 +55,10 @@ class Discrepancy(ErrorModel):
         if not (shared is None or isinstance(shared, bool) or hasattr(shared, "items")):
             raise InputError(f'shared must be True, False, or like {{"warm": ["tank1", "tank2"]}}, not {shared!r:.60}')
         self.shared = shared
+
+    @property
+    def sigma_groups(self) -> Groups:
+        return self.errors.sigma_groups
 
     def bind(self, data: Observations, rows: Indices, clock: Clock) -> list[Term]:
         variable = data.variable[rows]

@@ -140,6 +140,10 @@ class Distribution(ErrorModel):
         return np.where(deviates == np.inf, in_widths, deviates)
 
     @property
+    def sigma_groups(self) -> Groups:
+        return self.groups
+
+    @property
     def has_cdf(self) -> bool:
         return type(self).log_cdf is not Distribution.log_cdf
 

@@ -13,6 +13,7 @@ from planktune.core.notes import Note
 from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.observations import Observations
+from planktune.problem.groups import Groups
 
 Estimates = tuple[Indices, dict[str, Floats]]  # rows of the data, and columns of a table about them
 
@@ -128,6 +129,11 @@ class ErrorModel:
     """Base class of error models."""
 
     closed_forms = True  # an estimated σ may be kept out of x, where its best value has a closed form
+
+    @property
+    def sigma_groups(self) -> Groups:
+        """The groups of experiments that each have their own estimate of σ."""
+        return None
 
     def bind(self, data: Observations, rows: Indices, clock: Clock) -> list[Term]:
         """The terms of the cost for the observations at `rows`."""

@@ -28,7 +28,9 @@ class Likelihood:
         self, data: Observations, errors: Errors, variables: Collection[str], clock: Clock, closed_forms: bool = True
     ) -> None:
         self.data = data
-        self.terms = _bound_terms(errors, data, variables, clock, closed_forms)
+        models = _assign(errors, data, variables)
+        self.sigma_groups = [model.sigma_groups for model, _ in models]
+        self.terms = _bound_terms(models, data, clock, closed_forms)
         if len({term.rescale for term in self.terms}) > 1:
             raise InputError("`rescale` applies one factor to all errors, so every variable needs it, and a sigma")
         _check_limits(self.terms, data)
@@ -185,10 +187,10 @@ def errors_by_element(variables: Layout, errors: Errors) -> Errors:
 
 
 def _bound_terms(
-    errors: Errors, data: Observations, variables: Collection[str], clock: Clock, closed_forms: bool
+    models: list[tuple[ErrorModel, list[str]]], data: Observations, clock: Clock, closed_forms: bool
 ) -> list[Term]:
     terms = []
-    for model, names in _assign(errors, data, variables):
+    for model, names in models:
         rows = np.flatnonzero(np.isin(data.variable, [data.variables.index(name) for name in names]))
         if not closed_forms:
             model = copy.copy(model)

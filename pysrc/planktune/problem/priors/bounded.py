@@ -1,0 +1,77 @@
+"""Priors between two ends."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from planktune.core.exceptions import InputError, finite_number
+from planktune.problem.priors.base import Prior
+from planktune.problem.settings import positive
+
+INSIDE = 1e-12  # of a range; a bound stays this far from where a density is 0
+
+
+class Uniform(Prior):
+    """Flat between `lower` and `upper`."""
+
+    flat = True
+
+    def __init__(self, lower: float, upper: float) -> None:
+        self.support = _range(lower, upper)
+        self.about = f"Uniform({lower:g}, {upper:g})"
+        self.centre = (lower + upper) / 2
+        self.constant = 2 * math.log(upper - lower)
+
+    def cost(self, x: Any) -> Any:
+        return 0 * x
+
+
+class LogUniform(Prior):
+    """Uniform in ln x, between `lower` and `upper`."""
+
+    def __init__(self, lower: float, upper: float) -> None:
+        self.support = _range(positive(lower, "the lower end of a log-uniform prior"), upper)
+        self.about = f"LogUniform({lower:g}, {upper:g})"
+        self.centre = math.sqrt(lower * upper)
+        self.log_span = math.log(upper / lower)
+        self.constant = 2 * math.log(self.log_span)
+
+    def cost(self, x: Any) -> Any:
+        return 2 * np.log(x)
+
+    def width(self, x: Any) -> Any:
+        return x * self.log_span
+
+
+class Beta(Prior):
+    """With shapes `a` and `b` of 1 or more, stretched from `lower` to `upper`."""
+
+    def __init__(self, a: float, b: float, lower: float = 0.0, upper: float = 1.0) -> None:
+        if min(finite_number(a, "a beta prior's a"), finite_number(b, "a beta prior's b")) < 1:
+            raise InputError(f"a beta prior needs shapes of 1 or more, not {a:g} and {b:g}, or it has no mode")
+        self.shapes = (a, b)
+        self.lower, self.upper = _range(lower, upper)
+        span = upper - lower
+        self.about = f"Beta({a:g}, {b:g}) on {lower:g} to {upper:g}"
+        self.centre = lower + span * a / (a + b)
+        self.support = (lower + INSIDE * span if a > 1 else self.lower, upper - INSIDE * span if b > 1 else self.upper)
+        self.constant = 2 * (math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b) + math.log(span))
+
+    def _factors(self, x: Any) -> list[tuple[float, Any]]:
+        """The density is the product of share^power over these pairs, each for one end at which it goes to 0."""
+        span = self.upper - self.lower
+        gaps = (x - self.lower, self.upper - x)
+        return [(shape - 1, gap / span) for shape, gap in zip(self.shapes, gaps, strict=True) if shape > 1]
+
+    def cost(self, x: Any) -> Any:
+        return sum((-2 * power * np.log(share) for power, share in self._factors(x)), 0 * x)
+
+    def width(self, x: Any) -> Any:
+        return super().width(x) / np.sqrt(1 + sum(power / share**2 for power, share in self._factors(x)))
+
+
+def _range(lower: float, upper: float) -> tuple[float, float]:
+    if not finite_number(lower, "a prior's lower end") < finite_number(upper, "a prior's upper end"):
+        raise InputError(f"a prior's lower end must be below its upper one, but they are {lower:g} and {upper:g}")
+    return float(lower), float(upper)
