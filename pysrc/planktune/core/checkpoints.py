@@ -34,11 +34,15 @@ class Checkpoints:
     """
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.reused = folder, 0
+        self.folder = folder
+        self.reused = 0
         self._stored: dict[str, list[tuple[int, Any, bytes]]] = {}
-        self._within, self._calls = "", Counter[str]()
+        self._within = ""
+        self._calls = Counter[str]()
         self._waiting: list[tuple[str, int, Any]] = []
-        self._raw, self._seconds, self._lock = bytearray(), 0.0, threading.RLock()
+        self._raw = bytearray()
+        self._seconds = 0.0
+        self._lock = threading.RLock()
         files = sorted(folder.glob("*.zip"))
         self._files = max((int(path.stem) for path in files if path.stem.isdecimal()), default=0)
         for path in files:
@@ -47,7 +51,8 @@ class Checkpoints:
 
     def _read(self, path: Path) -> None:
         with zipfile.ZipFile(path) as archive:  # it checks each part's CRC
-            entries, raw = json.loads(archive.read("outcomes.json")), archive.read("arrays")
+            entries = json.loads(archive.read("outcomes.json"))
+            raw = archive.read("arrays")
         for key, index, outcome in entries:
             self._stored.setdefault(key, []).append((index, outcome, raw))
 
@@ -61,12 +66,14 @@ class Checkpoints:
         ]
         name = hashlib.sha256(json.dumps(described).encode() + raw).hexdigest()[:32]
         self._calls[name] += 1
-        key, outcomes = f"{name}-{self._calls[name]}", {}
+        key = f"{name}-{self._calls[name]}"
+        outcomes = {}
         for index, outcome, arrays in self._stored.pop(key, ()):
             with suppress(KeyError, TypeError, ValueError, AttributeError):
                 outcomes[index] = decode(outcome, arrays)
         self.reused += len(outcomes)
-        before, self._within = self._within, key
+        before = self._within
+        self._within = key
         try:
             yield Call(outcomes, partial(self._keep, key))
         finally:
@@ -92,8 +99,11 @@ class Checkpoints:
     def close(self) -> None:
         """Write what is waiting. More may be kept after this."""
         with self._lock:
-            waiting, raw = self._waiting, self._raw
-            self._waiting, self._raw, self._seconds = [], bytearray(), 0.0
+            waiting = self._waiting
+            raw = self._raw
+            self._waiting = []
+            self._raw = bytearray()
+            self._seconds = 0.0
             if waiting:
                 with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
                     archive.writestr("outcomes.json", json.dumps(waiting))

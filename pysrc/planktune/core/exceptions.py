@@ -15,7 +15,8 @@ class InputError(PlanktuneError, ValueError):
 
     def __str__(self) -> str:
         """It may quote input of any length, so it loses its middle; the place and the remedy are at its ends."""
-        text, half = super().__str__(), LONGEST_MESSAGE // 2 - 4
+        text = super().__str__()
+        half = LONGEST_MESSAGE // 2 - 4
         return text if len(text) <= LONGEST_MESSAGE else f"{text[:half]} [...] {text[-half:]}"
 
 

@@ -139,7 +139,9 @@ def map_units(
 
 def _on_threads(run: Callable[[int], None], indices: Sequence[int], count: int) -> None:
     """The caller's thread takes part."""
-    queue, outermost, stop = iter(indices), this_thread.stop is None, this_thread.stop or threading.Event()
+    queue = iter(indices)
+    outermost = this_thread.stop is None
+    stop = this_thread.stop or threading.Event()
 
     def take_part() -> None:
         try:

@@ -12,7 +12,8 @@ DRAFTS = ".planktune-"  # begins the names of what a killed process may leave be
 
 def read_limited(path: Path, most: int) -> bytes:
     """A pipe or a device does not tell its size, so that is judged by what has come, too."""
-    parts, left = [], most + 1
+    parts = []
+    left = most + 1
     try:
         with path.open("rb") as file:
             if (size := os.fstat(file.fileno()).st_size) <= most:

@@ -18,22 +18,23 @@ def encode(value: Any, raw: bytearray, strict: bool = True) -> Any:
     """
     kind = type(value)
 
-    def each(values: Any) -> list[Any]:
+    def encoded(values: Any) -> list[Any]:
         return [encode(item, raw, strict) for item in values]
 
     if value is None or kind in (bool, int, float, str):
         return value
     if kind is np.ndarray and value.dtype == object:
-        return ["objects", value.shape, each(value.flat)]
+        return ["objects", value.shape, encoded(value.flat)]
     if (kind is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biufcmMSU":
         # Sums depend on the layout, by rounding, so it is kept.
-        start, order = len(raw), "F" if np.asarray(value).flags.fnc else "C"
+        start = len(raw)
+        order = "F" if np.asarray(value).flags.fnc else "C"
         raw += np.asarray(value).tobytes("F" if order == "F" else "C")
         return ["array" if kind is np.ndarray else "scalar", value.dtype.str, value.shape, order, start]
     if kind in COLLECTIONS.values():
-        return [kind.__name__, each(value)]
+        return [kind.__name__, encoded(value)]
     if kind is dict:
-        return ["dict", each(value), each(value.values())]
+        return ["dict", encoded(value), encoded(value.values())]
     if kind is Note:
         return ["note", str(value), value.code, value.severity]
     if kind is bytes:
@@ -43,22 +44,24 @@ def encode(value: Any, raw: bytearray, strict: bool = True) -> Any:
     if kind is np.random.SeedSequence:
         return ["seeds", encode(value.state, raw, strict)]
     if kind is np.random.Generator and type(bits := value.bit_generator) is np.random.PCG64:
-        return ["generator", *each([bits.seed_seq, bits.state])]
+        return ["generator", *encoded([bits.seed_seq, bits.state])]
     if (pd := sys.modules.get("pandas")) and isinstance(value, pd.Index):
         levels = [value.get_level_values(level).to_numpy() for level in range(value.nlevels)]
-        return ["index", *each([levels, list(value.names)])]
+        return ["index", *encoded([levels, list(value.names)])]
     if pd and kind is pd.Series:
-        return ["series", *each([value.to_numpy(), value.index, str(value.dtype), value.name])]
+        return ["series", *encoded([value.to_numpy(), value.index, str(value.dtype), value.name])]
     if pd and kind is pd.DataFrame:
         columns = [column.reset_index(drop=True) for _, column in value.items()]
-        return ["frame", *each([columns, value.index, value.columns, value.attrs])]
+        return ["frame", *encoded([columns, value.index, value.columns, value.attrs])]
     if (xr := sys.modules.get("xarray")) and kind in (xr.Dataset, xr.DataArray):
-        return [kind.__name__, *each([value.to_dict(data="array")])]
+        return [kind.__name__, *encoded([value.to_dict(data="array")])]
     if _is_record(kind):
         if isinstance(value, tuple):
-            return ["record", kind.__module__, kind.__name__, each(value)]
-        own = getattr(value, "__dict__", None) or {field.name: getattr(value, field.name) for field in fields(value)}
-        return ["record", kind.__module__, kind.__name__, encode(own, raw, strict)]
+            return ["record", kind.__module__, kind.__name__, encoded(value)]
+        members = getattr(value, "__dict__", None) or {
+            field.name: getattr(value, field.name) for field in fields(value)
+        }
+        return ["record", kind.__module__, kind.__name__, encode(members, raw, strict)]
     if strict:
         raise TypeError(f"a {kind.__name__} cannot be stored")
     return kind.__name__
@@ -67,17 +70,17 @@ def encode(value: Any, raw: bytearray, strict: bool = True) -> Any:
 def decode(value: Any, raw: bytes) -> Any:
     """The inverse of `encode`."""
 
-    def each(values: Any) -> list[Any]:
+    def decoded(values: Any) -> list[Any]:
         return [decode(item, raw) for item in values]
 
     match value:
         case ["objects", shape, items]:
-            return np.fromiter(each(items), dtype=object).reshape(shape)
+            return np.fromiter(decoded(items), dtype=object).reshape(shape)
         case ["array" | "scalar" as kind, dtype, shape, order, start]:
             array = np.frombuffer(raw, dtype, int(np.prod(shape)), start).copy().reshape(shape, order=order)
             return array if kind == "array" else array[()]
         case ["dict", keys, items]:
-            return dict(zip(each(keys), each(items), strict=True))
+            return dict(zip(decoded(keys), decoded(items), strict=True))
         case ["note", text, code, severity]:
             return Note(text, code, severity)
         case ["bytes", digits]:
@@ -95,19 +98,19 @@ def decode(value: Any, raw: bytes) -> Any:
             if not _is_record(record):
                 raise TypeError(f"{name} is not a record")
             if issubclass(record, tuple):
-                return tuple.__new__(record, each(content))
+                return tuple.__new__(record, decoded(content))
             made = object.__new__(record)
             for key, item in decode(content, raw).items():
                 object.__setattr__(made, key, item)
             return made
         case ["index" | "series" | "frame" as kind, *parts]:
-            return _pandas(kind, each(parts))
+            return _pandas(kind, decoded(parts))
         case ["Dataset" | "DataArray" as kind, content]:
             import xarray as xr
 
             return getattr(xr, kind).from_dict(decode(content, raw))
         case [kind, items]:
-            return COLLECTIONS[kind](each(items))
+            return COLLECTIONS[kind](decoded(items))
     return value
 
 

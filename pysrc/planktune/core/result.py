@@ -126,7 +126,7 @@ class Record(Result):
         arrays = {}
         notes = {}
         plain = {}
-        for name in (each.name for each in fields(self) if each.init):  # type: ignore[arg-type]
+        for name in (field.name for field in fields(self) if field.init):  # type: ignore[arg-type]
             value = getattr(self, name)
             if isinstance(value, xr.Dataset):
                 groups[name] = value
@@ -176,7 +176,8 @@ def _group_to_frame(group: "xr.Dataset") -> "pd.DataFrame":
     import xarray as xr
 
     group = xr.decode_cf(group)  # for columns of dates
-    index, columns = json.loads(group.attrs["table_index"]), json.loads(group.attrs["table_columns"])
+    index = json.loads(group.attrs["table_index"])
+    columns = json.loads(group.attrs["table_columns"])
     table = pd.DataFrame({key: array.values for key, array in group.items()})
     table = table.set_index([f"index_{level}" for level in range(len(index))]).rename_axis(index)
     return table[[f"column_{place}" for place in range(len(columns))]].set_axis(columns, axis=1)

@@ -30,7 +30,7 @@ def frame(values: "pd.DataFrame", most: int) -> str:
     levels = [] if counted else [str(name or "") for name in values.index.names]
     shown = values.head(most).reset_index(drop=counted, allow_duplicates=True)
     rows = (["-" if cell != cell else cell for cell in row] for row in shown.itertuples(index=False))
-    more = f"\n... and {len(values) - most} more rows" * (len(values) > most)
+    more = f"\n... and {len(values) - most} more rows" if len(values) > most else ""
     return table([*levels, *map(str, values.columns)], rows) + more
 
 

@@ -35,8 +35,8 @@ def save_study(steps: Mapping[str, tuple[Result, Attributes]], path: Path, attrs
     parts = {name: result.to_groups() for name, (result, _) in steps.items()}
     at_root = next((name for name in reversed(parts) if "posterior" in parts[name]), "")
     groups = {}
-    for name, (result, own) in steps.items():
-        groups[f"steps/{name}"] = xr.Dataset(attrs={"kind": kind_of(result), **own})
+    for name, (result, step_attrs) in steps.items():
+        groups[f"steps/{name}"] = xr.Dataset(attrs={"kind": kind_of(result), **step_attrs})
         groups |= {key if name == at_root else f"steps/{name}/{key}": group for key, group in parts[name].items()}
     _write(path, STUDY, {**attrs, "steps": json.dumps(list(steps)), "step_at_root": at_root}, groups)
 

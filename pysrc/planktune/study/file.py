@@ -48,18 +48,47 @@ def read_study(path: Path) -> Study:
 
 def _study(text: str, document: dict[str, Any]) -> Study:
     python = Code()
-    common = Inputs(python)
+    _check_keys(document, python)
+    common = _dependencies(document.get("depends", []), python)
+    seed = checked_seed(document.get("seed", 0), "seed")
+    main, others, steps = _sections(document)
+
+    builder = _Builder(Study(text, document.get("title"), document.get("about", ""), {}, {}, python), common, seed)
+    builder.add_problem(MAIN, main, "problem")
+    for name, changes in others.items():
+        where = key_path("problems", name)
+        changes = _table(changes, where)
+        if (step := _stand_in(changes, steps, where)) is not None:
+            builder.stand_ins[name] = step
+            table = main | {key: value for key, value in changes.items() if key != "model"}
+        else:
+            table = changes if USE in changes else main | changes
+        builder.add_problem(name, table, where)
+    for name, table in steps.items():
+        builder.add_step(name, _table(table, key_path("steps", name)))
+    return builder.study
+
+
+def _check_keys(document: dict[str, Any], python: Code) -> None:
     for key, value in document.items():
         if key not in (*KEYS, *SECTIONS):
             raise unknown("key", key, (*KEYS, *SECTIONS))
         if key in KEYS:
             Reader(Inputs(python)).value(value, KEYS[key], key, key)
-    depends = document.get("depends", [])
+
+
+def _dependencies(depends: str | list[str], python: Code) -> Inputs:
+    """The files on which every step is said to depend."""
+    inputs = Inputs(python)
     for name in [depends] if isinstance(depends, str) else depends:
         if not Path(name).expanduser().exists():
             raise InputError(f"depends: there is no file {name}")
-        common.note(name, folders=True)
-    seed = checked_seed(document.get("seed", 0), "seed")
+        inputs.note(name, folders=True)
+    return inputs
+
+
+def _sections(document: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    """[problem], [problems] and [steps], with the definitions put in."""
     definitions = _Definitions(_table(document.get("define", {}), "define"))
     main, others, steps = (_table(definitions.put_in(document.get(key, {})), key) for key in SECTIONS[1:])
     if not main or not steps:
@@ -68,54 +97,76 @@ def _study(text: str, document: dict[str, Any]) -> Study:
         raise InputError(f"a study may have at most {MOST_PARTS:,} problems and steps")
     if MAIN in others:
         raise InputError(f"problems.{MAIN}: that is the name of [problem]; choose another")
+    return main, others, steps
 
-    study = Study(text, document.get("title"), document.get("about", ""), {}, {}, python)
-    began = unnamed.mark_time()
-    keys, read, stand_ins = {}, {}, {}
-    for name, changes in {MAIN: {}, **others}.items():
-        where = "problem" if name == MAIN else key_path("problems", name)
-        table, inputs = changes if USE in _table(changes, where) else main | changes, Inputs(python)
-        if name != MAIN and isinstance(model := table.get("model"), dict) and model.keys() == {STAND_IN}:
-            stand_ins[name] = model[STAND_IN]
-            if not isinstance(stand_ins[name], str) or stand_ins[name] not in steps:
-                raise unknown("step", stand_ins[name], steps, f"{where}.model")
-            table = main | {key: value for key, value in changes.items() if key != "model"}
+
+def _stand_in(changes: dict[str, Any], steps: dict[str, Any], where: str) -> str | None:
+    """The step whose result is a problem's model, if it has model = { step = "NAME" }."""
+    model = changes.get("model")
+    if not isinstance(model, dict) or model.keys() != {STAND_IN}:
+        return None
+    step = model[STAND_IN]
+    if not isinstance(step, str) or step not in steps:
+        raise unknown("step", step, steps, f"{where}.model")
+    return step
+
+
+class _Builder:
+    """Adds problems and steps to a study, and keeps track of what each depends on."""
+
+    def __init__(self, study: Study, common: Inputs, seed: int) -> None:
+        self.study = study
+        self.common = common
+        self.seed = seed
+        self.began = unnamed.mark_time()
+        # By problem:
+        self.keys: dict[str, str] = {}
+        self.inputs: dict[str, Inputs] = {}
+        self.stand_ins: dict[str, str] = {}
+
+    def add_problem(self, name: str, table: dict[str, Any], where: str) -> None:
+        inputs = Inputs(self.study.python)
         with watching() as opened:
-            problem = study.problems[name] = _problem(table, Reader(inputs), where)
+            problem = _problem(table, Reader(inputs), where)
             if isinstance(problem.model, pt.FunctionModel):
                 inputs.fingerprints[f"outputs of the problem {name}"] = unnamed.fingerprint(problem)
-        inputs.note_unnamed(opened, began)
-        read[name] = inputs
-        keys[name] = _hash(sorted(table.items()), sorted((common.hashes | inputs.hashes).items()))
-    for name, table in steps.items():
-        table, inputs = _table(table, key_path("steps", name)), Inputs(python)
-        about = _about(table, study)
-        context = _context(study.problems[about].model, study.problems[about].description)
+        inputs.note_unnamed(opened, self.began)
+        self.study.problems[name] = problem
+        self.inputs[name] = inputs
+        self.keys[name] = _hash(sorted(table.items()), sorted((self.common.hashes | inputs.hashes).items()))
+
+    def add_step(self, name: str, table: dict[str, Any]) -> None:
+        study = self.study
+        inputs = Inputs(study.python)
+        subject = study.problems[_about(table, study)]
+        context = _context(subject.model, subject.description)
         with watching() as opened:
-            step = read_step(name, table, Reader(inputs, study.problems, study.steps, context, later=True), seed)
-        inputs.note_unnamed(opened, began)
-        problems = step.named(ProblemNamed)
-        step.take_models(stand_ins, study.steps)
-        for each in common, *map(read.__getitem__, problems), inputs:
-            step.inputs |= each.hashes
-            step.read_later |= each.read_later
-        sources: list[Inputs | Step] = [inputs, *(read[problem] for problem in problems)]
-        sources += [study.steps[earlier] for earlier in step.needs]
-        for source in sources:
-            step.runs_python |= source.runs_python
-            step.fingerprints |= source.fingerprints
+            step = read_step(name, table, Reader(inputs, study.problems, study.steps, context, later=True), self.seed)
+        inputs.note_unnamed(opened, self.began)
+        step.take_models(self.stand_ins, study.steps)
+        self._gather_inputs(step, inputs)
         step.key = _hash(
             pt.__version__,
             sorted((table | {USE: step.use}).items()),
             step.arguments.get("seed"),
             sorted(step.inputs.items()),
-            [(each, keys[each]) for each in problems],
-            [study.steps[each].key for each in step.needs],
+            [(problem, self.keys[problem]) for problem in step.named(ProblemNamed)],
+            [study.steps[earlier].key for earlier in step.needs],
             [context["origin"], context["time_unit"]],
         )
         step.check(study.problems)
         study.steps[name] = step
-    return study
+
+    def _gather_inputs(self, step: Step, inputs: Inputs) -> None:
+        """A step depends on its problems' files too, and on the Python of all that it rests on."""
+        of_problems = [self.inputs[problem] for problem in step.named(ProblemNamed)]
+        for files in self.common, *of_problems, inputs:
+            step.inputs |= files.hashes
+            step.read_later |= files.read_later
+        sources: list[Inputs | Step] = [inputs, *of_problems, *(self.study.steps[earlier] for earlier in step.needs)]
+        for source in sources:
+            step.runs_python |= source.runs_python
+            step.fingerprints |= source.fingerprints
 
 
 def _about(table: dict[str, Any], study: Study) -> str:
@@ -160,19 +211,20 @@ class _Definitions:
     """The values under [define], for which {use = "NAME"} stands. Further keys change a table."""
 
     def __init__(self, values: dict[str, Any]) -> None:
-        self.values, self.count = values, 0
-        for name in values.keys() & public().keys():
-            raise InputError(f"define.{name}: that is a name of planktune's own; choose another")
+        self.values = values
+        self.count = 0
+        if taken := values.keys() & public().keys():
+            raise InputError(f"define.{min(taken)}: that is a name of planktune's own; choose another")
 
     def put_in(self, value: Any) -> Any:
         self.count += 1 + range_length(value)
         if self.count > MOST_VALUES:
             raise InputError(f"a study may hold at most {MOST_VALUES:,} values")
         if isinstance(value, list):
-            return [self.put_in(each) for each in value]
+            return [self.put_in(item) for item in value]
         if not isinstance(value, dict):
             return value
-        table = {key: self.put_in(each) for key, each in value.items()}
+        table = {key: self.put_in(item) for key, item in value.items()}
         if not isinstance(name := table.get(USE), str) or name not in self.values:
             return table
         del table[USE]

@@ -37,7 +37,8 @@ class Inputs:
     """What one problem or step reads."""
 
     def __init__(self, python: Code) -> None:
-        self.python, self.runs_python = python, False
+        self.python = python
+        self.runs_python = False
         self.hashes: dict[str, str] = {}
         self.read_later: set[str] = set()  # those that are read while a step runs
         self.fingerprints: dict[str, str] = {}
@@ -48,7 +49,8 @@ class Inputs:
         if os.path.isfile(path):
             path = unnamed.shortened(path)
             self.hashes[path] = digest(path)
-            self.read_later |= {path} if later else set()
+            if later:
+                self.read_later.add(path)
         elif folders and os.path.isdir(path):
             results = {lock.parent for lock in Path(path).glob("*/**/.lock") if lock.with_name("steps").is_dir()}
             for inner in sorted(Path(path).rglob("*")):
@@ -86,8 +88,8 @@ class Inputs:
             self.note(word, later=True)
         for path in getattr(program, "files", ()):
             self.note(path, folders=True, later=True)
-        for each in getattr(model, "inputs", ()) if command else ():
-            self.note(each.path)
+        for template in getattr(model, "inputs", ()) if command else ():
+            self.note(template.path)
 
     def code(self, reference: str, where: str) -> Any:
         """What "FILE.py:NAME" names. The file runs once, and may import the files beside it."""
@@ -95,15 +97,17 @@ class Inputs:
         path = Path(file).expanduser().resolve()
         if not path.is_file():
             raise InputError(f"{where}: there is no file {file}")
-        modules, self.runs_python = self.python.modules, True
+        modules = self.python.modules
+        self.runs_python = True
         if path not in modules:
             modules[path] = ModuleType(f"study_{hashlib.sha256(bytes(path)).hexdigest()[:12]}")
             _run(modules[path], path, where)
         self.note(path)
         for key, module in sorted(sys.modules.copy().items()):
-            own, top = getattr(module, "__dict__", {}).get("__file__") or "", path.parent / key.partition(".")[0]
-            if own == f"{top}.py" or own.startswith(f"{top}{os.sep}"):
-                self.note(own)
+            source = getattr(module, "__dict__", {}).get("__file__") or ""
+            top = path.parent / key.partition(".")[0]
+            if source == f"{top}.py" or source.startswith(f"{top}{os.sep}"):
+                self.note(source)
                 _send_by_value(module)
         members = vars(modules[path])
         if name not in members:
@@ -112,7 +116,8 @@ class Inputs:
 
 
 def _run(module: ModuleType, path: Path, where: str) -> None:
-    sys.modules[module.__name__], module.__file__ = module, str(path)
+    sys.modules[module.__name__] = module
+    module.__file__ = str(path)
     sys.path.insert(0, str(path.parent))
     try:
         # From the source, since cached bytecode can miss an edit that was made within the same second.

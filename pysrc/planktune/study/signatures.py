@@ -31,27 +31,33 @@ class Signature(NamedTuple):
 @functools.cache
 def public() -> dict[str, Callable[..., Any]]:
     """Functions and classes, by their names after `pt.`."""
-    found = {}
+    members = {}
     for name in planktune.__all__:
-        member = found[name] = getattr(planktune, name)
-        if isinstance(member, types.ModuleType):
-            inner = getattr(member, "__all__", None) or [
-                key for key, each in vars(member).items() if getattr(each, "__module__", "").startswith(member.__name__)
-            ]
-            found |= {f"{name}.{key}": getattr(member, key) for key in inner}
-        elif isinstance(member, type):
-            found |= {f"{name}.{key}": each for key, each in vars(member).items() if isinstance(each, type)}
-    return {
-        name: each
-        for name, each in found.items()
-        if callable(each) and "._" not in name and name not in NOT_CALLED
-        if not (inspect.isabstract(each) or is_kind(each, Result | BaseException))
-    }
+        member = getattr(planktune, name)
+        members[name] = member
+        members |= {f"{name}.{key}": inner for key, inner in _inner_names(member).items()}
+    return {name: member for name, member in members.items() if _may_be_called(name, member)}
+
+
+def _inner_names(member: Any) -> dict[str, Any]:
+    """The public names of a module, or the classes within a class."""
+    if isinstance(member, types.ModuleType):
+        return {name: getattr(member, name) for name in member.__all__}
+    if isinstance(member, type):
+        return {name: inner for name, inner in vars(member).items() if isinstance(inner, type)}
+    return {}
+
+
+def _may_be_called(name: str, member: Any) -> bool:
+    if not callable(member) or "._" in name or name in NOT_CALLED:
+        return False
+    return not (inspect.isabstract(member) or is_kind(member, Result | BaseException))
 
 
 def find(name: object, argument: str, where: str) -> Callable[..., Any]:
     """What `name` stands for. Its module may be left out, where that is clear from the argument or from the name."""
-    known, given = public(), str(name).removeprefix("pt.")
+    known = public()
+    given = str(name).removeprefix("pt.")
     near = {key.partition(".")[2]: key for module in NEAR.get(argument, ()) for key in known if _in(key, module)}
     if near.get(given, given) in known:
         return known[near.get(given, given)]
@@ -72,16 +78,19 @@ def signature(callee: Callable[..., Any]) -> Signature:
     """A class that takes **options hands them to its parent."""
     owners: list[Any] = [callee]
     if isinstance(callee, type):
-        owners = [vars(each)["__init__"] for each in callee.__mro__[:-1] if "__init__" in vars(each)]
+        owners = [vars(cls)["__init__"] for cls in callee.__mro__[:-1] if "__init__" in vars(cls)]
     arguments: dict[str, Argument] = {}
     open_ended = False
     for owner in owners:
-        listed = list(inspect.signature(owner).parameters.values())[owner is not callee :]
-        for each in listed:
-            if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
-                required = each.default is each.empty and owner is owners[0]
-                arguments.setdefault(each.name, Argument(_resolved(each.annotation, owner), required))
-        if not (open_ended := any(each.kind == each.VAR_KEYWORD for each in listed)):
+        parameters = list(inspect.signature(owner).parameters.values())
+        if owner is not callee:
+            parameters = parameters[1:]  # without self
+        for parameter in parameters:
+            if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                required = parameter.default is parameter.empty and owner is owners[0]
+                arguments.setdefault(parameter.name, Argument(_resolved(parameter.annotation, owner), required))
+        open_ended = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters)
+        if not open_ended:
             break
     returns = callee if isinstance(callee, type) else _resolved(inspect.signature(callee).return_annotation, callee)
     return Signature(arguments, open_ended, returns)
@@ -113,10 +122,13 @@ def is_kind(hint: Any, kind: Any) -> bool:
 
 def kinds(hint: Any, kind: Any) -> list[Any]:
     """Those of its alternatives that derive from `kind`."""
-    return [each for each in alternatives(hint) if is_kind(each, kind)]
+    return [option for option in alternatives(hint) if is_kind(option, kind)]
 
 
 def contents(hints: list[Any]) -> Any:
     """The annotation for the items of those lists, or the values of those dicts."""
-    inner = [([each for each in typing.get_args(hint) if each is not ...] or [Any])[-1] for hint in hints]
+    inner = []
+    for hint in hints:
+        arguments = [argument for argument in typing.get_args(hint) if argument is not ...]
+        inner.append(arguments[-1] if arguments else Any)
     return typing.Union[tuple(inner)] if inner else Any  # noqa: UP007

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -71,7 +71,7 @@ def starter(
     """For a file in `folder`. Unless it is a `draft`, tables that cannot be read are refused at once."""
     model = pt.load_model(name)
     settings = model.card.settings
-    bounded = [key for key, each in settings.items() if each.bounds and np.isfinite(each.bounds).all()]
+    bounded = [key for key, setting in settings.items() if setting.bounds and np.isfinite(setting.bounds).all()]
     chosen = list(free or bounded[:MOST_FREE])
     if not draft:
         try:
@@ -81,20 +81,9 @@ def starter(
         chosen = _best_seen(problem, model) if bounded and not free else chosen
 
     def paths(given: Sequence[str | Path]) -> str:
-        found = [os.fspath(path) if os.path.isabs(path) else os.path.relpath(path, folder) for path in given]
-        return _quoted(found[0]) if len(found) == 1 else f"[{', '.join(map(_quoted, found))}]"
+        relative = [os.fspath(path) if os.path.isabs(path) else os.path.relpath(path, folder) for path in given]
+        return _quoted(relative[0]) if len(relative) == 1 else f"[{', '.join(map(_quoted, relative))}]"
 
-    entries = {}
-    for key in dict.fromkeys([*chosen, *bounded]):
-        each = settings.get(key, pt.Parameter())
-        inner = f" start = {each.start!r}, bounds = {list(each.bounds)} " if each.bounds else ""
-        entries[key] = f"{'# ' * (key not in chosen)}{_key(key)} = {{{inner}}}"
-    width = max(map(len, entries.values()), default=0)
-    lines = []
-    for key, entry in entries.items():
-        each = settings.get(key, pt.Parameter())
-        meaning = " ".join(f"{each.about}{f' ({each.unit})' * (each.unit not in ('', '1'))}".split())
-        lines.append(f"{entry:<{width}}  # {meaning}" if meaning else entry)
     conditions = [f"forcing = {paths(forcing)}" if forcing else '# forcing = "forcing.csv"']
     conditions += [f"origin = {_quoted(origin)}" if origin else '# origin = "2021-06-01"  # the date of time 0']
     first = min(settings, key=chosen.__contains__)
@@ -104,12 +93,32 @@ def starter(
         observations=paths(observations),
         variable=_key(next(iter(model.card.variables))),
         conditions="\n".join(conditions),
-        chosen=" These change the fit most, and in the most unlike ways, at their start values."
-        * (not (free or draft)),
-        free="\n".join(lines),
+        chosen=(
+            " These change the fit most, and in the most unlike ways, at their start values."
+            if not (free or draft)
+            else ""
+        ),
+        free=_free_lines(settings, chosen, bounded),
         example=f"{_key(first)} = {settings[first].start!r}",
-        others=", ".join(each for each in methods() if f"[steps.{each}]" not in TEXT),
+        others=", ".join(method for method in methods() if f"[steps.{method}]" not in TEXT),
     )
+
+
+def _free_lines(settings: Mapping[str, pt.Parameter], chosen: list[str], others: list[str]) -> str:
+    """A line for each parameter, with its meaning. Those that are not chosen are commented out."""
+    parameters = {name: settings.get(name, pt.Parameter()) for name in [*chosen, *others]}
+    entries = {}
+    for name, parameter in parameters.items():
+        inner = f" start = {parameter.start!r}, bounds = {list(parameter.bounds)} " if parameter.bounds else ""
+        entry = f"{_key(name)} = {{{inner}}}"
+        entries[name] = entry if name in chosen else f"# {entry}"
+    width = max(map(len, entries.values()), default=0)
+    lines = []
+    for name, parameter in parameters.items():
+        unit = "" if parameter.unit in ("", "1") else f" ({parameter.unit})"
+        meaning = " ".join(f"{parameter.about}{unit}".split())
+        lines.append(f"{entries[name]:<{width}}  # {meaning}" if meaning else entries[name])
+    return "\n".join(lines)
 
 
 def _best_seen(problem: pt.Problem, model: Model) -> list[str]:

@@ -47,7 +47,7 @@ class Step:
 
     def named(self, kind: type[ProblemNamed | StepNamed]) -> list[str]:
         """The problems or steps that it is given."""
-        return list(dict.fromkeys(each.name for each in _leaves(self.arguments) if isinstance(each, kind)))
+        return list(dict.fromkeys(leaf.name for leaf in _leaves(self.arguments) if isinstance(leaf, kind)))
 
     @property
     def needs(self) -> list[str]:
@@ -56,8 +56,8 @@ class Step:
 
     def take_models(self, stand_ins: Mapping[str, str], earlier: Mapping[str, "Step"]) -> None:
         """Of the problems whose models are steps' results, keep those that this step is about."""
-        own = (*self.named(ProblemNamed), self.problem)
-        self.stand_ins = {problem: stand_ins[problem] for problem in own if problem in stand_ins}
+        problems = (*self.named(ProblemNamed), self.problem)
+        self.stand_ins = {problem: stand_ins[problem] for problem in problems if problem in stand_ins}
         for problem, name in self.stand_ins.items():
             start = f"{key_path('steps', self.name)}: the model of the problem {problem} is the step {name}"
             if name not in earlier:
@@ -103,7 +103,7 @@ class Step:
             if isinstance(value, ProblemNamed | StepNamed):
                 return (fresh if isinstance(value, ProblemNamed) else results)[value.name]
             if type(value) is dict:
-                return {key: filled(each) for key, each in value.items()}
+                return {key: filled(item) for key, item in value.items()}
             return type(value)(map(filled, value)) if type(value) in (list, tuple) else value
 
         arguments = filled(self.arguments)
@@ -114,8 +114,8 @@ class Step:
 
 def _leaves(value: Any) -> Iterator[Any]:
     if type(value) in (dict, list, tuple):
-        for each in value.values() if type(value) is dict else value:
-            yield from _leaves(each)
+        for item in value.values() if type(value) is dict else value:
+            yield from _leaves(item)
     else:
         yield value
 
@@ -125,19 +125,20 @@ def methods() -> list[str]:
     """The public functions that can be steps: those that give a result, or take a problem."""
     return [
         name
-        for name, each in public().items()
-        if not isinstance(each, type) and not kinds(signature(each).returns, pt.Problem)
-        if kinds(signature(each).returns, Result)
-        or any(kinds(argument.hint, pt.Problem) for argument in signature(each).arguments.values())
+        for name, function in public().items()
+        if not isinstance(function, type) and not kinds(signature(function).returns, pt.Problem)
+        if kinds(signature(function).returns, Result)
+        or any(kinds(argument.hint, pt.Problem) for argument in signature(function).arguments.values())
     ]
 
 
 def read_step(name: str, table: Mapping[str, Any], reader: Reader, seed: int) -> Step:
     """What the table leaves out is filled in: the problem, the latest results on that problem, and the seed."""
-    where, use = key_path("steps", name), str(table.get(USE, name)).removeprefix("pt.")
+    where = key_path("steps", name)
+    use = str(table.get(USE, name)).removeprefix("pt.")
     if not NAME.fullmatch(name) or name.casefold() in map(str.casefold, reader.steps):
         raise InputError(f"{where}: a step needs a name of its own, of up to 60 letters, digits, spaces, _ and -")
-    use = use if use in methods() else next((each for each in methods() if each.endswith(f".{use}")), use)
+    use = use if use in methods() else next((method for method in methods() if method.endswith(f".{use}")), use)
     if use not in methods() and not CODE.fullmatch(use):
         hint = "" if USE in table else ' A step of another name says what it does, as in use = "fit".'
         raise InputError(f"{unknown('method', use, methods(), where)}.{hint}")
@@ -158,8 +159,8 @@ def read_step(name: str, table: Mapping[str, Any], reader: Reader, seed: int) ->
             _check_kind(step.arguments[key], argument, reader.steps, key_path(where, key))
         elif key == "seed":
             step.arguments[key] = seed
-        elif (found := _passed_on(key, argument, step, reader)) is not None:
-            step.arguments[key] = found
+        elif (implied := _passed_on(key, argument, step, reader)) is not None:
+            step.arguments[key] = implied
         elif argument.required and (wanted := _wanted(key, argument, step)):
             raise InputError(
                 f"{where}: {use} needs {key}, so a step that gives a {' or '.join(k.__name__ for k in wanted)} of "
@@ -177,10 +178,10 @@ def checked_seed(seed: Any, where: str) -> int:
 
 def _wanted(key: str, argument: Argument, step: Step) -> tuple[type, ...]:
     """The kinds of result that an argument is given without being asked. A fit does not start from an earlier one."""
-    found = kinds(argument.hint, Result)
-    if not found and Any in alternatives(argument.hint) and key in BY_NAME:
-        found = [getattr(pt, BY_NAME[key])]
-    return tuple(kind for kind in found if argument.required or kind is not step.gives)
+    annotated = kinds(argument.hint, Result)
+    if not annotated and Any in alternatives(argument.hint) and key in BY_NAME:
+        annotated = [getattr(pt, BY_NAME[key])]
+    return tuple(kind for kind in annotated if argument.required or kind is not step.gives)
 
 
 def _passed_on(key: str, argument: Argument, step: Step, reader: Reader) -> Any:

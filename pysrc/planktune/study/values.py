@@ -23,7 +23,7 @@ USE = "use"
 BY_NAME = {"best": "Fit", "fit": "Fit", "start": "Fit", "x": "Fit", "posterior": "Posterior"}
 READERS = {"observations": "read_observations", "forcing": "read_forcing"}
 PREFIXES = ("initial", "factor", "offset")  # of names with a dot, which TOML takes for a table unless it is quoted
-PARAMETER_KEYS = {each.name for each in fields(pt.Parameter)}
+PARAMETER_KEYS = {member.name for member in fields(pt.Parameter)}
 SCALARS = {int: "a whole number", float: "a number", str: "text", bool: "true or false", type(None): '"None"'}
 # What a function raises for an argument of a kind that it never expected.
 WRONG_KIND = (TypeError, ValueError, AttributeError, LookupError, OverflowError)
@@ -59,21 +59,21 @@ class Reader:
     def callee(self, name: object, argument: str, where: str) -> Callable[..., Any]:
         if not CODE.fullmatch(str(name)):
             return find(name, argument, where)
-        if not callable(found := self.inputs.code(str(name), where)):
+        if not callable(function := self.inputs.code(str(name), where)):
             raise InputError(f"{where}: {name} is not a function")
-        return found
+        return function
 
     def arguments(self, callee: Callable[..., Any], table: Mapping[str, Any], where: str) -> dict[str, Any]:
         known, open_ended, _ = signature(callee)
         for key in table:
             if key not in known and not open_ended:
                 raise unknown(f"argument of {callee.__name__} called", key, known, where)
-        found = {}
+        arguments = {}
         for key, value in table.items():
             hint, required = known.get(key, (Any, False))
             reader = replace(self, naming=required or key in BY_NAME)
-            found[key] = reader.value(value, hint, key, key_path(where, key))
-        return found
+            arguments[key] = reader.value(value, hint, key, key_path(where, key))
+        return arguments
 
     def call(self, callee: Callable[..., Any], table: Mapping[str, Any], where: str, /, **given: Any) -> Any:
         """`given` are arguments that are read already."""
@@ -91,17 +91,17 @@ class Reader:
     def value(self, value: Any, hint: Any, argument: str, where: str) -> Any:
         """`argument` is the name of the argument that the value is, or is a part of."""
         if isinstance(value, str):
-            found = self._text(value, hint, argument, where)
+            read = self._text(value, hint, argument, where)
         elif isinstance(value, dict):
-            found = self._table(value, hint, argument, where)
+            read = self._table(value, hint, argument, where)
         elif isinstance(value, list):
-            found = self._list(value, hint, argument, where)
+            read = self._list(value, hint, argument, where)
         else:
-            found = value
-        if isinstance(found, Model):
-            self.inputs.note_model(found)
-        _check(found, hint, where)
-        return found
+            read = value
+        if isinstance(read, Model):
+            self.inputs.note_model(read)
+        _check(read, hint, where)
+        return read
 
     def _text(self, text: str, hint: Any, argument: str, where: str) -> Any:
         options = alternatives(hint)
@@ -133,12 +133,12 @@ class Reader:
 
     def _list(self, items: list[Any], hint: Any, argument: str, where: str) -> Any:
         mappings = kinds(hint, Mapping)
-        lists = [each for each in kinds(hint, Iterable) if each not in mappings and each is not str]
+        lists = [kind for kind in kinds(hint, Iterable) if kind not in mappings and kind is not str]
         inner = contents(lists or mappings)
-        found = [self.value(item, inner, argument, f"{where}[{place}]") for place, item in enumerate(items, 1)]
-        if mappings and found and all(isinstance(each, ProblemNamed | StepNamed) for each in found):
-            return dict(zip(items, found, strict=True))
-        return tuple(found) if lists and all(is_kind(each, tuple) for each in lists) else found
+        values = [self.value(item, inner, argument, f"{where}[{place}]") for place, item in enumerate(items, 1)]
+        if mappings and values and all(isinstance(value, ProblemNamed | StepNamed) for value in values):
+            return dict(zip(items, values, strict=True))
+        return tuple(values) if lists and all(is_kind(kind, tuple) for kind in lists) else values
 
     def _table(self, table: dict[str, Any], hint: Any, argument: str, where: str) -> Any:
         if USE in table:
@@ -149,23 +149,25 @@ class Reader:
         mappings = kinds(hint, Mapping)
         if implied := _implied(table, hint, argument):
             return self.call(implied, table, where)
-        numbers = any(isinstance(each, int | float) for each in table.values())
-        as_dict = mappings and not (numbers and all(map(_ours, alternatives(contents(mappings)))))
+        has_numbers = any(isinstance(value, int | float) for value in table.values())
+        as_dict = mappings and not (has_numbers and all(map(_ours, alternatives(contents(mappings)))))
         if not as_dict and Any not in alternatives(hint) and (ours := _ours(hint)):
             raise InputError(f'{where} needs a key "use", which is one of {", ".join(ours)}')
-        several = any(kinds(typing.get_args(each)[0], tuple) for each in mappings if typing.get_args(each))
-        found: dict[Any, Any] = {}
+        key_hints = [typing.get_args(mapping)[0] for mapping in mappings if typing.get_args(mapping)]
+        takes_tuples = any(kinds(key_hint, tuple) for key_hint in key_hints)  # as "P, N" stands for ("P", "N")
+        values: dict[Any, Any] = {}
         for key, value in self._undotted(table).items():
-            name = tuple(map(str.strip, key.split(","))) if several and "," in key else key
-            found[name] = self.value(value, contents(mappings), argument, key_path(where, key))
-        return found
+            name = tuple(map(str.strip, key.split(","))) if takes_tuples and "," in key else key
+            values[name] = self.value(value, contents(mappings), argument, key_path(where, key))
+        return values
 
     def _undotted(self, table: dict[str, Any]) -> dict[str, Any]:
-        model, found = self.context.get("model"), dict[str, Any]()
+        model = self.context.get("model")
+        undotted: dict[str, Any] = {}
         for key, value in table.items():
             dotted = model and key in PREFIXES and key not in model.card.settings and isinstance(value, dict)
-            found |= {f"{key}.{name}": each for name, each in value.items()} if dotted else {key: value}
-        return found
+            undotted |= {f"{key}.{name}": item for name, item in value.items()} if dotted else {key: value}
+        return undotted
 
 
 def _implied(table: dict[str, Any], hint: Any, argument: str) -> Callable[..., Any] | None:
@@ -182,14 +184,14 @@ def _implied(table: dict[str, Any], hint: Any, argument: str) -> Callable[..., A
         return pt.Parameter
     if kinds(hint, Mapping):
         return None
-    classes = [each for each in options if each in public().values() and each is not pt.Problem]
+    classes = [option for option in options if option in public().values() and option is not pt.Problem]
     return classes[0] if len(classes) == 1 else None
 
 
 def _ours(hint: Any) -> list[str]:
     """The public classes that an annotation allows."""
-    bases = tuple(each for each in alternatives(hint) if getattr(each, "__module__", "").startswith("planktune"))
-    return [name for name, each in public().items() if is_kind(each, bases) and each not in bases]
+    bases = tuple(kind for kind in alternatives(hint) if getattr(kind, "__module__", "").startswith("planktune"))
+    return [name for name, member in public().items() if is_kind(member, bases) and member not in bases]
 
 
 def range_length(value: Any) -> int:
@@ -217,14 +219,16 @@ def _range(table: dict[str, Any], where: str) -> Any:
 def _check(value: Any, hint: Any, where: str) -> None:
     """Refuses a plain value that no alternative takes. All else is for the function to judge."""
     options = alternatives(hint)
-    choices = [word for each in options if typing.get_origin(each) is typing.Literal for word in typing.get_args(each)]
-    others = [each for each in options if typing.get_origin(each) is not typing.Literal]
+    choices = [
+        word for option in options if typing.get_origin(option) is typing.Literal for word in typing.get_args(option)
+    ]
+    others = [option for option in options if typing.get_origin(option) is not typing.Literal]
     fits = functools.partial(_fits, value)
     if any(map(fits, others)) or (isinstance(value, str | int) and value in choices):
         return
     if choices:
         raise unknown("choice", value, map(str, choices), where)
-    wanted = " or ".join(dict.fromkeys(_in_words(each) for each in others if each is not type(None)))
+    wanted = " or ".join(dict.fromkeys(_in_words(option) for option in others if option is not type(None)))
     raise InputError(f"{where} must be {wanted}, not {value!r:.60}")
 
 

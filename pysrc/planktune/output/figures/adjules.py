@@ -25,7 +25,8 @@ def fit(result: "AdjulesFit", figure: Figure) -> None:
     import pandas as pd
 
     table = result.predictions.sort_values("time", kind="stable")
-    every, variables = result.predictions["experiment"].unique().tolist(), list(result.units)
+    every = result.predictions["experiment"].unique().tolist()
+    variables = list(result.units)
     sites = every[:MOST_SITES]
     rows = [(site, name) for site in sites for name in variables]
     across = 1 if len(rows) < 4 else len(variables)
@@ -38,17 +39,17 @@ def fit(result: "AdjulesFit", figure: Figure) -> None:
 
     legend: dict[str, Any] = {}
     for panel, (site, name) in zip(panels.flat, rows, strict=True):
-        own = table[(table["experiment"] == site) & (table["variable"] == name)]
+        series = table[(table["experiment"] == site) & (table["variable"] == name)]
         panel.set(title=site, ylabel=label(name, result.units[name]))
-        if own.empty:
+        if series.empty:
             panel.text(0.5, 0.5, "not observed", transform=panel.transAxes, ha="center", color="0.4")
             panel.set_yticks([])
-        steps = own["time"].diff()
-        for _, piece in own.groupby((steps > GAP * steps[steps > 0].median()).cumsum()):
+        steps = series["time"].diff()
+        for _, piece in series.groupby((steps > GAP * steps[steps > 0].median()).cumsum()):
             panel.plot(place(piece["time"]), piece["default"], color=ORANGE, lw=0.6, label="default")
             panel.plot(place(piece["time"]), piece["model"], color=BLUE, lw=0.7, label="fitted")
             panel.plot(place(piece["time"]), piece["value"], "k.", ms=2.5, mew=0, label="observed")
-        for _, year in own[own["use"] == "validation"].groupby("year"):
+        for _, year in series[series["use"] == "validation"].groupby("year"):
             panel.axvspan(*place(year["time"].iloc[[0, -1]]), color="0.93", zorder=0, lw=0, label="validation")
         legend |= {words: handle for handle, words in zip(*panel.get_legend_handles_labels(), strict=True)}
     for panel in panels[-1]:
@@ -58,7 +59,7 @@ def fit(result: "AdjulesFit", figure: Figure) -> None:
         else:
             panel.set_xlabel(label("time", result.time_unit, " "))
     figure.legend(legend.values(), legend, loc="outside lower center", ncols=4, markerscale=3)
-    some = f"; {len(sites)} of {len(every)} sites" * (len(every) > len(sites))
+    some = f"; {len(sites)} of {len(every)} sites" if len(every) > len(sites) else ""
     figure.suptitle(f"{result.fit.model}: J = {result.cost:.6g}{'' if result.converged else ', not converged'}{some}")
 
 
@@ -67,7 +68,8 @@ def parameters(result: "AdjulesFit", figure: Figure) -> None:
     """Draws from the truncated normal distribution, with the estimate, the default and any bound that is near."""
     if result.samples.empty:
         raise InputError("the fit gives no distribution to draw; see its notes")
-    table, curvature = result.estimates.head(MOST_PANELS), result.fit.curvature
+    table = result.estimates.head(MOST_PANELS)
+    curvature = result.fit.curvature
     panels = grid(figure, len(table))
     for index, (panel, (name, row)) in enumerate(zip(panels, table.iterrows(), strict=True)):
         panel.hist(result.samples[name], 30, color=BLUE, alpha=0.35, histtype="stepfilled")
@@ -75,7 +77,7 @@ def parameters(result: "AdjulesFit", figure: Figure) -> None:
         panel.axvline(row["default"], color=ORANGE, ls="--", label="default")
         limits = panel.get_xlim()
         panel.vlines([curvature.lower[index], curvature.upper[index]], *panel.get_ylim(), "k", ":", label="bound")
-        panel.set(xlabel=label(str(name), row["unit"] * (row["unit"] != "1"), " "), yticks=[], xlim=limits)
+        panel.set(xlabel=label(str(name), "" if row["unit"] == "1" else row["unit"], " "), yticks=[], xlim=limits)
         panel.margins(y=0)
         panel.spines["left"].set_visible(False)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)

@@ -41,7 +41,8 @@ def _series(figure: Figure, states: "xr.Dataset", limits: list["xr.Dataset"], ob
         panel.set(xlabel=_time(states), ylabel=title)
         for experiment, colour in zip(experiments, colours, strict=True):
             mean, *band = (
-                each[name].sel(experiment=experiment) if experiment else each[name] for each in [states, *limits]
+                dataset[name].sel(experiment=experiment) if experiment else dataset[name]
+                for dataset in [states, *limits]
             )
             mean = mean.dropna("time", how="all")
             if "depth" in mean.dims:
@@ -50,12 +51,12 @@ def _series(figure: Figure, states: "xr.Dataset", limits: list["xr.Dataset"], ob
                 break
             if band:
                 panel.fill_between(
-                    mean["time"], *(each.sel(time=mean["time"]) for each in band), color=colour, alpha=0.25, lw=0
+                    mean["time"], *(limit.sel(time=mean["time"]) for limit in band), color=colour, alpha=0.25, lw=0
                 )
             panel.plot(mean["time"], mean, color=colour, lw=1.1, label=experiment)
             if observed is not None:
-                own = observed[(observed["variable"] == name) & (observed["experiment"] == experiment)]
-                panel.plot(own["time"], own["value"], ".", color=colour if experiment else "k", ms=3)
+                observations = observed[(observed["variable"] == name) & (observed["experiment"] == experiment)]
+                panel.plot(observations["time"], observations["value"], ".", color=colour if experiment else "k", ms=3)
     if 1 < len(experiments) <= 12 and "depth" not in states.dims:
         figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
 
@@ -71,9 +72,9 @@ def states(result: "Assimilation", figure: Figure) -> None:
 def innovations(result: "Assimilation", figure: Figure) -> None:
     """How far each forecast missed, in its own standard deviations. About 95% should lie in the band, in no pattern."""
     for name, panel in _panels(figure, result.innovations["variable"].unique()).items():
-        own = result.innovations[result.innovations["variable"] == name]
+        innovations = result.innovations[result.innovations["variable"] == name]
         panel.axhspan(-2, 2, color="0.92", lw=0)
-        panel.plot(own["time"], own["innovation"], ".", color=BLUE, ms=4)
+        panel.plot(innovations["time"], innovations["innovation"], ".", color=BLUE, ms=4)
         panel.set(xlabel=_time(result.states), ylabel=f"innovation of {name}")
 
 
@@ -116,10 +117,8 @@ def model_error(result: "WeakFit", figure: Figure) -> None:
     noisy = result.noise[result.noise["kind"] == "noise"]
     if noisy.empty:
         raise InputError("the model was given no `noise`")
-    errors, unit = (
-        result.model_error[noisy["state"].tolist()].assign_coords(time=result.states["time"]),
-        result.states["time"].attrs["unit"],
-    )
+    errors = result.model_error[noisy["state"].tolist()].assign_coords(time=result.states["time"])
+    unit = result.states["time"].attrs["unit"]
     for name, form in zip(noisy["state"], noisy["form"], strict=True):
         amount = "share" if form == "relative" else result.states[name].attrs["units"]
         errors[name] = errors[name].assign_attrs(units=f"{amount} per {unit}".strip())

@@ -17,10 +17,14 @@ def constraint(result: "EmergentConstraint", figure: Figure) -> None:
     """The runs with their line, the observed x and the y that follows, each ± 1 sd; and the distribution of y."""
     figure.set_size_inches(8, 4.2)
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=(5, 2))
-    (x_name, y_name), mean, sd = result.names, result.observed_mean, result.observed_sd
-    low, high = min(result.x.min(), mean - 2 * sd), max(result.x.max(), mean + 2 * sd)
+    (x_name, y_name) = result.names
+    mean = result.observed_mean
+    sd = result.observed_sd
+    low = min(result.x.min(), mean - 2 * sd)
+    high = max(result.x.max(), mean + 2 * sd)
     x = low + (high - low) * np.linspace(-0.05, 1.05, 200)
-    line, error = result.line(x), result.prediction_error(x)
+    line = result.line(x)
+    error = result.prediction_error(x)
     left.fill_between(x, line - error, line + error, color="0.9", lw=0, label="prediction error")
     left.plot(x, line, color="0.3", lw=1.2, label=f"line, r = {result.correlation:.2f}")
     left.plot(result.x, result.y, "ko", ms=4, label=f"{len(result.x)} runs", zorder=3)
@@ -34,7 +38,8 @@ def constraint(result: "EmergentConstraint", figure: Figure) -> None:
     limits = [centre + 3 * side * spread for side in (-1, 1) for centre, spread in
               [(result.mean, result.sd), (result.prior_mean, result.prior_sd)]]  # fmt: skip
     edges = np.linspace(min(limits), max(limits), 301)
-    y, density = (edges[1:] + edges[:-1]) / 2, np.diff(result.probability_below(edges)) / np.diff(edges)
+    y = (edges[1:] + edges[:-1]) / 2
+    density = np.diff(result.probability_below(edges)) / np.diff(edges)
     prior = np.exp(-(((y - result.prior_mean) / result.prior_sd) ** 2) / 2) / (result.prior_sd * np.sqrt(2 * np.pi))
     right.plot(prior, y, "--", color="0.3", lw=1.2, label="runs alone")
     right.plot(density, y, color=BLUE, lw=1.6)

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from planktune.emulators.propagation import Propagation
     from planktune.emulators.result import Emulator
 
-MOST_PANELS, MOST_POINTS = 16, 1500
+MOST_PANELS = 16
+MOST_POINTS = 1500
 
 
 @draws("HistoryMatch", "region")
@@ -26,7 +27,8 @@ def region(result: "HistoryMatch", figure: Figure) -> None:
         raise InputError("everything is ruled out, so there is no region to draw")
     names = list(map(str, result.points))[:MOST_IN_CORNER]
     for (row, column), panel in triangle(figure, names, names).items():
-        across, up = result.points[names[column]], result.points[names[row]]
+        across = result.points[names[column]]
+        up = result.points[names[row]]
         if row == column:
             panel.hist(across, 20, color=BLUE, alpha=0.7)
             panel.set(yticks=[], ylabel="")
@@ -41,12 +43,13 @@ def region(result: "HistoryMatch", figure: Figure) -> None:
 @draws("Emulator", "check")
 def check(result: "Emulator", figure: Figure) -> None:
     """Each run against its prediction from the other runs. Orange values lie outside their 95% intervals."""
-    (errors, sd), table = result.left_out, result.check.head(MOST_PANELS)
+    (errors, sd) = result.left_out
+    table = result.check.head(MOST_PANELS)
     panels = grid(figure, len(table), 2.6, 2.5, across=3)
     for panel, (name, row) in zip(panels, table.iterrows(), strict=True):
-        own = (result.outputs["variable"] == name).to_numpy()
-        some = np.random.default_rng(0).permutation(len(errors) * own.sum())[:MOST_POINTS]
-        run, error, half = (each[:, own].ravel()[some] for each in (result.y, errors, 1.96 * sd))
+        of_variable = (result.outputs["variable"] == name).to_numpy()
+        some = np.random.default_rng(0).permutation(len(errors) * of_variable.sum())[:MOST_POINTS]
+        run, error, half = (array[:, of_variable].ravel()[some] for array in (result.y, errors, 1.96 * sd))
         few = len(run) <= 200
         if few:
             panel.vlines(run, run - error - half, run - error + half, color="0.6", lw=0.8)
@@ -65,9 +68,9 @@ def progress(result: "Calibration", figure: Figure) -> None:
     figure.set_size_inches(6, 3.6)
     panel = figure.subplots()
     panel.step(rises.index, rises.cummin(), where="post", color="0.4", lw=1, label="best so far")
-    for purpose, own in rises.groupby(result.history["purpose"], sort=False):
+    for purpose, purpose_rises in rises.groupby(result.history["purpose"], sort=False):
         colour = {"step": BLUE, "difference": GREEN}.get(str(purpose), ORANGE)
-        panel.plot(own.index, own, "o", ms=4, color=colour, label=purpose, clip_on=False)
+        panel.plot(purpose_rises.index, purpose_rises, "o", ms=4, color=colour, label=purpose, clip_on=False)
     panel.set_yscale("symlog", linthresh=0.1, linscale=0.5)
     panel.set(xlabel="run", ylabel="J above the least", ylim=(0, 2 * rises[np.isfinite(rises)].max() + 1))
     panel.xaxis.set_major_locator(MaxNLocator(integer=True))

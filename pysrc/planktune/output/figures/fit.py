@@ -29,7 +29,8 @@ MOST_ROWS_OF_ARRAY = 5
 @draws("Fit", "fit")
 def fit(result: "Fit", figure: Figure) -> None:
     """For each variable, the data with the model, and the standardised residuals. Triangles are limits."""
-    table, curves = result.residuals, result.curves
+    table = result.residuals
+    curves = result.curves
     figure.suptitle(f"{result.model}: J = {result.cost:.6g}" + ("" if result.converged else ", not converged"))
     if "depth" in curves.dims:
         sections(table, curves, figure)
@@ -37,7 +38,8 @@ def fit(result: "Fit", figure: Figure) -> None:
     if "depth" in table and table["depth"].max() >= PLACE:
         boxes(table, figure)
         return
-    variables, experiments = table["variable"].unique(), sorted(table["experiment"].unique(), key=natural_order)
+    variables = table["variable"].unique()
+    experiments = sorted(table["experiment"].unique(), key=natural_order)
     colours = [BLUE] if len(experiments) == 1 else palette(len(experiments))
     rows_of_panels = _rows_of_panels(variables)
     figure.set_size_inches(9, 0.7 + 1.9 * len(rows_of_panels))
@@ -48,9 +50,11 @@ def fit(result: "Fit", figure: Figure) -> None:
         for (variable, experiment), rows in chosen.groupby(["variable", "experiment"], sort=False):
             colour = by_element.get(variable, colours[experiments.index(experiment)])
             for panel, column in (left, "value"), (right, "residual"):
-                for below, own in rows.groupby(rows.reindex(columns=["limit"])["limit"].notna()):
+                for below, observations in rows.groupby(rows.reindex(columns=["limit"])["limit"].notna()):
                     marker, size = ("v", 5) if below else ("o", 3)
-                    panel.plot(own["time"], own[column], marker, ms=size, color=colour, alpha=0.75, mew=0)
+                    panel.plot(
+                        observations["time"], observations[column], marker, ms=size, color=colour, alpha=0.75, mew=0
+                    )
             if variable in curves:
                 curve = curves[variable].sel(experiment=experiment) if "experiment" in curves.dims else curves[variable]
                 left.plot(curve["time"], curve, color=colour, lw=1.2)
@@ -94,14 +98,17 @@ def waterfall(result: "Fit", figure: Figure) -> None:
     if len(result.ends) < 2:
         raise InputError("a waterfall needs several starts; fit without `start`")
     order = np.lexsort((result.end_costs, result.end_minima, result.end_costs.round(2)))
-    rises, minima = np.maximum(result.end_costs[order] - result.cost, 0), result.end_minima[order]
-    places, ran = np.arange(1, len(order) + 1), np.isfinite(rises)
+    rises = np.maximum(result.end_costs[order] - result.cost, 0)
+    minima = result.end_minima[order]
+    places = np.arange(1, len(order) + 1)
+    ran = np.isfinite(rises)
     figure.set_size_inches(6, 3.6)
     panel = figure.subplots()
     for minimum in range(minima.max() + 1):
-        own, colour = minima == minimum, (ORANGE, GREEN)[minimum % 2] if minimum else BLUE
+        at_minimum = minima == minimum
+        colour = (ORANGE, GREEN)[minimum % 2] if minimum else BLUE
         name = {0: "best minimum", 1: "other minima"}.get(minimum)
-        panel.plot(places[own], rises[own], "o-", color=colour, ms=5, lw=1.2, label=name, clip_on=False)
+        panel.plot(places[at_minimum], rises[at_minimum], "o-", color=colour, ms=5, lw=1.2, label=name, clip_on=False)
     if (astray := (minima < 0) & ran).any():
         panel.plot(places[astray], rises[astray], "o", color="0.5", mfc="none", ms=5, label="not converged")
     if not ran.all():

@@ -70,7 +70,8 @@ def profiles(result: "Profile | Identification", figure: Figure) -> None:
     names = _doubtful_first(result) if hasattr(result, "table") else list(result.curves["name"].unique())
     for name, panel in _panels(figure, names).items():
         curve = result.curves[result.curves["name"] == name]
-        good, failed = curve.dropna(), curve["value"][curve["rise"].isna()]
+        good = curve.dropna()
+        failed = curve["value"][curve["rise"].isna()]
         above = good["rise"].to_numpy() >= 0.999 * result.threshold
         between = above & (np.cumsum(~above) > 0) & (np.cumsum(~above[::-1])[::-1] > 0)
         gaps = np.flatnonzero(between[1:] & between[:-1]) + 1  # nothing is known between separate pieces
@@ -92,8 +93,10 @@ def surfaces(result: "Profile", figure: Figure) -> None:
         raise InputError("this profile has no pairs")
     panels = grid(figure, result.surfaces.sizes["pair"], width=3.4, height=2.8, across=3)
     for index, panel in enumerate(panels):
-        pair, limit = result.surfaces.isel(pair=index), result.joint_threshold
-        places, heights = (pair["first_value"], pair["second_value"]), np.sqrt(np.maximum(pair["rise"].values.T, 0))
+        pair = result.surfaces.isel(pair=index)
+        limit = result.joint_threshold
+        places = (pair["first_value"], pair["second_value"])
+        heights = np.sqrt(np.maximum(pair["rise"].values.T, 0))
         levels = np.sqrt(limit * np.array([0, 0.1, 0.25, 0.5, 1, 2, 4]))
         shading = panel.contourf(*places, heights, levels, cmap="Blues_r", extend="max")
         if np.nanmax(heights) > levels[4]:
@@ -125,7 +128,8 @@ def coverage(result: "Coverage", figure: Figure) -> None:
     """The share of twins whose interval held the truth. Sound intervals fall within the band."""
     table = result.table.head(3 * MOST_PANELS)
     figure.set_size_inches(6, 1.3 + 0.3 * len(table))
-    panel, places = figure.subplots(), np.arange(len(table))
+    panel = figure.subplots()
+    places = np.arange(len(table))
     for index, kind in enumerate(result.kinds):
         shift = 0.14 * (index - (len(result.kinds) - 1) / 2)
         panel.plot(100 * table[kind], places + shift, "osD^v"[index], color=COLOURS[index], ms=4.5, label=kind)
@@ -140,7 +144,8 @@ def coverage(result: "Coverage", figure: Figure) -> None:
 def options(result: "Design", figure: Figure) -> None:
     """How far each new variable or replicate, and one more sampling time, would shrink the standard errors."""
     gains = result.table.assign(gain=100 * (1 - result.table["ratio"]))
-    timed, bars = gains[gains["kind"] == "time"].sort_values("time"), gains[gains["kind"] != "time"].head(MOST_BARS)
+    timed = gains[gains["kind"] == "time"].sort_values("time")
+    bars = gains[gains["kind"] != "time"].head(MOST_BARS)
     figure.set_size_inches(8.5, max(2.6, 0.9 + 0.24 * len(bars)))
     left, right = figure.subplots(1, 2)
     left.barh(range(len(bars)), bars["gain"], color=[BLUE if kind == "variable" else "0.6" for kind in bars["kind"]])
@@ -154,7 +159,8 @@ def options(result: "Design", figure: Figure) -> None:
 def subsets(result: "Collinearity", figure: Figure) -> None:
     """The collinearity index of the best subset of each size. Above the line, its parameters trade off strongly."""
     figure.set_size_inches(5, 3)
-    panel, index = figure.subplots(), result.subsets["collinearity"]
+    panel = figure.subplots()
+    index = result.subsets["collinearity"]
     panel.semilogy(index.index, index.clip(upper=1e7), "o-", color=BLUE, ms=4)
     panel.axhline(result.limit, color="0.5", lw=0.8, ls="--")
     panel.xaxis.set_major_locator(MaxNLocator(integer=True))

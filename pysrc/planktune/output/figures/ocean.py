@@ -22,14 +22,16 @@ BANDS = 45  # of latitude, for a grid that has no rows
 
 def section(panel: Axes, field: "xr.DataArray", **style: Any) -> Any:
     """Draws the zonal mean by volume, on a scale of depth that gives the upper ocean room."""
-    amount, volume = (field * field["volume"]).fillna(0), field["volume"].where(field.notnull(), 0)
+    amount = (field * field["volume"]).fillna(0)
+    volume = field["volume"].where(field.notnull(), 0)
     if "column" in field.dims:
-        amount, volume = (each.groupby_bins("latitude", BANDS).sum() for each in (amount, volume))
+        amount, volume = (array.groupby_bins("latitude", BANDS).sum() for array in (amount, volume))
         north = np.array([band.mid for band in volume["latitude_bins"].to_numpy()])
     else:
-        amount, volume = (each.sum({"longitude"} & set(field.dims)) for each in (amount, volume))
+        amount, volume = (array.sum({"longitude"} & set(field.dims)) for array in (amount, volume))
         north = field["latitude"].to_numpy()
-    mean, depth = (amount / volume.where(volume > 0)).transpose("depth", ...), field["depth"].to_numpy()
+    mean = (amount / volume.where(volume > 0)).transpose("depth", ...)
+    depth = field["depth"].to_numpy()
     mesh = panel.pcolormesh(north, depth, mean, shading="nearest", rasterized=True, **style)
     floor = max(panel.get_ylim())
     panel.set_yscale("function", functions=(lambda z: np.sign(z) * np.sqrt(np.abs(z)), lambda s: s * np.abs(s)))
@@ -40,7 +42,8 @@ def section(panel: Axes, field: "xr.DataArray", **style: Any) -> Any:
 
 def chart(panel: Axes, field: "xr.DataArray", **style: Any) -> Any:
     """Draws one level as a map."""
-    east, north = field["longitude"], field["latitude"]
+    east = field["longitude"]
+    north = field["latitude"]
     panel.set(xlabel="longitude (°E)", ylabel="latitude (°N)", facecolor="0.85")
     if "column" in field.dims:
         return panel.scatter(east, north, c=field, s=min(40, 4e4 / field.size), lw=0, rasterized=True, **style)
@@ -52,7 +55,8 @@ def boxes(table: "pd.DataFrame", figure: Figure) -> None:
     groups = table.groupby("variable", sort=False)
     panels = iter(grid(figure, 2 * len(groups), 4.0, 3.0, across=2))
     for name, rows in groups:
-        left, right = next(panels), next(panels)
+        left = next(panels)
+        right = next(panels)
         style: Any = {"ms": 3, "mew": 0, "color": BLUE, "alpha": 0.6, "rasterized": True}
         left.plot(rows["value"], rows["model"], "o", **style)
         left.axline((rows["value"].mean(),) * 2, slope=1, color="0.5", lw=0.6)
@@ -66,7 +70,7 @@ def boxes(table: "pd.DataFrame", figure: Figure) -> None:
 def _fields(result: "Equilibrium", figure: Figure) -> list[tuple[Axes, str, "xr.DataArray"]]:
     panels = grid(figure, len(result.mean), 3.7, 2.6, across=3)
     figure.suptitle(
-        f"{result.model} on {result.circulation.split(' (')[0]}{', not converged' * (not result.converged)}"
+        f"{result.model} on {result.circulation.split(' (')[0]}{(', not converged' if not result.converged else '')}"
     )
     return [(panel, str(name), field) for panel, (name, field) in zip(panels, result.mean.items(), strict=True)]
 

@@ -68,7 +68,7 @@ def bands(result: "PredictiveCheck", figure: Figure) -> None:
     series = list(result.bands.groupby(["experiment", "variable"], sort=False))
     figure.suptitle(
         f"{result.model}: predictive check, {'passed' if result.passed else 'failed'}"
-        + f" (the first {MOST_PANELS} of {len(series)} series)" * (len(series) > MOST_PANELS)
+        + (f" (the first {MOST_PANELS} of {len(series)} series)" if len(series) > MOST_PANELS else "")
     )
     series = series[:MOST_PANELS]
     for ((experiment, variable), rows), panel in zip(series, grid(figure, len(series), 3.0, 2.2), strict=True):
@@ -94,7 +94,8 @@ def shifts(result: "PriorSensitivity", figure: Figure) -> None:
     table = result.table[list(KINDS)]
     table = table[table.max(axis=1).rank(ascending=False, method="first") <= MOST_BARS]
     figure.set_size_inches(6, 1.6 + 0.3 * len(table))
-    panel, places = figure.subplots(), np.arange(len(table))
+    panel = figure.subplots()
+    places = np.arange(len(table))
     for offset, kind, name in zip(
         (-0.27, 0, 0.27), KINDS, ("priors doubled", "flat prior tilted", "bound moved"), strict=True
     ):

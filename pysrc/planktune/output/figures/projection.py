@@ -43,19 +43,19 @@ def _panels(result: "Projection", figure: Figure, cases: dict[str, tuple["xr.Dat
             if array.sizes.get("experiment", 1) == 1:
                 drawn.append((array.squeeze("experiment") if "experiment" in array.dims else array, colour, case))
                 continue
-            for own, hue in zip(array.transpose("experiment", ...), palette(array.sizes["experiment"]), strict=True):
-                drawn.append((own, colour, case) if case == "baseline" else (own, hue, own["experiment"].item()))
+            for band, hue in zip(array.transpose("experiment", ...), palette(array.sizes["experiment"]), strict=True):
+                drawn.append((band, colour, case) if case == "baseline" else (band, hue, band["experiment"].item()))
         each_case = len(drawn) // len(cases)
-        for index, each in enumerate(drawn):  # an experiment stands beside its baseline
-            _draw(panel, *each, index % each_case * len(cases) + index // each_case, len(drawn))
+        for index, curve in enumerate(drawn):  # an experiment stands beside its baseline
+            _draw(panel, *curve, index % each_case * len(cases) + index // each_case, len(drawn))
         panel.set_ylabel(label(str(name), array.attrs["units"]))
         if array.sizes.get("time", 1) > 1:
             panel.set_xlabel(label("time", result.bands.attrs["time_unit"], " "))
-        shown = {each[2] for each in drawn}  # Matplotlib's own list leaves out names that start with _
+        shown = {curve[2] for curve in drawn}  # Matplotlib's own list leaves out names that start with _
         legend |= {str(a.get_label()): a for a in (*panel.lines, *panel.collections) if a.get_label() in shown - {""}}
     if 1 < len(legend) <= MOST_IN_LEGEND:
         figure.legend(legend.values(), legend, loc="outside lower center", ncols=min(len(legend), 6))
-    failed = f"; {len(result.failed):,} of {len(result.members):,} members failed" * (len(result.failed) > 0)
+    failed = f"; {len(result.failed):,} of {len(result.members):,} members failed" if len(result.failed) > 0 else ""
     figure.suptitle(f"{result.model}: {title}, 50% and {result.level * 100:g}% bands{failed}")
     return panels
 

@@ -33,7 +33,8 @@ def _rows(figure: Figure, names: list[str], columns: int = 1) -> list[Axes]:
 @draws("CrossValidation", "folds")
 def folds(result: "CrossValidation", figure: Figure) -> None:
     """The mean squared residual of each held-out fold, and that of the data which were fitted in its place."""
-    table, places = result.folds, np.arange(len(result.folds))
+    table = result.folds
+    places = np.arange(len(result.folds))
     (panel,) = _rows(figure, table.index.tolist())
     panel.barh(places - 0.2, table["training_misfit"], 0.4, color="0.7", label="fitted data")
     panel.barh(places + 0.2, table["misfit"], 0.4, color=BLUE, label="held-out data")
@@ -44,14 +45,15 @@ def folds(result: "CrossValidation", figure: Figure) -> None:
 @draws("CrossValidation", "predictions")
 def predictions(result: "CrossValidation", figure: Figure) -> None:
     """Each observation against its prediction by the fit that left it out."""
-    table, names = result.predictions, result.folds.index.tolist()
-    for panel, (variable, own) in zip(
+    table = result.predictions
+    names = result.folds.index.tolist()
+    for panel, (variable, predictions) in zip(
         grid(figure, len(result.skill), 2.9, 2.6, 3), table.groupby("variable", sort=False), strict=True
     ):
         for name, colour in zip(names, palette(len(names)), strict=True):
-            rows = own[own["fold"] == name]
+            rows = predictions[predictions["fold"] == name]
             panel.plot(rows["value"], rows["model"], "o", ms=3.5, color=colour, alpha=0.75, mew=0)
-        panel.axline((own["value"].mean(),) * 2, slope=1, color="0.5", lw=0.6)
+        panel.axline((predictions["value"].mean(),) * 2, slope=1, color="0.5", lw=0.6)
         title = label(str(variable), result.units[str(variable)], " ")
         panel.set(xlabel="observed", ylabel="predicted", title=f"{title}: NSE {result.skill['nse'][variable]:.2f}")
     if len(names) <= MOST_IN_LEGEND:
@@ -83,7 +85,8 @@ def portability(result: "Portability", figure: Figure) -> None:
 @draws("Domains", "splits")
 def splits(result: "Domains", figure: Figure) -> None:
     """What each split gains. It is kept (blue) if it passes the mark in calibration, and also gains in validation."""
-    table, places = result.splits, np.arange(len(result.splits))
+    table = result.splits
+    places = np.arange(len(result.splits))
     names = [f"{first[:40]} | {second[:40]}" for first, second in zip(table["first"], table["second"], strict=True)]
     panels = _rows(figure, names, 2)
     for panel, data in zip(panels, ("calibration", "validation"), strict=True):
@@ -101,7 +104,8 @@ def splits(result: "Domains", figure: Figure) -> None:
 @draws("Comparison", "criterion")
 def criterion(result: "Comparison", figure: Figure) -> None:
     """How far each model is behind the best, with a standard error where there is one; and its weight."""
-    table, places = result.table, np.arange(len(result.table))
+    table = result.table
+    places = np.arange(len(result.table))
     behind, weight = _rows(figure, table.index.tolist(), 2)
     behind.errorbar(table["difference"], places, xerr=table.get("se"), fmt="o", color=BLUE)
     behind.axvline(0, color="0.5", lw=0.6)

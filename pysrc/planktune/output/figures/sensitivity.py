@@ -22,7 +22,9 @@ BARS = {
     "sobol": {"total": "total", "first": "first order"},
 }
 AXES = {"local": "relative sensitivity", "morris": "effect", "sobol": "share of variance"}
-MOST_BARS, MOST_LINES, MOST_PANELS = 30, 8, 24
+MOST_BARS = 30
+MOST_LINES = 8
+MOST_PANELS = 24
 
 
 def _ranked(table: "pd.DataFrame", main: str) -> list[str]:
@@ -37,20 +39,22 @@ def bars(result: "Sensitivity", figure: Figure) -> None:
     """The indices of the most influential parameters, over all times. Lines are confidence intervals."""
     if result.by_quantity.empty:
         raise InputError("there is nothing to draw. " + " ".join(result.notes))
-    names, columns = _ranked(result.by_quantity.reset_index(), MAIN[result.method])[:MOST_BARS], BARS[result.method]
+    names = _ranked(result.by_quantity.reset_index(), MAIN[result.method])[:MOST_BARS]
+    columns = BARS[result.method]
     groups = list(result.by_quantity.groupby("quantity", sort=False))[:MOST_PANELS]
     panels = grid(figure, len(groups), 2.4 if len(groups) > 1 else 5, 0.9 + 0.24 * len(names))
     for panel, (quantity, table) in zip(panels, groups, strict=True):
-        own, height = table.droplevel("quantity").loc[names], 0.8 / len(columns)
+        indices = table.droplevel("quantity").loc[names]
+        height = 0.8 / len(columns)
         for index, (column, meaning) in enumerate(columns.items()):
             places = np.arange(len(names)) + (index + 0.5) * height - 0.4
-            panel.barh(places, own[column], height, color=(BLUE, ORANGE)[index], alpha=0.85, label=meaning)
-            if f"{column}_lower" in own:
-                panel.hlines(places, own[f"{column}_lower"], own[f"{column}_upper"], color="0.1", lw=1)
+            panel.barh(places, indices[column], height, color=(BLUE, ORANGE)[index], alpha=0.85, label=meaning)
+            if f"{column}_lower" in indices:
+                panel.hlines(places, indices[f"{column}_lower"], indices[f"{column}_upper"], color="0.1", lw=1)
         panel.axvline(0, color="0.5", lw=0.6)
         panel.set_yticks(range(len(names)), names)
         panel.tick_params(labelleft=panels.index(panel) % 4 == 0)
-        unit = result.units[str(quantity)] * (result.method == "morris")
+        unit = result.units[str(quantity)] if result.method == "morris" else ""
         panel.set(title=quantity, xlabel=label(AXES[result.method], unit, " "), ylim=(len(names) - 0.4, -0.6))
     if len(columns) > 1:
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
@@ -60,7 +64,8 @@ def bars(result: "Sensitivity", figure: Figure) -> None:
 @draws("Sensitivity", "time")
 def time(result: "Sensitivity", figure: Figure) -> None:
     """The main index of the most influential parameters through time. Shades are confidence intervals."""
-    course, main = result.course.dropna(subset="time"), MAIN[result.method]
+    course = result.course.dropna(subset="time")
+    main = MAIN[result.method]
     if course["time"].nunique() < 2:
         raise InputError('nothing here varies in time; analyse of="outputs"')
     names = _ranked(course, main)[:MOST_LINES]
@@ -68,13 +73,13 @@ def time(result: "Sensitivity", figure: Figure) -> None:
     groups = list(course.groupby(["quantity", "experiment"], sort=False))[:MOST_PANELS]
     panels = grid(figure, len(groups), 4.4 if len(groups) > 1 else 6.5, 2.3, across=2 if len(groups) < 9 else 3)
     for panel, ((quantity, experiment), table) in zip(panels, groups, strict=True):
-        for name, own in table.groupby("parameter", sort=False):
+        for name, series in table.groupby("parameter", sort=False):
             panel.plot(
-                own["time"], own[main], color=colours.get(str(name), "0.8"), lw=1.2, zorder=2 + (name in colours)
+                series["time"], series[main], color=colours.get(str(name), "0.8"), lw=1.2, zorder=2 + (name in colours)
             )
-            if name in colours and f"{main}_lower" in own:
-                limits = own[f"{main}_lower"], own[f"{main}_upper"]
-                panel.fill_between(own["time"], *limits, color=colours[str(name)], alpha=0.18, lw=0)
+            if name in colours and f"{main}_lower" in series:
+                limits = series[f"{main}_lower"], series[f"{main}_upper"]
+                panel.fill_between(series["time"], *limits, color=colours[str(name)], alpha=0.18, lw=0)
         meaning = {"morris": label("μ*", result.units[str(quantity)], " "), "sobol": "total index"}
         panel.set(title=f"{quantity} in {experiment}" if experiment else quantity)
         panel.set(xlabel=label("time", result.time_unit, " "), ylabel=meaning.get(result.method, AXES["local"]))

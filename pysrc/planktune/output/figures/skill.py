@@ -92,7 +92,8 @@ def target(result: "Skill", figure: Figure) -> None:
     ratios = _ratios(result)
     across = ratios["centred_rmse"] * np.where(ratios["sd_modelled"] < 1, -1, 1)
     figure.set_size_inches(6.2, 4.6)
-    panel, reach = figure.subplots(), 1.15 * max(1.0, across.abs().max(), ratios["bias"].abs().max())
+    panel = figure.subplots()
+    reach = 1.15 * max(1.0, across.abs().max(), ratios["bias"].abs().max())
     panel.add_patch(mpl.patches.Circle((0, 0), 1, facecolor="0.96", edgecolor="0.3", lw=0.7))
     for line in panel.axhline, panel.axvline:
         line(0, color="0.6", lw=0.6)
@@ -107,7 +108,7 @@ def _panels(result: "Skill", figure: Figure) -> Iterator[tuple[Axes, "pd.DataFra
         raise InputError("there are no pairs to draw")
     for panel, (key, pairs) in zip(grid(figure, min(len(groups), MOST_PANELS), 3.1, 2.6, 3), groups, strict=False):
         *source, variable = map(str, key)
-        name = ", ".join([*source, "log10 " * (variable in result.logged) + variable])
+        name = ", ".join([*source, f"log10 {variable}" if variable in result.logged else variable])
         panel.set_title(label(name, result.units.get(variable, ""), " "), fontsize=9)
         yield panel, pairs
 
@@ -177,14 +178,19 @@ def pca(result: "Skill", figure: Figure) -> None:
     samples = _samples(result)
     panels = iter(grid(figure, 2 * len(samples), 3.2, 2.4, 2))
     for source, tables in samples.items():
-        found, places = skill.pca(*tables), np.arange(tables[0].shape[1])
-        for component, panel in zip(found.summary.index[:2], panels, strict=False):
+        components = skill.pca(*tables)
+        places = np.arange(tables[0].shape[1])
+        for component, panel in zip(components.summary.index[:2], panels, strict=False):
             for side, shift, colour in ("observed", -0.2, ORANGE), ("modelled", 0.2, BLUE):
-                share = found.summary[f"{side}_share"][component]
+                share = components.summary[f"{side}_share"][component]
                 panel.bar(
-                    places + shift, getattr(found, side)[component], 0.4, color=colour, label=f"{side}, {share:.0%}"
+                    places + shift,
+                    getattr(components, side)[component],
+                    0.4,
+                    color=colour,
+                    label=f"{side}, {share:.0%}",
                 )
-            panel.set_xticks(places, found.observed.index, rotation=90 * (len(places) > 4))
+            panel.set_xticks(places, components.observed.index, rotation=90 * (len(places) > 4))
             panel.set(title=f"{source} {component}".strip(), ylabel="loading", ylim=(-1, 1.5), yticks=[-1, 0, 1])
             panel.legend(ncols=2, fontsize=7, loc="upper center")
 
@@ -198,11 +204,11 @@ def mds(result: "Skill", figure: Figure) -> None:
     panels = iter(grid(figure, 2 * len(samples), 3.2, 2.8, 2))
     for source, tables in samples.items():
         maps = [skill.mds(table, starts=1) for table in result.some_samples(*tables)]
-        points = [each.points.to_numpy() for each in maps]
-        points = list(procrustes(*points)[:2]) if all(each.any() for each in points) else points
-        for side, found, own, panel in zip(("observed", "modelled"), maps, points, panels, strict=False):
-            panel.scatter(own[:, 0], own[:, 1], 14, points[0][:, 0], cmap="viridis")
-            panel.set(title=f"{source} {side}: stress {found.stress:.2f}".strip(), xticks=[], yticks=[])
+        points = [ordination.points.to_numpy() for ordination in maps]
+        points = list(procrustes(*points)[:2]) if all(layout.any() for layout in points) else points
+        for side, ordination, coordinates, panel in zip(("observed", "modelled"), maps, points, panels, strict=False):
+            panel.scatter(coordinates[:, 0], coordinates[:, 1], 14, points[0][:, 0], cmap="viridis")
+            panel.set(title=f"{source} {side}: stress {ordination.stress:.2f}".strip(), xticks=[], yticks=[])
             panel.set_aspect(1, "datalim")
 
 
@@ -213,7 +219,8 @@ def provinces(result: "Provinces", figure: Figure) -> None:
     province = province[(0,) * (province.ndim - 2)] if province.ndim > 1 else province.expand_dims("")
     count = int(province.max()) + 1
     figure.set_size_inches(7, 4 if len(province) > 1 else 1.8)
-    panel, (rows, columns) = figure.subplots(), province.dims
+    panel = figure.subplots()
+    (rows, columns) = province.dims
     colours: Any = {
         "cmap": ListedColormap(palette(max(count, 1))),
         "norm": BoundaryNorm(np.arange(count + 1) - 0.5, count),

@@ -26,7 +26,9 @@ def mapping(result: "Structure", figure: Figure) -> None:
     """
     panels = grid(figure, len(result.learnt), 3.5, 2.7, across=3)
     for panel, (name, stored) in zip(panels, result.learnt.items(), strict=True):
-        correction, table, units = Correction(**stored["correction"]), result.mapping(name), stored["units"]
+        correction = Correction(**stored["correction"])
+        table = result.mapping(name)
+        units = stored["units"]
         known = table["prior_share"] < UNKNOWN
         if len(correction.on) == 1:
             limits = correction.applied(stored["value"], Z_95 * correction.spread * np.array([-1, 1]))
@@ -60,9 +62,11 @@ def predictions(result: "Structure", figure: Figure) -> None:
     table = result.predictions
     table = table[table["period"] == "validation"] if (table["period"] == "validation").any() else table
     groups = list(table.sort_values("time").groupby(["experiment", "variable"]))[:MOST_PANELS]
-    for panel, ((experiment, variable), own) in zip(grid(figure, len(groups), 8, 2.1, across=1), groups, strict=True):
-        panel.fill_between(own["time"], own["lower"], own["upper"], color=BLUE, alpha=0.25, lw=0)
-        panel.plot(own["time"], own["prior"], color=ORANGE, lw=0.8)
-        panel.plot(own["time"], own["expected"], color=BLUE, lw=0.8)
-        panel.plot(own["time"], own["value"], "k.", ms=3 if len(own) < 500 else 1)
+    for panel, ((experiment, variable), series) in zip(
+        grid(figure, len(groups), 8, 2.1, across=1), groups, strict=True
+    ):
+        panel.fill_between(series["time"], series["lower"], series["upper"], color=BLUE, alpha=0.25, lw=0)
+        panel.plot(series["time"], series["prior"], color=ORANGE, lw=0.8)
+        panel.plot(series["time"], series["expected"], color=BLUE, lw=0.8)
+        panel.plot(series["time"], series["value"], "k.", ms=3 if len(series) < 500 else 1)
         panel.set(xlabel="time", ylabel=str(variable), title=str(experiment))

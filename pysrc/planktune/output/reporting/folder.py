@@ -46,7 +46,8 @@ class Folder:
     """Collects the figures and tables that go beside `page`. Nothing is written before `write`."""
 
     def __init__(self, page: Path) -> None:
-        self.page, self.files = page, dict[str, bytes]()
+        self.page = page
+        self.files = dict[str, bytes]()
         self._prefix = "" if page.name == "report.html" else page.stem  # reports may share a folder
         check_outputs(page)
         self._earlier = _files_beside(page)
@@ -54,7 +55,7 @@ class Folder:
     def add(self, folder: str, words: str, suffix: str, content: bytes) -> str:
         """Returns the path from the page. It is numbered if the plain name is taken by a file that is not ours."""
         stem = "-".join(filter(None, [slug(self._prefix), slug(words)])) or "result"
-        names = (f"{folder}/{stem}{f'-{count}' * (count > 1)}{suffix}" for count in itertools.count(1))
+        names = (f"{folder}/{stem}{(f'-{count}' if count > 1 else '')}{suffix}" for count in itertools.count(1))
         name = next(name for name in names if name not in self.files and self._may_write(name, content))
         self.files[name] = content
         return name

@@ -31,21 +31,24 @@ def _by_value(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
 def facts(problem: Problem) -> list[str]:
     """The problem at a glance."""
     data = problem.data
+    experiments = [counted(len(data.experiments), "experiment")] if len(data.experiments) > 1 else []
     return [
         f"Model {problem.card.name}",
         f"{counted(len(data), 'observation')} of {counted(len(data.variables), 'variable')}",
-        *[counted(len(data.experiments), "experiment")] * (len(data.experiments) > 1),
+        *experiments,
         counted(len(problem.names), "free parameter"),
     ]
 
 
 def problem_tables(problem: Problem) -> dict[str, pd.DataFrame]:
-    free, variables = problem.free, problem.card.variables
+    free = problem.free
+    variables = problem.card.variables
     observed = pd.DataFrame(
         [(name, variables[name].unit, count, errors) for name, count, errors in problem.likelihood.describe()],
         columns=["variable", "unit", "values", "errors"],
     )
-    priors, parameters = stated_priors(free), [free.parameters[name] for name in free.names]
+    priors = stated_priors(free)
+    parameters = [free.parameters[name] for name in free.names]
     columns = {
         "start": free.start,
         "lower": free.lower,
@@ -65,9 +68,10 @@ def problem_notes(problem: Problem) -> list[Note]:
 
 
 def _model_and_data(problem: Problem) -> Iterator[str]:
-    card, data = problem.card, problem.data
+    card = problem.card
+    data = problem.data
     about = f" ({card.about.rstrip('.')})" if card.about else ""
-    places = f" in {len(data.experiments)} experiments" * (len(data.experiments) > 1)
+    places = f" in {len(data.experiments)} experiments" if len(data.experiments) > 1 else ""
     yield (
         f"The model {card.name}{about} was compared with {counted(len(data), 'observation')} of "
         f"{_named(data.variables, 'variable')}{places}, from {card.time_unit or 'time'} {data.time.min():g} to "
@@ -76,18 +80,21 @@ def _model_and_data(problem: Problem) -> Iterator[str]:
     if card.forcing:
         yield f"It was driven by {_named(list(card.forcing), 'forcing variable')}."
     errors = _by_value((name, model) for name, _, model in problem.likelihood.describe())
-    models = [f"for {_named(own, 'variable')} was {model}" for model, own in errors.items()]
+    models = [f"for {_named(variables, 'variable')} was {model}" for model, variables in errors.items()]
     yield f"The error model {'; that '.join(models)}." if len(models) <= MOST_NAMED else "Error models are tabulated."
 
 
 def _parameters(problem: Problem) -> Iterator[str]:
-    names, priors = problem.names, stated_priors(problem.free)
+    names = problem.names
+    priors = stated_priors(problem.free)
     if len(names) > MOST_NAMED:
         yield f"In all, {len(names):,} parameters were free."
     elif names:
         yield f"The free parameter{'s were' if names[1:] else ' was'} {listing(names)}."
     if priors:
-        stated = [f"{prior} for {_named(own, 'parameter')}" for prior, own in _by_value(priors.items()).items()]
+        stated = [
+            f"{prior} for {_named(parameters, 'parameter')}" for prior, parameters in _by_value(priors.items()).items()
+        ]
         yield f"Priors were {'; '.join(stated) if len(stated) <= MOST_NAMED else 'as tabulated'}."
     if len(priors) < len(names):
         yield f"{'Other priors' if priors else 'Priors'} were uniform between the bounds, in natural units."
@@ -106,7 +113,7 @@ def _described(problem: Problem | None) -> list[str]:
 
 def _exceptions(usual: list[str], others: Mapping[str, Problem]) -> Iterator[str]:
     """Only the sentences that differ from the usual ones."""
-    pairs = ((label, " ".join(s for s in _described(own) if s not in usual)) for label, own in others.items())
+    pairs = ((label, " ".join(s for s in _described(other) if s not in usual)) for label, other in others.items())
     for sentences, labels in _by_value(pairs).items():
         yield f"For {listing([f'“{label}”' for label in labels])}, the problem was another. {sentences}".strip()
 
@@ -124,4 +131,6 @@ def methods(
     for text, _ in procedures:
         if not any(text in earlier for earlier in paragraphs):
             paragraphs.append(text)
-    return paragraphs, sorted({reference for each in procedures for reference in each.references}, key=str.casefold)
+    return paragraphs, sorted(
+        {reference for procedure in procedures for reference in procedure.references}, key=str.casefold
+    )

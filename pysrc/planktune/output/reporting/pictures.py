@@ -33,11 +33,13 @@ def picture(result: Result, kind: str) -> Picture:
         figure = draw(result, path := Path(scratch, "figure.svg"), kind)
         svg = re.sub(rb"<dc:date>.*?</dc:date>", b"", path.read_bytes(), count=1)
         inches = figure.get_size_inches()
-        form, image = "svg+xml", svg
+        form = "svg+xml"
+        image = svg
         if len(svg) > MOST_EMBEDDED:
             figure.set_layout_engine(None)  # it has been laid out
             figure.savefig(pixels := io.BytesIO(), format="webp", dpi=MOST_PIXELS / max(*inches, 9))
-            form, image = "webp", pixels.getvalue()
+            form = "webp"
+            image = pixels.getvalue()
     caption = " ".join((inspect.getdoc(painters(result)[kind]) or kind).split())
     source = f"data:image/{form};base64,{base64.b64encode(image).decode()}"
     return Picture(caption, svg, source, round(96 * inches[0]), round(96 * inches[1]))

@@ -33,11 +33,12 @@ def report(
     were loaded, or that belong to several problems. `others` has, by label, the problems of results that belong to
     another. `about` is a paragraph below the title.
     """
-    labelled, path = _labelled(results), Path(path)
+    labelled = _labelled(results)
+    path = Path(path)
     if not isinstance(problem, Problem | None):
         raise InputError(f"`problem` must be a pt.Problem, not {problem!r:.60}")
     others = others or {}
-    if not isinstance(others, Mapping) or not all(isinstance(each, Problem) for each in others.values()):
+    if not isinstance(others, Mapping) or not all(isinstance(other, Problem) for other in others.values()):
         raise InputError(f"`others` must be a dict of pt.Problem by label, not {others!r:.60}")
     if path.suffix.lower() not in (".html", ".htm"):
         advised = path.with_suffix(".html") if path.suffix else path / "report.html"
@@ -60,19 +61,23 @@ def _labelled(results: Any) -> list[tuple[str, Result]]:
         raise InputError("a report needs at least one result")
     for result in given:
         if not isinstance(result, Result):
-            hint = "; open a stored one with pt.load" * isinstance(result, str | os.PathLike)
+            hint = "; open a stored one with pt.load" if isinstance(result, str | os.PathLike) else ""
             raise InputError(f"a report takes results, such as that of pt.fit, not a {type(result).__name__}{hint}")
     if isinstance(results, Mapping):
         labels = [str(key) for key in results]
     else:
         kinds = [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(result).__name__).capitalize() for result in given]
-        labels = [kind + f" {kinds[: i + 1].count(kind)}" * (kinds.count(kind) > 1) for i, kind in enumerate(kinds)]
+        labels = []
+        for position, kind in enumerate(kinds, 1):
+            number = kinds[:position].count(kind)
+            labels.append(f"{kind} {number}" if kinds.count(kind) > 1 else kind)
     return sorted(zip(labels, given, strict=True), key=lambda pair: place(pair[1]))
 
 
 def _shared_problem(results: list[Result]) -> Problem | None:
     """The problem that the results hold, unless they differ on it."""
-    held = {repr(own): own for result in results if isinstance(own := getattr(result, "problem", None), Problem)}
+    problems = [getattr(result, "problem", None) for result in results]  # one that was loaded has none
+    held = {repr(problem): problem for problem in problems if isinstance(problem, Problem)}
     return held.popitem()[1] if len(held) == 1 else None
 
 

@@ -99,7 +99,8 @@ def section(result: Result, label: str, anchor: str, folder: Folder) -> Section:
         try:
             drawn = picture(result, kind)
         except InputError as error:
-            part.no_figure += str(error) * (rank == 0)
+            if rank == 0:
+                part.no_figure = str(error)
         else:
             part.figures[folder.add("figures", words(kind), ".svg", drawn.svg)] = drawn
     return part

@@ -69,7 +69,8 @@ def shown(name: str, frame: pd.DataFrame, most_rows: int, file: str = "") -> Tab
     """The first rows and columns, less the columns that are blank."""
     flat = _flat(frame.head(most_rows))
     keys = flat.shape[1] - frame.shape[1]
-    columns, cells = [], []
+    columns = []
+    cells = []
     for place, (label, values) in enumerate(flat.iloc[:, :MOST_COLUMNS].items()):
         texts = [_cell(value) for value in values]
         if any(texts):

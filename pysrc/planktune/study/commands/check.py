@@ -23,6 +23,7 @@ def run(options: argparse.Namespace) -> None:
     failed = []
     for topic, verdict, detail in check(options.card, options.forcing, options.start, options.until):
         print(f"{verdict:<7}{topic:<14}{detail}".replace("\n", "\n" + " " * 21), flush=True)
-        failed += [topic] * (verdict == "FAILED")
+        if verdict == "FAILED":
+            failed.append(topic)
     if failed:
         raise PlanktuneError(f"{options.card} failed the check of {text.listing(list(dict.fromkeys(failed)))}")

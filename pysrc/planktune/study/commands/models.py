@@ -34,8 +34,11 @@ def run(options: argparse.Namespace) -> None:
 
 def _declared(card: Any) -> dict[str, Any]:
     parameters = {}
-    for name, each in card.settings.items():
-        limits = each.bounds and [limit if math.isfinite(limit) else None for limit in each.bounds]
-        parameters[name] = {"value": each.start, "range": limits, "unit": each.unit, "about": each.about}
-    parts = {key: {name: asdict(each) for name, each in getattr(card, key).items()} for key in ("variables", "forcing")}
+    for name, parameter in card.settings.items():
+        limits = parameter.bounds and [limit if math.isfinite(limit) else None for limit in parameter.bounds]
+        parameters[name] = {"value": parameter.start, "range": limits, "unit": parameter.unit, "about": parameter.about}
+    parts = {
+        key: {name: asdict(variable) for name, variable in getattr(card, key).items()}
+        for key in ("variables", "forcing")
+    }
     return {"about": card.about, "time_unit": card.time_unit, "parameters": parameters} | parts

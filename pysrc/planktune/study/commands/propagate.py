@@ -35,7 +35,8 @@ def _distribution(written: str) -> Any:
     }
     kind, _, numbers = written.partition(":")
     try:
-        make, (first, second) = kinds[kind.casefold()], map(float, numbers.split(","))
+        make = kinds[kind.casefold()]
+        (first, second) = map(float, numbers.split(","))
     except (KeyError, ValueError):
         raise InputError(f"{written!r} is not of the form {FORMS}") from None
     return make(first, second)
@@ -46,7 +47,7 @@ def run(options: argparse.Namespace) -> None:
 
     if options.report:
         check_report(options.report, [options.runs])
-    inputs, outputs = ([each.partition("=")[::2] for each in given] for given in (options.input, options.output))
+    inputs, outputs = ([word.partition("=")[::2] for word in given] for given in (options.input, options.output))
     try:
         reference = {name: float(value) for name, value in outputs if value}
     except ValueError as error:

@@ -40,11 +40,13 @@ def run(options: argparse.Namespace) -> None:
     if not path.is_file():
         raise InputError(f"there is no study file {options.study}; `planktune init` writes one")
     folder = options.output or path.with_name("results" if path.stem == "study" else f"{path.stem}-results")
-    folder, scheduler = Path(os.path.abspath(folder)), options.scheduler
+    folder = Path(os.path.abspath(folder))
+    scheduler = options.scheduler
     if scheduler and ":" not in scheduler:
         scheduler = Path(scheduler).resolve()
     pt.set_threads(options.threads)
     from planktune.study.file import read_study
+    from planktune.study.steps import MAIN
 
     out = sys.stdout
 
@@ -54,8 +56,9 @@ def run(options: argparse.Namespace) -> None:
 
     with chdir(path.parent), redirect_stdout(sys.stderr):  # a model's own printing must not spoil the JSON
         study = read_study(Path(path.name))
-        for name, problem in list(study.problems.items())[: None if options.check else 1]:
-            say(f"== Problem {name} ==\n" * (len(study.problems) > 1) + str(problem))
+        for name in study.problems if options.check else [MAIN]:
+            heading = f"== Problem {name} ==\n" if len(study.problems) > 1 else ""
+            say(f"{heading}{study.problems[name]}")
         outcomes, files = ([], []) if options.check else _run(study, folder, scheduler, not options.no_report, say)
     if options.check:
         say(f"{options.study} is sound. Its steps: {text.listing(list(study.steps))}.")
@@ -63,40 +66,48 @@ def run(options: argparse.Namespace) -> None:
         say(f"Wrote {text.listing([str(file).removeprefix(os.path.join(Path.cwd(), '')) for file in files])}")
     if options.json:
         steps = {name: {"method": step.use, "problem": step.problem} for name, step in study.steps.items()}
-        steps |= {each.step.name: steps[each.step.name] | _plain(each) for each in outcomes}
+        steps |= {outcome.step.name: steps[outcome.step.name] | _as_json(outcome) for outcome in outcomes}
         print(json.dumps({"steps": steps, "files": list(map(str, files))}, indent=1))
-    if failures := [f"the step {each.step.name} failed: {each.error}" for each in outcomes if each.state == "failed"]:
+    if failures := [
+        f"the step {outcome.step.name} failed: {outcome.error}" for outcome in outcomes if outcome.state == "failed"
+    ]:
         raise PlanktuneError("\n".join(failures))
 
 
 def _run(study: "Study", folder: Path, scheduler: Any, report: bool, say: Any) -> tuple[list["Outcome"], list[Path]]:
-    from planktune.study.folder import REPORT, check_folder, locked, run_steps, save_results
+    from planktune.study.folder import check_folder, locked, run_steps, save_results
 
-    outcomes, files = [], []
+    outcomes = []
+    files = []
     check_folder(study, folder, report)
     with locked(folder):
         with _workers(study, scheduler) as executor, pt.using(executor):
             for outcome in run_steps(study, folder):
                 outcomes.append(outcome)
-                took = f" in {outcome.seconds:.1f} s" * (outcome.state in ("computed", "resumed"))
+                took = f" in {outcome.seconds:.1f} s" if outcome.state in ("computed", "resumed") else ""
                 say(f"== {outcome.step.name}: {outcome.state}{took} ==\n{outcome.error or outcome.result}")
-        results = {each.step.name: each.result for each in outcomes if each.result is not None}
+        results = {outcome.step.name: outcome.result for outcome in outcomes if outcome.result is not None}
         check_folder(study, folder, report)  # the steps may have read more than the study names
         if results:
             files.append(save_results(study, results, folder))
         if results and report:
-            from planktune.study.steps import MAIN
-
-            lacking = [f"The step {each.step.name} is missing: {each.error}." for each in outcomes if each.error]
-            about = " ".join([study.about, *lacking]).strip()
-            page, main = folder / REPORT, study.problems[MAIN]
-            others = {
-                step.name: step.with_models(study.problems, results)[step.problem]
-                for step in map(study.steps.__getitem__, results)
-                if step.problem != MAIN
-            }
-            files.append(pt.report(results, page, problem=main, others=others, title=study.title, about=about))
+            files.append(_report(study, outcomes, results, folder))
     return outcomes, files
+
+
+def _report(study: "Study", outcomes: list["Outcome"], results: dict[str, "pt.Result"], folder: Path) -> Path:
+    from planktune.study.folder import REPORT
+    from planktune.study.steps import MAIN
+
+    lacking = [f"The step {outcome.step.name} is missing: {outcome.error}." for outcome in outcomes if outcome.error]
+    about = " ".join([study.about, *lacking]).strip()
+    steps = [study.steps[name] for name in results]
+    others = {
+        step.name: step.with_models(study.problems, results)[step.problem] for step in steps if step.problem != MAIN
+    }
+    return pt.report(
+        results, folder / REPORT, problem=study.problems[MAIN], others=others, title=study.title, about=about
+    )
 
 
 @contextmanager
@@ -131,13 +142,14 @@ def _workers(study: "Study", scheduler: str | Path | None) -> Iterator[Any]:
         yield None
 
 
-def _plain(outcome: "Outcome") -> dict[str, Any]:
+def _as_json(outcome: "Outcome") -> dict[str, Any]:
     """Of the tables, only the main one; results.nc has all. What is not finite is null."""
-    if (result := outcome.result) is None:
+    result = outcome.result
+    if result is None:
         return {"state": outcome.state, "error": outcome.error}
     rows = []
-    for table in list(result.tables().values())[:1]:
-        table = table.reset_index(allow_duplicates=True).astype(object)
+    if tables := list(result.tables().values()):
+        table = tables[0].reset_index(allow_duplicates=True).astype(object)
         finite = table.notna() & ~table.isin([float("inf"), -float("inf")])
         rows = table.where(finite, None).rename(columns=str).to_dict("records")
     return {
