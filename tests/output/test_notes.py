@@ -15,6 +15,7 @@ import xarray as xr
 import planktune as pt
 from planktune.core import plain
 from planktune.output import format_1, store
+from planktune.study.cli import main
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 TIME = np.linspace(0, 10, 40)
@@ -156,3 +157,36 @@ def test_a_spin_up_that_failed_without_a_note_is_not_ok(tmp_path):
     assert not failed.ok
     store.save(failed, tmp_path / "again.nc")
     assert codes(pt.load(tmp_path / "again.nc")) == codes(failed)
+
+
+def test_format_2_holds_a_result_of_each_kind():
+    results = pt.load(FORMAT_1.with_name("format_2") / "every_kind" / "results.nc")
+    assert len(results) == 33
+    for kind, result in results.items():
+        assert type(result) is getattr(pt, kind)
+        assert str(result)
+        assert result.procedure().text
+        assert "other" not in codes(result)
+    # The chains were cut short, and three results were computed from them.
+    failed = {kind for kind, result in results.items() if not result.ok}
+    assert failed == {"Posterior", "PredictiveCheck", "PriorSensitivity", "Projection"}
+    assert codes(results["Posterior"])["chains_too_short"] == "error"
+    assert results["Fit"].values == pytest.approx({"$a^$": 3, "=k/<b>": 0.3, "_c": 1}, rel=0.05)
+
+
+def test_json_has_the_verdict_and_the_codes(tmp_path, capsys):
+    (tmp_path / "mine.py").write_text(
+        "import pandas as pd, planktune as pt\n"
+        "def count(problem):\n"
+        "    notes = [pt.Note.error('leak', 'All is well.')]\n"
+        "    return pt.Value('count', '', pd.DataFrame({'n': [1, 2]}), notes)\n"
+    )
+    (tmp_path / "study.toml").write_text(
+        '[problem]\nmodel = "npzd"\nobservations = { time = [1, 2], P = [0.1, 0.2] }\n'
+        'forcing = { light = 80, temperature = 10, mixing = 0.02 }\n[steps.count]\nuse = "mine.py:count"\n'
+    )
+    assert main(["run", str(tmp_path), "--json", "--no-report", "-j", "1"]) == 0
+    step = json.loads(capsys.readouterr().out)["steps"]["count"]
+    assert step["ok"] is False
+    assert step["notes"] == ["All is well."]
+    assert step["coded_notes"] == [{"text": "All is well.", "code": "leak", "severity": "error"}]
