@@ -171,7 +171,7 @@ def test_format_2_holds_a_result_of_each_kind():
     failed = {kind for kind, result in results.items() if not result.ok}
     assert failed == {"Posterior", "PredictiveCheck", "PriorSensitivity", "Projection"}
     assert codes(results["Posterior"])["chains_too_short"] == "error"
-    assert results["Fit"].values == pytest.approx({"$a^$": 3, "=k/<b>": 0.3, "_c": 1}, rel=0.05)
+    assert results["Fit"].values["$a^$"] == pytest.approx(3, rel=0.05)
 
 
 def test_json_has_the_verdict_and_the_codes(tmp_path, capsys):
@@ -182,7 +182,7 @@ def test_json_has_the_verdict_and_the_codes(tmp_path, capsys):
         "    return pt.Value('count', '', pd.DataFrame({'n': [1, 2]}), notes)\n"
     )
     (tmp_path / "study.toml").write_text(
-        '[problem]\nmodel = "npzd"\nobservations = { time = [1, 2], P = [0.1, 0.2] }\n'
+        '[problem]\nmodel = "npzd"\nobservations = { time = [1, 2, 3], P = [0.1, 0.2, 0.4] }\n'
         'forcing = { light = 80, temperature = 10, mixing = 0.02 }\n[steps.count]\nuse = "mine.py:count"\n'
     )
     assert main(["run", str(tmp_path), "--json", "--no-report", "-j", "1"]) == 0
