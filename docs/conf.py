@@ -40,6 +40,8 @@ def navigation(readme: str) -> str:
 def entry(name: str, value: object) -> str:
     if not inspect.isclass(value):
         return f".. autofunction:: {name}"
+    if value is pt.Prior and name != "planktune.Prior":
+        return f".. autoclass:: {name}\n   :no-index:"  # it has two names
     if value is pt.Model:
         return f".. autoclass:: {name}()\n   :members: simulate, advance"
     if issubclass(value, Exception):

@@ -26,7 +26,7 @@ def check_outputs(*paths: str | os.PathLike[str], inputs: Iterable[str | os.Path
 
     Parameters
     ----------
-    *paths
+    paths
         The files that are to be written.
     inputs
         The files that the work reads. None of them may be among `paths`, whoever wrote it.
