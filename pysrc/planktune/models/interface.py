@@ -55,6 +55,13 @@ class Plan:
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)  # of settings; differences stay inside
 
 
+class Segments(NamedTuple):
+    """The stretches of time by which the forcing of Inputs is laid out. Each column is linear within each."""
+
+    experiment: Indices
+    times: Floats  # (segments, start and end)
+
+
 class Outputs(NamedTuple):
     values: Floats  # (members, outputs); NaN from where a run failed
     failures: dict[int, str]  # by member, the reason
@@ -74,6 +81,11 @@ class Prepared(ABC):
     capabilities = Capabilities()  # those of its model
     threadsafe = True  # and worth running in threads
     slow = False  # then `run` makes each member a unit of work, and is best given all of them
+
+    @property
+    def segments(self) -> Segments:
+        """A model that reads its forcing for itself has none."""
+        return Segments(np.empty(0, dtype=np.intp), np.empty((0, 2)))
 
     @abstractmethod
     def run(self, inputs: Inputs, follow: bool = False) -> Outputs:

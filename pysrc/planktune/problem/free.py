@@ -62,7 +62,10 @@ def free_elements(settings: Layout, free: Free | None) -> list[str] | dict[str, 
 
 
 class FreeParameters:
-    """Names, starts and bounds, in the order of `x`."""
+    """Names, starts and bounds, in the order of `x`. The model's `own` values come first, then the error models'.
+
+    `values` are the settings that the user gave, and `joint` the correlated priors. `finish` completes it.
+    """
 
     def __init__(
         self,
@@ -80,61 +83,73 @@ class FreeParameters:
         free = free_elements(self.layout, free)
         for name in free:
             if name not in settings:
-                if str(name).startswith(("factor.", "offset.", "forcing.")) or name in card.forcing:
-                    raise unknown("error of the forcing called", name, forcing_errors(card))
-                raise unknown_setting(card, name)
+                raise _unknown_name(card, name)
             if name in self.links:
                 raise InputError(f"{name} is listed twice in `free`")
-            given = (free[name] if isinstance(free, Mapping) else None) or Parameter()
-            given = Parameter(vary=given) if isinstance(given, Variation) else given
-            if not isinstance(given, Parameter):
-                raise InputError(f"free[{name!r}] must be like pt.Parameter(start=0.7, bounds=(0.1, 3)), not {given!r}")
-            self._link(name, given, settings[name], values.get(name), experiments)
+            given = _as_parameter(name, free[name] if isinstance(free, Mapping) else None)
+            self.links[name] = self._link(name, given, settings[name], values.get(name), experiments)
         for name in card.forcing:
             if {f"factor.{name}", f"offset.{name}"} <= self.links.keys():
                 raise InputError(f"estimate either factor.{name} or offset.{name}, not both")
-        self.own = len(self.parameters)  # how many come before the error models'
-        self.shared = all(name in card.settings and link.columns.size == 1 for name, link in self.links.items())
-        self.shared &= self.own == len(self.links)
+        self.own = len(self.parameters)
+        # Whether each entry of x is one setting of the model, for all experiments and times.
+        self.shared = self.own == len(self.links) and all(
+            name in card.settings and link.columns.size == 1 for name, link in self.links.items()
+        )
 
-    def _link(self, name: str, given: Parameter, default: Parameter, value: Any, experiments: Sequence[str]) -> None:
-        variation = given.vary or Shared()
-        if not isinstance(variation, Variation):
-            raise InputError(f"{name}: `vary` must be like pt.vary.ByExperiment(), not {variation!r:.60}")
-        if variation.knots is not None and name.startswith("initial."):
-            raise InputError(f"{name} cannot vary in time")
+    def _link(self, name: str, given: Parameter, default: Parameter, value: Any, experiments: Sequence[str]) -> Link:
+        """Add the entries of `x` for one setting. A `value` from `parameters` is their start."""
+        variation = _checked_variation(name, given)
         groups, group = assign(variation.by, experiments)
-        starts: dict[int, Any] = {}  # by group
+        start_by_group: dict[int, Any] = {}
         if isinstance(value, Mapping) and variation.by is not None:
-            by_name = {str(key): each for key, each in value.items()}
-            starts = {g: by_name[e] for g, e in zip(group, experiments, strict=True) if e in by_name}
+            by_name = {str(experiment): start for experiment, start in value.items()}
+            for index, experiment in zip(group, experiments, strict=True):
+                if experiment in by_name:
+                    start_by_group[index] = by_name[experiment]
         elif value is not None:
             if given.start is not None or isinstance(value, Mapping | TimeSeries):
                 raise InputError(f"{name} is free, so `parameters` cannot also fix its value")
             given = Parameter(value).completed_by(given)
-        whole = replace(self._completed(name, given, default), vary=None)
-        if len(self.parameters) + len(groups) * len(variation.labels) > MOST_FREE:
+        parameter = replace(self._completed(name, given, default), vary=None)
+        count = len(groups) * len(variation.labels)
+        if len(self.parameters) + count > MOST_FREE:
             raise InputError(f"with {name}, there are more than {MOST_FREE:,} free values")
-        link = self.links[name] = Link(name, whole.bounds or (0, 0), variation, group, np.empty(0, dtype=np.intp))
+
+        link = Link(name, parameter.bounds or (0, 0), variation, group, np.empty(0, dtype=np.intp))
         if isinstance(variation, Random):
-            if len(groups) * len(variation.labels) == 1 and variation.estimate_centre:
-                raise InputError(f"{name} cannot be hierarchical with only one experiment or group")
-            if whole.prior is not None and not variation.estimate_centre:
-                raise InputError(f"the prior of {name} is for its centre, which is not estimated")
-            link.centre = self._add(name, whole) if variation.estimate_centre else float(whole.start or 0)
-            size = 1.0 if link.logarithmic else _typical(whole)
-            spread = variation.spread or Parameter(0.2 * size, (1e-3 * size, (3 if link.logarithmic else 30) * size))
-            if isinstance(spread, Parameter):
-                spread = spread.completed_by(Parameter(unit="ln" if link.logarithmic else whole.unit))
-                spread = self._add(f"{name}.spread", self._completed(f"{name}.spread", spread, spread))
-            link.spread, whole = spread, replace(whole, prior=None)
+            link.centre = self._centre(name, parameter, variation, count)
+            link.spread = self._spread(link, parameter, variation)
+            parameter = replace(parameter, prior=None)
         columns = []
         for index, group_name in enumerate(groups):
+            in_group = replace(parameter, start=start_by_group.get(index, parameter.start))
             for knot in variation.labels:
                 label = ", ".join(filter(None, (group_name, knot)))
-                start = starts.get(index, whole.start)
-                columns.append(self._add(f"{name}[{label}]" if label else name, replace(whole, start=start)))
+                columns.append(self._add(f"{name}[{label}]" if label else name, in_group))
         link.columns = np.reshape(columns, (len(groups), -1))
+        return link
+
+    def _centre(self, name: str, parameter: Parameter, variation: Random, count: int) -> int | float:
+        """Of `count` random values: its position in x, or the number itself."""
+        if not variation.estimate_centre:
+            if parameter.prior is not None:
+                raise InputError(f"the prior of {name} is for its centre, which is not estimated")
+            return float(parameter.start or 0)
+        if count == 1:
+            raise InputError(f"{name} cannot be hierarchical with only one experiment or group")
+        return self._add(name, parameter)
+
+    def _spread(self, link: Link, parameter: Parameter, variation: Random) -> int | float:
+        """Of random values: its position in x, or the number itself."""
+        size = 1.0 if link.logarithmic else _typical(parameter)
+        reach = 3 if link.logarithmic else 30
+        spread = variation.spread or Parameter(0.2 * size, (1e-3 * size, reach * size))
+        if not isinstance(spread, Parameter):
+            return spread
+        spread = spread.completed_by(Parameter(unit="ln" if link.logarithmic else parameter.unit))
+        name = f"{link.name}.spread"
+        return self._add(name, self._completed(name, spread, spread))
 
     def _add(self, name: str, parameter: Parameter) -> int:
         if name in self.parameters:
@@ -144,35 +159,33 @@ class FreeParameters:
 
     def _completed(self, name: str, given: Parameter, default: Parameter) -> Parameter:
         """With a start, and with bounds inside the support of its prior."""
-        whole = given.completed_by(default).completed_by(Parameter(bounds=(-np.inf, np.inf)))
+        parameter = given.completed_by(default).completed_by(Parameter(bounds=(-np.inf, np.inf)))
+        prior = self._prior_of(name, parameter)
+        if prior is None:
+            return parameter
+        lower, upper = _bounds_within(prior, name, parameter, are_given=given.bounds is not None)
+        keeps_start = given.start is not None or lower < (parameter.start or 0) < upper
+        start = parameter.start if keeps_start else np.clip(prior.centre, lower, upper)
+        return replace(parameter, start=start, bounds=(lower, upper))
+
+    def _prior_of(self, name: str, parameter: Parameter) -> Prior | None:
+        """Its own, or its marginal under a correlated prior."""
         priors = [joint.marginals[name] for joint in self.joint if name in joint.names]
-        priors += [whole.prior] * (whole.prior is not None)
+        if parameter.prior is not None:
+            priors.append(parameter.prior)
         if not priors:
-            return whole
+            return None
         if len(priors) > 1:
             raise InputError(f"{name} has two priors")
-        if not isinstance(prior := priors[0], Prior):
+        prior = priors[0]
+        if not isinstance(prior, Prior):
             raise InputError(
                 f"{name}: `prior` must be like pt.priors.Normal(1, 0.2), not {prior!r:.60}. A correlated prior goes "
                 "into pt.Problem(priors=...)"
             )
         if np.isnan(prior.centre):
             raise InputError(f"the prior of {name}, {prior}, needs an attribute `centre`: a typical value")
-        bounds = whole.bounds or prior.support
-        if given.bounds is None and np.isfinite(prior.support).all():
-            bounds = prior.support
-        lower, upper = max(bounds[0], prior.support[0]), min(bounds[1], prior.support[1])
-        if not lower < upper:
-            raise InputError(f"the prior of {name}, {prior}, is 0 within its bounds {bounds[0]:g} to {bounds[1]:g}")
-        if given.bounds is None and not lower <= prior.centre <= upper:
-            raise InputError(
-                f"the prior of {name}, {prior}, is centred outside the model's range, {lower:g} to {upper:g}, which "
-                "would cut it off; give bounds too"
-            )
-        inside = given.start is not None or lower < (whole.start or 0) < upper
-        return replace(
-            whole, start=whole.start if inside else np.clip(prior.centre, lower, upper), bounds=(lower, upper)
-        )
+        return prior
 
     def finish(self, others: Mapping[str, Parameter]) -> None:
         """Add the error models' parameters, which completes `x`."""
@@ -180,7 +193,8 @@ class FreeParameters:
             self._add(name, self._completed(name, parameter, parameter))
         self.names = list(self.parameters)
         self.start = np.array([parameter.start for parameter in self.parameters.values()], dtype=float)
-        self.lower, self.upper = np.array([p.bounds for p in self.parameters.values()], dtype=float).reshape(-1, 2).T
+        bounds = np.array([parameter.bounds for parameter in self.parameters.values()], dtype=float)
+        self.lower, self.upper = bounds.reshape(-1, 2).T
         self.check_inside(self.start)
         # The size that a parameter is expected to have, for where its value is too near 0 to tell.
         self.typical = np.array([_typical(parameter) for parameter in self.parameters.values()])
@@ -214,16 +228,7 @@ class FreeParameters:
         x = x.values if isinstance(x, PointEstimate) else x
         keys = list(x.keys()) if hasattr(x, "keys") else []
         if isinstance(x, Mapping) or any(isinstance(key, str) for key in keys):
-            x = values_by_element(self.layout, dict(x.items()))
-            for name in self.links.keys() & x.keys() if not self.shared else ():  # one number for all of its values
-                value = x[name] if name in self.parameters else x.pop(name)
-                x = dict.fromkeys((self.names[i] for i in self.links[name].columns.ravel()), value) | x
-            for name in set(x) - set(self.names):
-                raise unknown("free parameter", name, self.names)
-            columns = [
-                finite_array(x.get(name, start), name) for name, start in zip(self.names, self.start, strict=True)
-            ]
-            x = np.stack(np.broadcast_arrays(*columns), axis=-1) if columns else ()
+            x = self._from_names(dict(x.items()))
         try:
             x = np.asarray(x, dtype=float)
         except (TypeError, ValueError):
@@ -231,6 +236,20 @@ class FreeParameters:
         if x.ndim not in (1, 2) or x.shape[-1] != len(self.names):
             raise InputError(f"x must have {len(self.names)} values ({', '.join(self.names)}), not shape {x.shape}")
         return x
+
+    def _from_names(self, given: dict[str, Any]) -> Any:
+        values = values_by_element(self.layout, given)
+        if not self.shared:
+            # A varying parameter's plain name gives all of its values, but for those that are named themselves.
+            for name in self.links.keys() & values.keys():
+                value = values[name] if name in self.parameters else values.pop(name)
+                values = {self.names[column]: value for column in self.links[name].columns.ravel()} | values
+        if unknown_names := values.keys() - set(self.names):
+            raise unknown("free parameter", min(unknown_names, key=str), self.names)
+        columns = [
+            finite_array(values.get(name, start), name) for name, start in zip(self.names, self.start, strict=True)
+        ]
+        return np.stack(np.broadcast_arrays(*columns), axis=-1) if columns else ()
 
     def vector(self, x: Any) -> Floats:
         x = self.vectors(x)
@@ -240,10 +259,13 @@ class FreeParameters:
 
     def check_inside(self, x: Floats) -> Floats:
         """`x`, if it can be a start."""
-        for *member, i in np.argwhere(~((x >= self.lower) & (x <= self.upper) & np.isfinite(x)))[:1]:
+        is_inside = (x >= self.lower) & (x <= self.upper) & np.isfinite(x)
+        if not is_inside.all():
+            place = tuple(np.argwhere(~is_inside)[0])
+            column = place[-1]
             raise InputError(
-                f"{self.names[i]} starts at {x[(*member, i)]:g}, outside its bounds {self.lower[i]:g} to "
-                f"{self.upper[i]:g}; change the start or the bounds"
+                f"{self.names[column]} starts at {x[place]:g}, outside its bounds {self.lower[column]:g} to "
+                f"{self.upper[column]:g}; change the start or the bounds"
             )
         return x
 
@@ -253,7 +275,50 @@ class FreeParameters:
 
     def describe(self, x: Floats) -> str:
         pairs = zip(self.names, x[:MOST_DESCRIBED], strict=False)
-        return ", ".join(f"{name} = {value:.6g}" for name, value in pairs) + ", ..." * (len(x) > MOST_DESCRIBED)
+        described = ", ".join(f"{name} = {value:.6g}" for name, value in pairs)
+        return f"{described}, ..." if len(x) > MOST_DESCRIBED else described
+
+
+def _unknown_name(card: Card, name: str) -> InputError:
+    if str(name).startswith(("factor.", "offset.", "forcing.")) or name in card.forcing:
+        return unknown("error of the forcing called", name, forcing_errors(card))
+    return unknown_setting(card, name)
+
+
+def _as_parameter(name: str, given: Any) -> Parameter:
+    """From an entry of `free`."""
+    if isinstance(given, Variation):
+        return Parameter(vary=given)
+    parameter = given or Parameter()
+    if not isinstance(parameter, Parameter):
+        raise InputError(f"free[{name!r}] must be like pt.Parameter(start=0.7, bounds=(0.1, 3)), not {given!r}")
+    return parameter
+
+
+def _checked_variation(name: str, parameter: Parameter) -> Variation:
+    variation = parameter.vary or Shared()
+    if not isinstance(variation, Variation):
+        raise InputError(f"{name}: `vary` must be like pt.vary.ByExperiment(), not {variation!r:.60}")
+    if variation.knots is not None and name.startswith("initial."):
+        raise InputError(f"{name} cannot vary in time")
+    return variation
+
+
+def _bounds_within(prior: Prior, name: str, parameter: Parameter, are_given: bool) -> tuple[float, float]:
+    """The parameter's bounds, inside the support. A prior with two ends replaces bounds that are only the model's."""
+    bounds = parameter.bounds or prior.support
+    if not are_given and np.isfinite(prior.support).all():
+        bounds = prior.support
+    lower = max(bounds[0], prior.support[0])
+    upper = min(bounds[1], prior.support[1])
+    if not lower < upper:
+        raise InputError(f"the prior of {name}, {prior}, is 0 within its bounds {bounds[0]:g} to {bounds[1]:g}")
+    if not are_given and not lower <= prior.centre <= upper:
+        raise InputError(
+            f"the prior of {name}, {prior}, is centred outside the model's range, {lower:g} to {upper:g}, which "
+            "would cut it off; give bounds too"
+        )
+    return lower, upper
 
 
 def _typical(parameter: Parameter) -> float:

@@ -2,15 +2,16 @@
 
 import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from planktune.core.arrays import Floats, Indices, Mask, split_by
+from planktune.core.exceptions import InputError
 from planktune.data.forcing import Forcing, TimeSeries
 from planktune.models.card import Card
 from planktune.models.conditions import Conditions
-from planktune.models.interface import Derivatives, Each, Experiment, Inputs, Plan, Prepared, Seeds, Wanted
+from planktune.models.interface import Derivatives, Each, Experiment, Inputs, Plan, Prepared, Seeds, Segments, Wanted
 from planktune.models.model import Model
 from planktune.problem.free import FreeParameters, Link
 from planktune.problem.vary import interpolation
@@ -56,8 +57,8 @@ class InputMap:
         arrays = list(self.base)
         for kind, is_free, source in self.links:
             arrays[kind] = np.where(is_free, x.take(source, axis=1), arrays[kind])
-        if len(arrays[0]) < len(x):
-            arrays[0] = arrays[0].repeat(len(x), axis=0)
+        if len(arrays[PARAMETERS]) < len(x):  # the number of members is read from the inputs
+            arrays[PARAMETERS] = arrays[PARAMETERS].repeat(len(x), axis=0)
         return Each._make(arrays)
 
     def pull(self, derivatives: Derivatives, members: int) -> Floats:
@@ -77,60 +78,78 @@ class Series:
     def __init__(self, card: Card, link: Link, index: int, experiment: Experiment, end: float) -> None:
         from scipy import sparse
 
-        self.columns, start = link.columns[link.group[index]], experiment.start
-        end = max(end, start + card.spin_up)
+        self.columns = link.columns[link.group[index]]
         self.is_forcing = link.name not in card.settings
         kind, self.name = link.name.split(".", 1) if self.is_forcing else ("factor", link.name)
+        start = experiment.start
+        end = max(end, start + card.spin_up)
+        knot_times, knot_numbers = link.variation.table(start, end)
+        in_steps = link.variation.knots is not None and link.variation.knots.interpolation == "step"
+
+        # A parameter is a factor on a forcing that is always 1.
         base = experiment.drivers[self.name] if self.is_forcing else 1.0
-        knots, which = link.variation.table(start, end)
-        steps = link.variation.knots is not None and link.variation.knots.interpolation == "step"
         if isinstance(base, TimeSeries):
-            times, values = base.covering(start, end)
+            base_times, base_values = base.covering(start, end)
             self.step = base.interpolation == "step"
         else:
-            times, values, self.step = np.array([start, max(end, start + 1)]), np.array([base, base]), steps
-        if steps and not self.step:  # a jump in a table that is linear
-            jumps = knots - JUMP * max(np.abs(times[[0, -1]]).max(), 1e-300)
-            times_of_change = np.concatenate([knots, jumps])
-        else:
-            times_of_change = knots
-        self.times = np.union1d(times, times_of_change[(times_of_change > times[0]) & (times_of_change < times[-1])])
-        values = interpolation(times, self.times, self.step) @ values
-        choice = sparse.eye_array(len(self.columns), format="csr")[which.astype(np.intp)]
-        self.matrix = interpolation(knots, self.times, steps) @ choice
-        self.offset = values * (kind == "offset")
+            base_times = np.array([start, max(end, start + 1)])
+            base_values = np.array([base, base])
+            self.step = in_steps
+
+        changes = knot_times
+        if in_steps and not self.step:  # a jump in a table that is linear
+            just_before = knot_times - JUMP * max(np.abs(base_times[[0, -1]]).max(), 1e-300)
+            changes = np.concatenate([knot_times, just_before])
+        self.times = np.union1d(base_times, changes[(changes > base_times[0]) & (changes < base_times[-1])])
+        values = interpolation(base_times, self.times, self.step) @ base_values
+        knots_from_x = sparse.eye_array(len(self.columns), format="csr")[knot_numbers.astype(np.intp)]
+        self.matrix = interpolation(knot_times, self.times, in_steps) @ knots_from_x
+        self.offset = values if kind == "offset" else np.zeros_like(values)
         if kind == "factor":
             self.matrix = sparse.diags_array(values) @ self.matrix
 
     def at(self, x: Floats) -> TimeSeries:
         return TimeSeries(self.times, self.offset + self.matrix @ x[self.columns], "step" if self.step else "linear")
 
-    def put(self, experiment: Experiment, series: TimeSeries) -> Experiment:
+    def put(self, experiment: Experiment, x: Floats) -> Experiment:
+        """The experiment with this table, as it is at `x`."""
         if self.is_forcing:
-            return replace(experiment, drivers=experiment.drivers | {self.name: series})
-        return replace(experiment, varying=experiment.varying | {self.name: series})
+            return replace(experiment, drivers=experiment.drivers | {self.name: self.at(x)})
+        return replace(experiment, varying=experiment.varying | {self.name: self.at(x)})
 
 
 def _in_time(card: Card, link: Link) -> bool:
+    """Whether the link's values reach the model as a table in time."""
     return link.variation.knots is not None or link.name not in card.settings
 
 
 def conditions_at(conditions: Conditions, free: FreeParameters, plan: Plan, x: Floats, end: float) -> Conditions:
     """The conditions under which the model runs as it does at one vector `x`, up to the time `end`."""
-    card, experiments = conditions.card, list(plan.experiments)
+    card = conditions.card
+    experiments = list(plan.experiments)
+    names = [experiment.name for experiment in experiments]
     changed = copy.copy(conditions)
     changed.values = dict(conditions.values)
     for name, link in free.links.items():
         if not _in_time(card, link):
-            changed.values[name] = {e.name: x[i] for e, i in zip(experiments, link.columns[link.group, 0], strict=True)}
+            changed.values[name] = dict(zip(names, x[link.columns[link.group, 0]], strict=True))
             continue
         tables = [Series(card, link, index, experiment, end) for index, experiment in enumerate(experiments)]
         if name in card.settings:
-            changed.values[name] = {e.name: table.at(x) for e, table in zip(experiments, tables, strict=True)}
+            changed.values[name] = dict(zip(names, [table.at(x) for table in tables], strict=True))
         else:
-            experiments = [table.put(e, table.at(x)) for e, table in zip(experiments, tables, strict=True)]
-            changed.forcing = Forcing(experiments={e.name: e.drivers for e in experiments})
+            experiments = [table.put(experiment, x) for experiment, table in zip(experiments, tables, strict=True)]
+            changed.forcing = Forcing(experiments={experiment.name: experiment.drivers for experiment in experiments})
     return changed
+
+
+class Entries(NamedTuple):
+    """Some entries of the sparse map from x to one kind of input."""
+
+    places: Indices  # in the flattened input
+    columns: Indices  # in x
+    factors: Floats
+    directions: Indices  # of the Jacobian
 
 
 class VaryingMap:
@@ -142,97 +161,109 @@ class VaryingMap:
     def __init__(self, model: Model, conditions: Conditions, free: FreeParameters, plan: Plan) -> None:
         from scipy import sparse
 
-        card, count, links = conditions.card, len(plan.experiments), list(free.links.values())
-        self.prepared, tables = _prepare(model, card, free, plan)
-        self.base = conditions.fill(self.prepared.plan, self.prepared.defaults)
-        base = [array.copy() for array in self.base]
-        # Each entry of the map: the kind of input, flat places in it, positions in x, factors, and directions.
-        entries: list[list[tuple[Indices, Indices, Floats, Indices]]] = [[], [], []]
-        first = np.cumsum([0, *(link.columns.shape[1] for link in links)])
-        for link, direction in zip(links, first, strict=False):
-            if link.name not in tables:
-                kind = int(link.name not in card.parameters)
-                at = free.layout.position(link.name) - kind * len(card.parameters)
-                base[kind][0, :, at] = 0
-                places = np.arange(count) * base[kind].shape[2] + at
-                entries[kind].append((places, link.columns[link.group, 0], np.ones(count), np.full(count, direction)))
-                continue
-            for table, (places, weights) in tables[link.name]:
-                base[2].reshape(-1)[places] = weights @ table.offset
-                matrix = (weights @ table.matrix).tocoo()
-                entries[2].append((places[matrix.row], table.columns[matrix.col], matrix.data, direction + matrix.col))
-        self.base, self.size = Each(*base), free.own
+        self.size = free.own
+        self.prepared, tables = _prepare(model, conditions.card, free, plan)
+        self.base = Each(*(array.copy() for array in conditions.fill(self.prepared.plan, self.prepared.defaults)))
+        entries = self._take_over_inputs(conditions.card, free, tables)
+        # For each direction and output, the entry of x that the derivative is for.
+        self.owner = np.hstack([link.columns[link.group] for link in free.links.values()]).T[:, plan.experiment]
+        direction_count = len(self.owner)
+
         self.matrices: dict[int, Any] = {}
-        wanted: list[Any] = [None] * 4
-        seeds: list[Any] = [None] * 4
-        for kind, found in enumerate(entries):
-            if found:
-                places, columns, factors, directions = map(np.concatenate, zip(*found, strict=True))
-                self.matrices[kind] = sparse.csr_array((factors, (places, columns)), (base[kind].size, free.own))
-                wanted[kind] = np.unique(places % base[kind].shape[2] if kind < 2 else places)
-                seeds[kind] = np.zeros((1, first[-1], *base[kind].shape[1:]))
-                seeds[kind].reshape(first[-1], -1)[directions, places] = factors
+        wanted: list[Any] = [None] * len(Each._fields)
+        seeds: list[Any] = [None] * len(Each._fields)
+        for kind, parts in sorted(entries.items()):
+            places, columns, factors, directions = map(np.concatenate, zip(*parts, strict=True))
+            shape = self.base[kind].shape
+            self.matrices[kind] = sparse.csr_array((factors, (places, columns)), (self.base[kind].size, free.own))
+            wanted[kind] = np.unique(places if kind == FORCING else places % shape[2])
+            seeds[kind] = np.zeros((1, direction_count, *shape[1:]))
+            seeds[kind].reshape(direction_count, -1)[directions, places] = factors
         self.wanted: Wanted = Each(*wanted)
         self.seeds: Seeds = Each(*seeds)
-        self.owner = np.hstack([link.columns[link.group] for link in links]).T[:, plan.experiment]
         self.prepared.defaults = self.prepared.defaults._replace(forcing=self.inputs(free.start[None]).forcing)
+
+    def _take_over_inputs(
+        self, card: Card, free: FreeParameters, tables: dict[str, list[Series]]
+    ) -> dict[int, list[Entries]]:
+        """The entries of the map, by the kind of input. Where they act, `base` keeps only what x does not give."""
+        entries: dict[int, list[Entries]] = {}
+        direction = 0
+        for link in free.links.values():
+            if link.name in tables:
+                entries.setdefault(FORCING, []).extend(self._in_forcing(card, link, tables[link.name], direction))
+            else:
+                kind = PARAMETERS if link.name in card.parameters else INITIAL
+                position = free.layout.position(link.name) - (len(card.parameters) if kind == INITIAL else 0)
+                entries.setdefault(kind, []).append(self._in_setting(link, self.base[kind], position, direction))
+            direction += link.columns.shape[1]
+        return entries
+
+    def _in_setting(self, link: Link, base: Floats, position: int, direction: int) -> Entries:
+        """For a parameter or initial state, with one value in each experiment."""
+        _, count, stride = base.shape
+        base[0, :, position] = 0
+        places = np.arange(count) * stride + position
+        return Entries(places, link.columns[link.group, 0], np.ones(count), np.full(count, direction))
+
+    def _in_forcing(self, card: Card, link: Link, tables: list[Series], direction: int) -> list[Entries]:
+        """For one column of the forcing, with a table for each experiment."""
+        segments = self.prepared.segments
+        if not len(segments.experiment):
+            raise InputError(f"{card.name} reads its forcing for itself, so {link.name} cannot be estimated")
+        experiment = self.prepared.plan.experiments[0]
+        names = [*experiment.drivers, *experiment.varying]
+        column = names.index(tables[0].name, 0 if tables[0].is_forcing else len(card.forcing))
+        entries = []
+        for table, chosen in zip(tables, split_by(segments.experiment, len(tables)), strict=True):
+            places = np.ravel_multi_index((chosen[:, None], [0, 1], column), self.base.forcing.shape[1:]).ravel()
+            weights = _interpolation_to(segments, chosen, table)
+            self.base.forcing.reshape(-1)[places] = weights @ table.offset
+            matrix = (weights @ table.matrix).tocoo()
+            entries.append(Entries(places[matrix.row], table.columns[matrix.col], matrix.data, direction + matrix.col))
+        return entries
 
     def inputs(self, x: Floats) -> Inputs:
         arrays = list(self.base)
         for kind, matrix in self.matrices.items():
             changes = np.ascontiguousarray((matrix @ x[:, : self.size].T).T)
             arrays[kind] = arrays[kind] + changes.reshape(len(x), *arrays[kind].shape[1:])
-        if len(arrays[0]) < len(x):
-            arrays[0] = arrays[0].repeat(len(x), axis=0)
+        if len(arrays[PARAMETERS]) < len(x):
+            arrays[PARAMETERS] = arrays[PARAMETERS].repeat(len(x), axis=0)
         return Each._make(arrays)
 
     def pull(self, derivatives: Derivatives, members: int) -> Floats:
-        parts = (np.reshape(derivatives[kind], (members, -1)) @ matrix for kind, matrix in self.matrices.items())  # type: ignore[arg-type]
-        return sum(parts, np.zeros((members, self.size)))
+        gradients = np.zeros((members, self.size))
+        for kind, matrix in self.matrices.items():
+            gradients += np.asarray(derivatives[kind]).reshape(members, -1) @ matrix
+        return gradients
 
     def tangents(self, directions: Floats) -> Floats:
-        whole = np.zeros((self.size, directions.shape[1]))
-        np.put_along_axis(whole, self.owner, directions, axis=0)
-        return whole
+        tangents = np.zeros((self.size, directions.shape[1]))
+        np.put_along_axis(tangents, self.owner, directions, axis=0)
+        return tangents
 
 
-Tables = dict[str, list[tuple[Series, tuple[Any, Any]]]]
-
-
-def _prepare(model: Model, card: Card, free: FreeParameters, plan: Plan) -> tuple[Prepared, Tables]:
-    """The prepared model; and each Series, with its places in the forcing and the matrix that interpolates to them."""
+def _prepare(model: Model, card: Card, free: FreeParameters, plan: Plan) -> tuple[Prepared, dict[str, list[Series]]]:
+    """The prepared model; and for each link that is a table in time, its Series in each experiment."""
     ends = np.array([experiment.start for experiment in plan.experiments])
     np.maximum.at(ends, plan.experiment, plan.time if plan.until is None else np.fmax(plan.time, plan.until))
-    experiments, tables = list(plan.experiments), {}
     # The model notes where the forcing jumps, so the values that it is prepared with must all differ.
-    generic = free.start + 1e-3 * free.typical * np.sqrt(np.arange(2, len(free.start) + 2))
-    for name, link in free.links.items():
-        if _in_time(card, link):
-            tables[name] = [Series(card, link, i, e, ends[i]) for i, e in enumerate(experiments)]
-            experiments = [table.put(e, table.at(generic)) for e, table in zip(experiments, tables[name], strict=True)]
-    prepared = model.prepare(replace(plan, experiments=experiments))
-    if not tables:
-        return prepared, {}
-
-    # A column that holds the time, and then the experiment, shows where the model has cut its segments.
-    names = [*experiments[0].drivers, *experiments[0].varying]
-    probe = next(iter(tables.values()))
-
-    def cuts(values: list[Floats]) -> Floats:
-        probed = [t.put(e, TimeSeries(t.times, v)) for e, t, v in zip(experiments, probe, values, strict=True)]
-        return model.prepare(replace(plan, experiments=probed)).defaults.forcing[0, :, :, column(probe[0])]
-
-    def column(table: Series) -> int:
-        return names.index(table.name, 0 if table.is_forcing else len(card.forcing))
-
-    times = cuts([table.times for table in probe])
-    owner = cuts([np.full(len(table.times), index) for index, table in enumerate(probe)])[:, 0]
-    segments = split_by(owner.round().astype(np.intp), len(experiments))
-    found: Tables = {name: [] for name in tables}
+    distinct = free.start + 1e-3 * free.typical * np.sqrt(np.arange(2, len(free.start) + 2))
+    experiments = list(plan.experiments)
+    tables: dict[str, list[Series]] = {name: [] for name, link in free.links.items() if _in_time(card, link)}
     for name, series in tables.items():
-        for table, own in zip(series, segments, strict=True):
-            # Steps are read just after the start of a segment, which may come before its knot by rounding.
-            at = np.repeat(times[own] @ [1 - 1e-6, 1e-6], 2) if table.step else times[own].ravel()
-            places = (2 * own[:, None] + [0, 1]).ravel() * len(names) + column(table)
-            found[name].append((table, (places, interpolation(table.times, at, table.step))))
-    return prepared, found
+        for index, experiment in enumerate(experiments):
+            series.append(Series(card, free.links[name], index, experiment, ends[index]))
+            experiments[index] = series[-1].put(experiment, distinct)
+    return model.prepare(replace(plan, experiments=experiments)), tables
+
+
+def _interpolation_to(segments: Segments, chosen: Indices, table: Series) -> Any:
+    """The matrix from a table's values to those at the start and the end of each chosen segment."""
+    times = segments.times[chosen]
+    if not table.step:
+        return interpolation(table.times, times.ravel(), step=False)
+    # Steps are read just after the start of a segment, which may come before its knot by rounding.
+    just_after_start = times @ [1 - 1e-6, 1e-6]
+    return interpolation(table.times, np.repeat(just_after_start, 2), step=True)

@@ -1,13 +1,17 @@
 """The term that turns the joint cost of random values into their marginal likelihood, by Laplace's approximation."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from planktune.core import differences
 from planktune.core.arrays import Floats
+from planktune.core.transforms import log_where
 from planktune.problem.free import FreeParameters
 from planktune.problem.likelihood.total import Likelihood
 from planktune.problem.penalty import Gaussian, Part
 
-STEP = 1e-4  # relative
+STEP = 1e-4  # relative; longer than the usual step, since the information may itself come from differences
 
 
 class Laplace(Part):
@@ -26,38 +30,61 @@ class Laplace(Part):
         likelihood: Likelihood,
         x: Floats,
         values: Floats,
-        along: Floats,
+        tangents: Floats,
     ) -> None:
-        """`values` are the likelihood's at `x`, and `along` their derivatives for it."""
-        along = along[np.concatenate([each.columns.ravel() for each in populations])]
+        """`values` are the likelihood's at `x`, and `tangents` their derivatives for it."""
+        self.populations = populations
+        self.x = x
+        sizes = [population.columns.size for population in populations]
+        self.owner = np.repeat(np.arange(len(populations)), sizes)  # the population of each random value
+        self.error_columns = np.arange(free.own, len(x))
+        self.positive = free.lower[self.error_columns] > 0
+        by_random_value = tangents[np.concatenate([population.columns.ravel() for population in populations])]
+        colouring = self._colouring()
 
         def information(at: Floats) -> Floats:
+            """A, with the error models' parameters of the point `at`."""
             moved = np.append(values[: likelihood.outputs], at[free.own :])
-            return colouring.T @ likelihood.information(moved, along) @ colouring
+            return colouring.T @ likelihood.information(moved, by_random_value) @ colouring
 
-        self.populations, self.x = populations, x
-        self.owner = np.repeat(np.arange(len(populations)), [each.columns.size for each in populations])
-        colouring = np.zeros((len(self.owner),) * 2)  # the random values' derivatives for the whitened ones
-        for index, each in enumerate(populations):
-            block, own = np.kron(np.eye(len(each.columns)), each.factor), self.owner == index
-            colouring[np.ix_(own, own)] = block * x[each.columns].reshape(-1, 1) if each.log else block
         self.information = information(x)
-        self.errors, self.rates = np.arange(free.own, len(x)), np.zeros(len(x) - free.own)
-        self.positive = free.lower[self.errors] > 0
-        spreads = self._spreads(x[None])[0]
-        for index, column in enumerate(self.errors):
-            for sign in -1, 1:
-                moved = x.copy()
-                moved[column] += sign * STEP * (abs(x[column]) or 1.0)
-                cost = np.linalg.slogdet(self._matrix(spreads, information(moved)))[1]
-                self.rates[index] += sign * cost / (2 * STEP)
-        self.rates /= max(self._determined(self._matrix(spreads, self.information)).sum(), 1e-6)
+        self.powers = self._matched_powers(information)
+
+    def _colouring(self) -> Floats:
+        """The random values' derivatives for the whitened ones."""
+        colouring = np.zeros((len(self.owner), len(self.owner)))
+        for index, population in enumerate(self.populations):
+            block = np.kron(np.eye(len(population.columns)), population.factor)
+            if population.log:
+                block *= self.x[population.columns].reshape(-1, 1)
+            members = self.owner == index
+            colouring[np.ix_(members, members)] = block
+        return colouring
+
+    def _matched_powers(self, information: Callable[[Floats], Floats]) -> Floats:
+        """For each of the error models' parameters, the power by which it scales A."""
+        spreads = self._spreads(self.x[None])[0]
+
+        def log_determinant(column: int, relative_step: float) -> Floats:
+            moved = self.x.copy()
+            moved[column] += relative_step * (abs(moved[column]) or 1.0)
+            return np.linalg.slogdet(self._matrix(spreads, information(moved)))[1]
+
+        slopes = [
+            differences.central(log_determinant(column, STEP), log_determinant(column, -STEP), STEP)
+            for column in self.error_columns.tolist()
+        ]
+        return np.array(slopes) / max(self._determined(self._matrix(spreads, self.information)).sum(), 1e-6)
 
     def _spreads(self, x: Floats) -> Floats:
-        spreads = (x[:, p.spread] if isinstance(p.spread, int) else np.full(len(x), p.spread) for p in self.populations)
-        return np.column_stack(list(spreads))
+        """(members, populations)."""
+        spreads = [population.spread for population in self.populations]
+        return np.column_stack(
+            [x[:, spread] if isinstance(spread, int) else np.full(len(x), spread) for spread in spreads]
+        )
 
     def _matrix(self, spreads: Floats, information: Floats) -> Floats:
+        """I + S A S."""
         return information * np.outer(spreads[self.owner], spreads[self.owner]) + np.eye(len(information))
 
     def _determined(self, matrix: Floats) -> Floats:
@@ -65,29 +92,35 @@ class Laplace(Part):
         return np.maximum(np.bincount(self.owner, 1 - np.linalg.inv(matrix).diagonal()), 0)
 
     def _moves(self, x: Floats) -> tuple[Floats, Floats]:
-        """Of the error parameters, in the logarithm if they are positive; and the derivatives of that."""
-        now, then = x[..., self.errors], self.x[self.errors]
+        """Of the error parameters since A was found, in the logarithm if they are positive; and their derivatives."""
+        now = x[..., self.error_columns]
+        then = self.x[self.error_columns]
         size = np.where(then != 0, np.abs(then), 1.0)
-        moves = np.where(self.positive, np.log(np.where(self.positive, now / size, 1.0)), (now - then) / size)
+        moves = np.where(self.positive, log_where(now / size, self.positive), (now - then) / size)
         return moves, 1 / np.where(self.positive, now, size)
 
     def cost(self, x: Floats, slopes: Floats | None) -> Floats:
-        moves, rates = self._moves(x)
-        spreads = self._spreads(x) * np.exp(moves @ self.rates / 2)[:, None]
-        spreads, which = np.unique(spreads, axis=0, return_inverse=True)
-        costs, counts = np.empty(len(spreads)), np.empty(spreads.shape)
-        for index, row in enumerate(spreads):
-            costs[index] = np.linalg.slogdet(matrix := self._matrix(row, self.information))[1]
-            if slopes is not None:
-                counts[index] = self._determined(matrix) if np.isfinite(costs[index]) else np.nan
+        moves, move_slopes = self._moves(x)
+        spreads = self._spreads(x) * np.exp(moves @ self.powers / 2)[:, None]
+        distinct, of_member = np.unique(spreads, axis=0, return_inverse=True)
+        of_member = of_member.ravel()
+        costs = np.empty(len(distinct))
+        determined = np.full(distinct.shape, np.nan)
+        for index, row in enumerate(distinct):
+            matrix = self._matrix(row, self.information)
+            costs[index] = np.linalg.slogdet(matrix)[1]
+            if slopes is not None and np.isfinite(costs[index]):
+                determined[index] = self._determined(matrix)
         if slopes is not None:
-            slopes[:, self.errors] += counts[which.ravel()].sum(axis=1, keepdims=True) * self.rates * rates
-            for each, count in zip(self.populations, counts[which.ravel()].T, strict=True):
-                if isinstance(each.spread, int):
-                    slopes[:, each.spread] += 2 * count / x[:, each.spread]
-        return costs[which.ravel()]
+            counts = determined[of_member]
+            slopes[:, self.error_columns] += counts.sum(axis=1, keepdims=True) * self.powers * move_slopes
+            for population, count in zip(self.populations, counts.T, strict=True):
+                if isinstance(population.spread, int):
+                    slopes[:, population.spread] += 2 * count / x[:, population.spread]
+        return costs[of_member]
 
     def linearise(self, x: Floats) -> tuple[Floats, Floats]:
+        """One residual for each entry on which the term depends, with the curvature of a logarithm."""
         slopes = np.zeros((1, len(x)))
         self.cost(x[None], slopes)
         columns = np.flatnonzero(slopes[0])

@@ -89,34 +89,42 @@ class Gaussian(Part):
         jacobian: bool,
         normalised: bool = True,
     ) -> None:
-        self.columns, self.log, self.centre, self.spread = columns, log, centre, spread
-        self.jacobian, self.normalised = jacobian and log, normalised and isinstance(spread, int)
+        self.columns = columns  # (groups, knots)
+        self.log = log
+        self.centre = centre
+        self.spread = spread
+        self.jacobian = jacobian and log
+        self.normalised = normalised and isinstance(spread, int)
         self.factor = np.linalg.cholesky(covariance)
         self.inverse = np.linalg.inv(self.factor)
         self.constant = columns.size * LOG_2_PI + 2 * len(columns) * np.log(self.factor.diagonal()).sum()
-        self.constant += 0.0 if isinstance(spread, int) else 2 * columns.size * np.log(spread)
+        if not isinstance(spread, int):
+            self.constant += 2 * columns.size * np.log(spread)
 
     def _deviates(self, x: Floats) -> tuple[Floats, Any, Any, Floats]:
         """The values, centre and spread, and independent deviates: all (members, groups, knots)."""
         values = x[:, self.columns]
-        centre, spread = (x[:, at, None, None] if isinstance(at, int) else at for at in (self.centre, self.spread))
-        return (
-            values,
-            centre,
-            spread,
-            (np.log(values / centre) if self.log else values - centre) @ self.inverse.T / spread,
-        )
+        centre = x[:, self.centre, None, None] if isinstance(self.centre, int) else self.centre
+        spread = x[:, self.spread, None, None] if isinstance(self.spread, int) else self.spread
+        offsets = np.log(values / centre) if self.log else values - centre
+        return values, centre, spread, offsets @ self.inverse.T / spread
 
     def cost(self, x: Floats, slopes: Floats | None) -> Floats:
         values, centre, spread, deviates = self._deviates(x)
-        costs = deviates**2 + (2 * np.log(values) if self.jacobian else 0) + 2 * np.log(spread) * self.normalised
+        costs = deviates**2
+        if self.jacobian:
+            costs += 2 * np.log(values)
+        if self.normalised:
+            costs += 2 * np.log(spread)
         if slopes is not None:
-            pulled = 2 * deviates @ self.inverse / spread
-            slopes[:, self.columns] += (pulled + 2 * self.jacobian) / values if self.log else pulled
+            by_offset = 2 * deviates @ self.inverse / spread
+            by_logarithm = by_offset + 2 if self.jacobian else by_offset
+            slopes[:, self.columns] += by_logarithm / values if self.log else by_offset
             if isinstance(self.centre, int):
-                slopes[:, self.centre] -= (pulled / centre if self.log else pulled).sum(axis=(1, 2))
+                slopes[:, self.centre] -= (by_offset / centre if self.log else by_offset).sum(axis=(1, 2))
             if isinstance(self.spread, int):
-                slopes[:, self.spread] += (2 * (self.normalised - deviates**2) / spread).sum(axis=(1, 2))
+                by_log_spread = 2 * (1 - deviates**2) if self.normalised else -2 * deviates**2
+                slopes[:, self.spread] += (by_log_spread / spread).sum(axis=(1, 2))
         return costs.sum(axis=(1, 2))
 
     def linearise(self, x: Floats) -> tuple[Floats, Floats]:
@@ -124,34 +132,48 @@ class Gaussian(Part):
         whiten = np.kron(np.eye(len(self.columns)), self.inverse.T) / spread
         tangents = np.zeros((len(x), len(values)))
         tangents[self.columns.ravel()] = whiten / values[:, None] if self.log else whiten
-        residuals = deviates
         if isinstance(self.centre, int):
             tangents[self.centre] = -whiten.sum(axis=0) / (centre if self.log else 1)
         if isinstance(self.spread, int):
             tangents[self.spread] = -deviates / spread
-        if self.jacobian or self.normalised:
-            # The slopes that are not those of squares get residuals of their own, with little curvature.
-            own = np.append(self.columns.ravel() if self.jacobian else [], [self.spread] * self.normalised).astype(int)
-            sizes = np.where(own == self.spread, np.sqrt(len(values)), 1.0) if self.normalised else np.ones(len(own))
-            further = np.zeros((len(x), len(own)))
-            further[own, np.arange(len(own))] = sizes / x[own]
-            residuals, tangents = np.append(deviates, sizes), np.hstack([tangents, further])
+        if not (self.jacobian or self.normalised):
+            return deviates, tangents
+        log_residuals, log_tangents = self._linearise_logarithms(x)
+        return np.append(deviates, log_residuals), np.hstack([tangents, log_tangents])
+
+    def _linearise_logarithms(self, x: Floats) -> tuple[Floats, Floats]:
+        """A term 2 n ln x is no square. It gets the residual √n, with the tangent √n / x, and so little curvature."""
+        counts: dict[Any, int] = dict.fromkeys(self.columns.ravel().tolist(), 1) if self.jacobian else {}
+        if self.normalised:
+            counts[self.spread] = self.columns.size
+        columns = list(counts)
+        residuals = np.sqrt(list(counts.values()))
+        tangents = np.zeros((len(x), len(columns)))
+        tangents[columns, np.arange(len(columns))] = residuals / x[columns]
         return residuals, tangents
 
 
 def population(link: Link, estimate: str) -> Gaussian:
     """Fits take random values at the mode of their logarithms, and leave ln spread to the Laplace approximation."""
     assert isinstance(link.variation, Random)
-    correlation = link.variation.correlation() + 1e-10 * np.eye(link.columns.shape[1]) * (link.columns.shape[1] > 1)
-    whole = estimate == POSTERIOR
+    correlation = link.variation.correlation()
+    if len(correlation) > 1:  # close knots would make it singular
+        correlation = correlation + 1e-10 * np.eye(len(correlation))
+    is_density = estimate == POSTERIOR
     return Gaussian(
-        link.columns, correlation, link.logarithmic, link.centre, link.spread, jacobian=whole, normalised=whole
+        link.columns,
+        correlation,
+        link.logarithmic,
+        link.centre,
+        link.spread,
+        jacobian=is_density,
+        normalised=is_density,
     )
 
 
 def _joint(prior: Correlated, free: FreeParameters, estimate: str) -> list[Part]:
-    for name in set(prior.names) - set(free.names):
-        raise unknown("free parameter", name, free.names, "the correlated prior")
+    if unknown_names := set(prior.names) - set(free.names):
+        raise unknown("free parameter", min(unknown_names, key=str), free.names, "the correlated prior")
     columns = np.array([free.names.index(name) for name in prior.names])
     centre = np.array([marginal.centre for marginal in prior.marginals.values()])
     covariance = prior.correlation * np.outer(prior.sigma, prior.sigma)
@@ -162,6 +184,8 @@ def _joint(prior: Correlated, free: FreeParameters, estimate: str) -> list[Part]
 
 
 class _Flat(Prior):
+    """As the density of a logarithm, it adds only the Jacobian."""
+
     def cost(self, x: Any) -> Any:
         return 0 * x
 
@@ -169,23 +193,31 @@ class _Flat(Prior):
         return 10 * x
 
 
+def _columns_by_prior(free: FreeParameters, estimate: str) -> dict[tuple[Prior, bool], list[int]]:
+    """The entries of x that have each prior, told apart by whether the estimate takes their logarithm."""
+    columns: dict[tuple[Prior, bool], list[int]] = {}
+    for column, (name, parameter) in enumerate(free.parameters.items()):
+        if parameter.prior is None:
+            continue
+        if estimate == "map":
+            parameter.prior.check_mode(name, free.lower[column])
+        log = estimate == "log_map" and bool(free.lower[column] >= 0)
+        columns.setdefault((parameter.prior, log), []).append(column)
+    return columns
+
+
 class Penalty:
     """The sum of the parts that an estimate calls for."""
 
     def __init__(self, free: FreeParameters, estimate: str = POSTERIOR) -> None:
-        self.estimate, self.constant = estimate, 0.0
-        self.support = np.array([(p.prior or Prior).support for p in free.parameters.values()]).reshape(-1, 2).T
+        self.estimate = estimate
+        self.constant = 0.0
+        supports = [(parameter.prior or Prior).support for parameter in free.parameters.values()]
+        self.support = np.array(supports).reshape(-1, 2).T
         self.populations = [population(link, estimate) for link in free.random]
         self.parts: list[Part] = [*self.populations]
         if estimate != "ml":
-            shared: dict[tuple[Prior, bool], list[int]] = {}
-            for index, parameter in enumerate(free.parameters.values()):
-                if parameter.prior is not None:
-                    if estimate == "map":
-                        parameter.prior.check_mode(free.names[index], free.lower[index])
-                    log = estimate == "log_map" and bool(free.lower[index] >= 0)
-                    shared.setdefault((parameter.prior, log), []).append(index)
-            for (prior, log), columns in shared.items():
+            for (prior, log), columns in _columns_by_prior(free, estimate).items():
                 if log or not prior.flat:
                     self.parts.append(Independent(prior, np.array(columns), log))
                 else:

@@ -51,7 +51,17 @@ class ByGroup(Variation):
 
 
 class BySeason(Variation):
-    """One value for each season. `starts` is {season: the time it begins}; with `period=None` they do not repeat."""
+    """One value for each season.
+
+    Parameters
+    ----------
+    starts
+        {season: the time at which it begins}.
+    period
+        After which the seasons repeat. With None, they do not.
+    by
+        "experiment", or groups as for ByGroup, gives each its own values.
+    """
 
     def __init__(self, starts: Mapping[str, float], period: float | None = 365.0, *, by: Groups = None) -> None:
         if not isinstance(starts, Mapping):
@@ -59,7 +69,8 @@ class BySeason(Variation):
         times = _times(list(starts.values()), "the starts of the seasons")
         if period is not None and np.ptp(times) >= positive(period, "the period"):
             raise InputError(f"the seasons must all begin within one period of {period:g}")
-        self.by, self.labels = by, tuple(map(str, starts))
+        self.by = by
+        self.labels = tuple(map(str, starts))
         self.knots = TimeSeries(times, np.arange(len(times)), "step", period)
 
 
@@ -68,7 +79,8 @@ class Random(Variation):
 
     def __init__(self, spread: Number | None, by: Groups, estimate_centre: bool) -> None:
         self.spread = None if spread is None else positive_number(spread, "the spread")
-        self.by, self.estimate_centre = by, estimate_centre
+        self.by = by
+        self.estimate_centre = estimate_centre
 
     def correlation(self) -> Floats:
         """Between the values of one group."""
@@ -78,8 +90,14 @@ class Random(Variation):
 class Hierarchical(Random):
     """A value for each experiment, or each group of `by`, drawn about a common centre.
 
-    `spread` is their standard deviation: a number, or a pt.Parameter to estimate, as it is by default. Without
-    `estimate_centre`, the centre stays at the parameter's start.
+    Parameters
+    ----------
+    spread
+        Their standard deviation: a number, or a pt.Parameter to estimate, as it is by default.
+    by
+        "experiment", or groups as for ByGroup.
+    estimate_centre
+        If False, the centre stays at the parameter's start.
     """
 
     def __init__(self, spread: Number | None = None, *, by: Groups = "experiment", estimate_centre: bool = True):
@@ -87,10 +105,18 @@ class Hierarchical(Random):
 
 
 class Smooth(Random):
-    """Values at `times`, linear between them, that stray from a centre by `spread`, as for Hierarchical.
+    """Values that stray from a centre through time, with a Matérn 3/2 correlation.
 
-    They have a Matérn 3/2 correlation over `timescale`, by default a quarter of the span. `by="experiment"`, or
-    groups, gives each a curve of its own.
+    Parameters
+    ----------
+    times
+        At which the values are estimated. They are linear in between.
+    spread, estimate_centre
+        As for Hierarchical.
+    timescale
+        Of the correlation; by default a quarter of the span of the times.
+    by
+        "experiment", or groups as for ByGroup, gives each a curve of its own.
     """
 
     def __init__(
@@ -127,7 +153,8 @@ class Periodic(Smooth):
         timescale: float | None = None,
         **options: Any,
     ) -> None:
-        self.period, knots = positive(period, "the period"), whole_number(knots, "knots", 2, MOST_KNOTS)
+        self.period = positive(period, "the period")
+        knots = whole_number(knots, "knots", 2, MOST_KNOTS)
         times = np.arange(knots) * (self.period / knots)
         super().__init__(times, spread, self.period / 4 if timescale is None else timescale, **options)
         self.knots = TimeSeries(times, np.arange(knots), "linear", self.period)
@@ -152,7 +179,8 @@ def interpolation(knots: Floats, times: Floats, step: bool) -> "csr_array":
         position = np.maximum(np.searchsorted(knots, times, side="right") - 1.0, 0)
     else:
         position = np.interp(times, knots, np.arange(len(knots)))
-    left, rows = position.astype(np.intp), np.arange(len(times))
+    left = position.astype(np.intp)
+    rows = np.arange(len(times))
     columns = np.concatenate([left, np.minimum(left + 1, len(knots) - 1)])
     shares = np.concatenate([1 + left - position, position - left])
     return csr_array((shares, (np.concatenate([rows, rows]), columns)), shape=(len(times), len(knots)))

@@ -22,6 +22,7 @@ from planktune.models.interface import (
     Prepared,
     Pullback,
     Seeds,
+    Segments,
     Wanted,
     zeros_like,
 )
@@ -97,6 +98,10 @@ class Runs(Differenced):
         sizes = [array.size for array in self.defaults]
         limits = (STEPS, STEPS_PER_CUT) if self.model.max_steps is None else (self.model.max_steps, 1)
         self.engine = Engine(self.instances, self.table, schedule, sizes, self.model.tolerance, 1e300, *limits)
+
+    @property
+    def segments(self) -> Segments:
+        return self.schedule.segments
 
     def piece(self, plan: Plan) -> Prepared:
         other = copy.copy(self)

@@ -20,6 +20,7 @@ from planktune.models.interface import (
     Plan,
     Pullback,
     Seeds,
+    Segments,
     Wanted,
     count_members,
     zeros_like,
@@ -48,10 +49,15 @@ class Runs(Differenced):
         self.card, self.plan, self.biology, self.levels = column.card, plan, column.biology, len(column.faces) - 1
         self.capabilities = column.capabilities
         schedule, self.tables = timetables(self.card, plan, column.faces, column.step)
+        self.schedule = schedule
         self.defaults = Each(*default_settings(self.card, plan), schedule.forcing[None], schedule.increments[None])
         self.sweeps = installed_library("column")
         self.held: list[Any] = []
         self.jobs = [self._job(column, schedule, index) for index in range(len(plan.experiments))]
+
+    @property
+    def segments(self) -> Segments:
+        return self.schedule.segments
 
     def _job(self, column: "Column", schedule: Schedule, index: int) -> Job:
         """All that the members have in common."""

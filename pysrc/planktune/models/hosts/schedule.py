@@ -11,7 +11,7 @@ from planktune.core.exceptions import InputError
 from planktune.data.events import Addition, Event
 from planktune.data.forcing import TimeSeries
 from planktune.models.card import Card
-from planktune.models.interface import Experiment, Plan
+from planktune.models.interface import Experiment, Plan, Segments
 from planktune.models.kernels._bridge import CUT, TAP
 
 SAME_TIME = 1e-13  # times this close, relative to the largest, are one: 0.1 + 0.2 is 0.3
@@ -40,6 +40,13 @@ class Schedule:
     @cached_property
     def times(self) -> Floats:
         return self.cuts["time"].copy()
+
+    @property
+    def segments(self) -> Segments:
+        """One from each cut to the next. That of an experiment's last cut has no length."""
+        counts = np.diff(self.first_cut)
+        ends = np.where(self.cuts["length"] > 0, np.roll(self.times, -1), self.times)
+        return Segments(np.repeat(np.arange(len(counts)), counts), np.column_stack([self.times, ends]))
 
 
 def lay_out(card: Card, plan: Plan) -> Schedule:

@@ -23,6 +23,7 @@ from planktune.models.interface import (
     Prepared,
     Pullback,
     Seeds,
+    Segments,
     Wanted,
     count_members,
 )
@@ -70,6 +71,12 @@ class _Runs(Differenced):
         self.split = main.defaults.forcing.shape[1]
         self.defaults = main.defaults._replace(forcing=np.hstack([main.defaults.forcing, year.defaults.forcing]))
         self.floor = NEGLIGIBLE * np.array([state.scale for state in self.card.states.values()])
+
+    @property
+    def segments(self) -> Segments:
+        main = self.main.segments
+        year = self.year.segments
+        return Segments(np.append(main.experiment, year.experiment), np.vstack([main.times, year.times]))
 
     def _parts(self, inputs: Inputs, start: Floats) -> tuple[Inputs, Inputs]:
         """The inputs of the run, and of the year."""
