@@ -53,9 +53,13 @@ def test_zooplankton_data_would_fix_its_grazing_rate(mesocosm):
     free = ["g_m", "gamma_C", "Phi_agg", "P_m", "theta_N", "PhyN0"]
     errors = pt.errors.Normal(correlation=twin.phases())
     problem = pt.Problem(mesocosm, twin.synthetic_data(mesocosm)[0], twin.forcing(), free, errors)
-    found = pt.design(problem, {}, "g_m").errors["g_m"]
-    assert found.idxmin() == "measure ZooC"
-    assert_allclose([found["now"], found.min(), found.filter(like="repeat").min()], [0.087, 0.015, 0.077], atol=6e-4)
+    best = pt.fit(problem, {})
+    errors = pt.design(problem, best, "g_m").errors["g_m"]
+    assert errors.idxmin() == "measure ZooC"
+    # The bounds count as a weak prior in the design alone.
+    assert errors["now"] == pytest.approx(pt.curvature(problem, best, "jacobian").errors[0], rel=0.1)
+    # A second copy of all the data would shrink every error by √2, so a copy of some can do no more.
+    assert errors.min() < errors["now"] / np.sqrt(2) < errors.filter(like="repeat").min()
 
 
 def test_a_discrete_model_is_sampled_on_the_steps_of_each_experiment():

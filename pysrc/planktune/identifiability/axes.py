@@ -31,6 +31,14 @@ class Point(NamedTuple):
     converged: bool
 
 
+class Linearised(NamedTuple):
+    """What the model, linearised at a point, says of the position along an axis."""
+
+    error: float  # the standard error, with the parameters that are on a bound held there
+    released_error: float  # with all parameters free to move
+    path: Floats  # how the best fit moves in Space, for a unit of position
+
+
 class Axis(ABC):
     """Positions along it are such that a step of 1 is a long one."""
 
@@ -38,7 +46,7 @@ class Axis(ABC):
     space: Space
     ends: tuple[float, float]  # the least and the greatest position
     limits: tuple[float, float]  # of the value
-    own = -1  # the parameter's place in x
+    profiled: Mask  # the entry of x that the axis runs along; none, for a derived quantity
 
     @abstractmethod
     def origin(self, x: Floats, cost: float) -> Point:
@@ -56,63 +64,77 @@ class Axis(ABC):
         """Whether going on cannot change the value."""
         return point.position in self.ends
 
-    def errors(self, x: Floats, held: Mask | bool = False) -> tuple[float, float, Floats]:
-        """Standard errors of the position, with those `held` or on a bound fixed and not; and x's path in Space."""
-        free, stretch = self.problem.free, self.space.stretch(x)
+    def linearised(self, x: Floats, held: Mask | bool = False) -> Linearised:
+        """Parameters that are `held` count as if they were on a bound."""
+        free = self.problem.free
+        stretch = self.space.stretch(x)
         size = np.maximum(stretch, free.typical)  # in Space, a value near 0 would seem to have no effect
-        tangents, slope = self.problem.linearise(x).tangents * size[:, None], self.slope(x) * size
-        inside = (x > free.lower) & (x < free.upper) & np.logical_not(held) | (np.arange(len(x)) == self.own)
-        found = []
-        for moves in inside, np.ones(len(x), dtype=bool):
-            matrix = tangents[moves] @ tangents[moves].T
-            ridge = 1e-13 * matrix.diagonal() + 1e-14 * np.median(matrix.diagonal()) + 1e-100
-            path = np.zeros(len(x))
-            path[moves] = np.linalg.solve(matrix + np.diag(ridge), slope[moves])
-            found.append((abs(float(slope @ path)) + 1e-300, path))
-        return found[0][0] ** 0.5, found[1][0] ** 0.5, found[0][1] / found[0][0] * size / stretch
+        tangents = self.problem.linearise(x).tangents * size[:, None]
+        slope = self.slope(x) * size
+        inside = (x > free.lower) & (x < free.upper) & np.logical_not(held)
+        variance, direction = _delta_method(tangents, slope, inside | self.profiled)
+        released_variance, _ = _delta_method(tangents, slope, np.ones(len(x), dtype=bool))
+        return Linearised(variance**0.5, released_variance**0.5, direction / variance * size / stretch)
 
-    def error_alone(self, x: Floats) -> float:
+    def conditional_error(self, x: Floats) -> float:
         """The standard error of the position if no parameter could make up for another."""
-        lengths, slope = np.linalg.norm(self.problem.linearise(x).tangents, axis=1), self.slope(x)
-        return float(np.linalg.norm(slope / np.maximum(lengths, 1e-100)))
+        lengths = np.linalg.norm(self.problem.linearise(x).tangents, axis=1)
+        return float(np.linalg.norm(self.slope(x) / np.maximum(lengths, 1e-100)))
+
+
+def _delta_method(tangents: Floats, slope: Floats, moves: Mask) -> tuple[float, Floats]:
+    """The variance g' C g of a quantity with the `slope` g, and C g, where C is the covariance of what `moves`."""
+    information = tangents[moves] @ tangents[moves].T
+    ridge = 1e-13 * information.diagonal() + 1e-14 * np.median(information.diagonal()) + 1e-100
+    direction = np.zeros(len(slope))
+    direction[moves] = np.linalg.solve(information + np.diag(ridge), slope[moves])
+    return abs(float(slope @ direction)) + 1e-300, direction
 
 
 class ParameterAxis(Axis):
+    """The position is the parameter's coordinate in Space."""
+
     def __init__(self, problem: Problem, x: Floats, name: str) -> None:
-        self.problem, self.space, self.own = problem, Space(problem.free, x), problem.names.index(name)
-        self.held = np.arange(len(x)) == self.own
+        self.problem = problem
+        self.space = Space(problem.free, x)
+        self.index = problem.names.index(name)
+        self.profiled = np.arange(len(x)) == self.index
         centre = self.origin(x, 0.0).position
-        lower, upper = float(self.space.lower[self.own]), float(self.space.upper[self.own])
+        lower = float(self.space.lower[self.index])
+        upper = float(self.space.upper[self.index])
         self.ends = (lower if lower > -np.inf else centre - FAR), (upper if upper < np.inf else centre + FAR)
-        self.limits = float(problem.free.lower[self.own]), float(problem.free.upper[self.own])
+        self.limits = float(problem.free.lower[self.index]), float(problem.free.upper[self.index])
 
     def origin(self, x: Floats, cost: float) -> Point:
-        return Point(float(self.space.inward(x)[self.own]), float(x[self.own]), cost, x, True)
+        return Point(float(self.space.inward(x)[self.index]), float(x[self.index]), cost, x, True)
 
     def placed(self, position: float, x: Floats) -> Floats:
-        return np.where(self.held, self.space.outward(np.full(len(x), position)), x)
+        """`x`, with the parameter at this position."""
+        return np.where(self.profiled, self.space.outward(np.full(len(x), position)), x)
 
     def solve(self, position: float, guess: Floats) -> Point:
         start = self.placed(position, guess)
-        descent = refit(self.problem, start, self.held)
-        return Point(position, float(start[self.own]), descent.cost, descent.x, descent.converged)
+        descent = refit(self.problem, start, self.profiled)
+        return Point(position, float(start[self.index]), descent.cost, descent.x, descent.converged)
 
     def slope(self, x: Floats) -> Floats:
-        return self.held / self.space.stretch(x)
+        return self.profiled / self.space.stretch(x)
 
 
 class Quantity:
     """One number that follows from a run and its parameters. A dict stands for a variable at a time."""
 
     def __init__(self, problem: Problem, name: str, derived: Derived, times: Any, x: Floats) -> None:
+        experiment = None
         if isinstance(derived, Mapping):
             if not {"variable", "time"} <= derived.keys() <= {"variable", "time", "experiment"}:
                 raise InputError(f"the prediction {name} takes a variable, a time and perhaps an experiment")
-            times, experiment, derived = [derived["time"]], derived.get("experiment"), f"final({derived['variable']})"
-        else:
-            experiment = None
+            times = [derived["time"]]
+            experiment = derived.get("experiment")
+            derived = f"final({derived['variable']})"
         self.quantities = Quantities(Scenario(problem, {}, times), (), {name: derived}, x[None])
-        axes, self.place = self.quantities.each[0].axes, 0
+        self.place = 0
+        axes = self.quantities.each[0].axes
         if experiment is not None:
             if str(experiment) not in axes.get("experiment", ()):
                 raise unknown("experiment", experiment, axes.get("experiment", ()), name)
@@ -128,11 +150,13 @@ class Quantity:
         return float(values[self.place]), np.pad(slopes[:, self.place], (0, len(x) - len(slopes)))
 
 
-class _Pull(Part):
+class _PseudoObservation(Part):
     """One more observation: that the quantity is at a target."""
 
     def __init__(self, quantity: Quantity, target: float, sigma: float) -> None:
-        self.quantity, self.target, self.sigma = quantity, target, sigma
+        self.quantity = quantity
+        self.target = target
+        self.sigma = sigma
 
     def cost(self, x: Floats, slopes: Floats | None) -> Floats:
         if slopes is not None:
@@ -145,16 +169,25 @@ class _Pull(Part):
 
 
 class QuantityAxis(Axis):
-    """A pull need not reach its target: wherever the fit ends, it is the best one with that value of the quantity."""
+    """The position is asinh((target - estimate) / unit), where the unit is about half the interval.
 
-    ends, limits = (-FAR, FAR), (-np.inf, np.inf)
+    A pseudo-observation pulls the quantity towards the target, which it need not reach: wherever the fit ends, it is
+    the best one with that value of the quantity (Kreutz et al. 2012).
+    """
 
-    def __init__(self, problem: Problem, x: Floats, quantity: Quantity, rise: float) -> None:
-        self.problem, self.space, self.quantity, self.rise = problem, Space(problem.free, x), quantity, rise
+    ends = (-FAR, FAR)
+    limits = (-np.inf, np.inf)
+
+    def __init__(self, problem: Problem, x: Floats, quantity: Quantity, threshold: float) -> None:
+        self.problem = problem
+        self.space = Space(problem.free, x)
+        self.profiled = np.zeros(len(x), dtype=bool)
+        self.quantity = quantity
+        self.threshold = threshold
         self.centre, slope = quantity.with_slope(x)
-        self.unit = 1.0
         reach = float(np.abs(slope) @ problem.free.sizes(x)) or abs(self.centre) or 1.0
-        self.unit = min(self.errors(x)[0] * rise**0.5, reach) if slope.any() else reach
+        self.unit = 1.0  # so that the error below is that of the quantity itself
+        self.unit = min(self.linearised(x).error * threshold**0.5, reach) if slope.any() else reach
 
     def origin(self, x: Floats, cost: float) -> Point:
         value = float(self.quantity.at(x[None])[0])
@@ -164,7 +197,7 @@ class QuantityAxis(Axis):
         return self.centre + self.unit * float(np.sinh(position))
 
     def solve(self, position: float, guess: Floats) -> Point:
-        pull = _Pull(self.quantity, self._target(position), 0.2 * self.unit / self.rise**0.5)
+        pull = _PseudoObservation(self.quantity, self._target(position), 0.2 * self.unit / self.threshold**0.5)
         penalty = copy.copy(self.problem.penalty)
         penalty.parts = [*penalty.parts, pull]
         descent = refit(self.problem.sharing(penalty=penalty), guess)

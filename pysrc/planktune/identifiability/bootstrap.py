@@ -1,14 +1,13 @@
 """`pt.bootstrap`."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from planktune.core import text
-from planktune.core.arrays import Floats
+from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError, probability
 from planktune.core.executor import map_units
 from planktune.core.notes import Note
@@ -18,8 +17,8 @@ from planktune.fitting.local import minimise
 from planktune.fitting.result import Fit
 from planktune.identifiability import resampling
 from planktune.identifiability.axes import ParameterAxis
-from planktune.identifiability.refit import estimate_of, refit, settled
-from planktune.identifiability.resampling import DRAWN_PRIORS
+from planktune.identifiability.refit import estimate_of, map_seeds, refit, settled
+from planktune.identifiability.resampling import DRAWN_PRIORS, Resampler
 from planktune.problem.groups import Groups
 from planktune.problem.problem import Problem
 from planktune.uncertainty.curvature import curvature
@@ -34,6 +33,7 @@ METHODS = {
     "residual": "made by resampling each variable's whitened residuals",
     "experiments": "made by resampling whole experiments",
 }
+SIDES = ["lower", "upper"]
 REFITS_AT_ONCE = 25
 FEW_EXPERIMENTS = 20
 TRIES = 12  # evaluations, to find a fit with one parameter on its bound
@@ -45,19 +45,32 @@ EFRON = (
 
 @dataclass(repr=False, eq=False)
 class Bootstrap(Record, Draws):
-    """Estimates from resampled data, with percentile intervals."""
+    """Estimates from resampled data, with percentile intervals.
+
+    Attributes
+    ----------
+    intervals
+        By parameter: the `estimate`, the `bias` and `sd` of the refits, `lower`, `upper` and a `remark`.
+    samples
+        One row for each refit that converged.
+    failed
+        The number of those that did not.
+    """
 
     intervals: "pd.DataFrame"
-    samples: "pd.DataFrame"  # one row for each refit that converged
+    samples: "pd.DataFrame"
     method: str
     level: float
     failed: int
     notes: list[Note]
 
     def heading(self) -> str:
-        failed = f", of which {self.failed} failed" * bool(self.failed)
-        failed += ", NOT USABLE" * bool(self.intervals["sd"].isna().all())
-        return f"Bootstrap ({self.method}): {100 * self.level:g}% intervals from {self.size} refits{failed}"
+        heading = f"Bootstrap ({self.method}): {100 * self.level:g}% intervals from {self.size} refits"
+        if self.failed:
+            heading += f", of which {self.failed} failed"
+        if self.intervals["sd"].isna().all():
+            heading += ", NOT USABLE"
+        return heading
 
     @property
     def size(self) -> int:
@@ -94,149 +107,193 @@ def bootstrap(
     level: float = 0.95,
     seed: int | None = 0,
 ) -> Bootstrap:
-    """Refit `size` resampled data sets, each from `best`.
+    """Intervals from refits to resampled data.
 
-    `method` is "parametric" (draws from the error models), "residual", or "experiments", which draws whole tanks or
-    sites within their `groups` and so needs no trust in the error model.
+    Parameters
+    ----------
+    problem : Problem
+        The model, the data and the free parameters.
+    best : Fit, dict by name or vector
+        The minimum, from which each refit starts.
+    size : int
+        The number of data sets.
+    method : str
+        "parametric" draws from the error models, and "residual" from the residuals. "experiments" draws whole tanks
+        or sites, and so needs no trust in the error model.
+    groups : dict, optional
+        The treatments within which experiments are drawn, as {group: [experiments]} or {experiment: group}.
+    level : float
+        The confidence of the intervals.
+    seed : int or None
+        Of the random numbers. With None, each call differs.
+
+    Returns
+    -------
+    Bootstrap
+        The intervals, and the estimates of each refit.
+
+    Examples
+    --------
+    >>> pt.bootstrap(problem, best, 500, "residual").intervals
     """
-    import pandas as pd
-
-    given, estimate, best = best, estimate_of(best), settled(problem, best, "bootstrap")
+    minimum = settled(problem, best, "bootstrap")
     _check_method(problem, method, groups)
-    if method == "experiments":
-        resample = resampling.experiments(problem, groups)
-    else:
-        resample = (resampling.parametric if method == "parametric" else resampling.residual)(problem, best)
+    estimate = estimate_of(best)
+    samples = _refits(problem, minimum, _resampler(problem, minimum, method, groups), estimate, size, seed)
 
-    def drawn(random: np.random.Generator) -> Problem:
-        return resampling.with_drawn_priors(resample(random).for_estimate(estimate), random)
-
-    def refits(seeds: Sequence[np.random.SeedSequence]) -> Floats:
-        descents = (refit(drawn(np.random.default_rng(each)), best.x) for each in seeds)
-        return np.array([descent.x * (1 if descent.converged else np.nan) for descent in descents])
-
-    seeds = np.random.SeedSequence(seed).spawn(size)
-    units = [seeds[first : first + REFITS_AT_ONCE] for first in range(0, size, REFITS_AT_ONCE)]
-    ends = np.concatenate(map_units(refits, units, parallel=problem.prepared.threadsafe, label="Refitting"))
-    samples = pd.DataFrame(ends, columns=problem.names).dropna().reset_index(drop=True)
-    priors = {name: each.prior for name, each in problem.free.parameters.items() if each.prior and estimate != "ml"}
-    same = [name for name, prior in priors.items() if not (prior.flat or isinstance(prior, DRAWN_PRIORS))]
+    fixed_priors = _priors_not_drawn(problem) if estimate != "ml" else []
     # A prior that is not drawn anew would hold every refit at one place on a ridge.
-    shape = curvature(problem.for_estimate("ml"), best.x, "jacobian") if same else best.curvature
-    intervals, notes = _intervals(best, shape.undetermined, samples, size, level)
+    shape = curvature(problem.for_estimate("ml"), minimum.x, "jacobian") if fixed_priors else minimum.curvature
+    intervals = _percentile_intervals(minimum, samples, level)
+    notes = _mark_undetermined(intervals, shape.undetermined)
+    notes += _check_tails(intervals, len(samples), size, level)
     if method == "experiments":
-        pools = resampling.strata(problem, groups)
-        count = sum(map(len, pools))
-        # Drawing n of n understates the variance by (n - 1)/n, and few experiments call for Student's t.
-        intervals = _widened(intervals, best, count, count - len(pools), level)
-        notes += [
-            Note.warning("few_experiments", f"With {count} experiments, the intervals are themselves uncertain.")
-        ] * (count < FEW_EXPERIMENTS)
+        notes += _allow_for_few_experiments(intervals, minimum, resampling.strata(problem, groups), level)
     else:
-        likelihood, spare = problem.likelihood, spare_values(problem, best.x)
-        if method == "residual" or likelihood.rescale or likelihood.estimated:  # the residuals set σ, and are few
-            intervals = _widened(intervals, best, max(spare, 1.0), max(spare, 1.0), level)
-        notes += [
-            note
-            for note in residual_warnings(problem, best.x)
-            if method == "parametric" or note.code != "residuals_too_large"
-        ]
-    rise = allowed_rise(best.problem, best.x, best.cost, level)
-    notes += _open_limits(intervals, best, samples, rise) + _other_minima(intervals, given, rise)
-    intervals["remark"] = intervals["remark"].mask(
-        (intervals["remark"] == "")
-        & ((intervals["lower"] <= problem.free.lower) | (intervals["upper"] >= problem.free.upper)),
-        "reaches a bound",
-    )
-    if same:
-        notes.append(
-            Note.warning(
-                "same_prior",
-                f"Every refit has the same prior for {text.listing(same)}, so the intervals may be too narrow.",
-            )
-        )
+        if method == "residual" or problem.likelihood.rescale or problem.likelihood.estimated:
+            _widen(intervals, minimum, 1.0, max(spare_values(problem, minimum.x), 1.0), level)  # the residuals set σ
+        warnings = residual_warnings(problem, minimum.x)
+        notes += [note for note in warnings if method == "parametric" or note.code != "residuals_too_large"]
+
+    threshold = allowed_rise(minimum.problem, minimum.x, minimum.cost, level)
+    notes += _open_limits(intervals, minimum, samples, threshold)
+    notes += _mark_other_minima(intervals, best, threshold)
+    reaches_bound = (intervals["lower"] <= problem.free.lower) | (intervals["upper"] >= problem.free.upper)
+    intervals.loc[reaches_bound & (intervals["remark"] == ""), "remark"] = "reaches a bound"
+    if fixed_priors:
+        sentence = "Every refit has the same prior for {}, so the intervals may be too narrow."
+        notes.append(Note.warning("same_prior", sentence.format(text.listing(fixed_priors))))
     return Bootstrap(intervals, samples, method, level, size - len(samples), notes)
 
 
-def _intervals(
-    best: Fit, undetermined: list[str], samples: "pd.DataFrame", size: int, level: float
-) -> tuple["pd.DataFrame", list[Note]]:
+def _resampler(problem: Problem, best: Fit, method: str, groups: Groups) -> Resampler:
+    if method == "experiments":
+        return resampling.experiments(problem, groups)
+    if method == "residual":
+        return resampling.residual(problem, best)
+    return resampling.parametric(problem, best)
+
+
+def _refits(
+    problem: Problem, best: Fit, resample: Resampler, estimate: str, size: int, seed: int | None
+) -> "pd.DataFrame":
+    """The estimates of the refits that converge. Each has a seed of its own, so threads make no difference."""
     import pandas as pd
 
-    tail, notes = (1 - level) / 2, []
+    def refit_one(seed: np.random.SeedSequence) -> Floats:
+        random = np.random.default_rng(seed)
+        resampled = resampling.with_drawn_priors(resample(random).for_estimate(estimate), random)
+        descent = refit(resampled, best.x)
+        return descent.x if descent.converged else np.full(len(best.x), np.nan)
+
+    estimates = map_seeds(refit_one, problem, size, seed, REFITS_AT_ONCE, "Refitting")
+    return pd.DataFrame(estimates, columns=problem.names).dropna().reset_index(drop=True)
+
+
+def _priors_not_drawn(problem: Problem) -> list[str]:
+    priors = {name: parameter.prior for name, parameter in problem.free.parameters.items() if parameter.prior}
+    return [name for name, prior in priors.items() if not (prior.flat or isinstance(prior, DRAWN_PRIORS))]
+
+
+def _percentile_intervals(best: Fit, samples: "pd.DataFrame", level: float) -> "pd.DataFrame":
+    import pandas as pd
+
+    tail = (1 - level) / 2
     lower, upper = samples.quantile([tail, 1 - tail]).to_numpy()
     columns = {"estimate": best.x, "bias": samples.mean() - best.x, "sd": samples.std(), "lower": lower, "upper": upper}
-    table = pd.DataFrame(columns, pd.Index(best.names, name="parameter"))
-    table["remark"] = ""
-    # Refits from one start stay put along a ridge, which would pass for a narrow interval.
-    if undetermined:
-        table.loc[undetermined, ["bias", "sd", "lower", "upper"]] = np.nan, np.inf, -np.inf, np.inf
-        table.loc[undetermined, "remark"] = "not determined"
-        notes.append(
-            Note.warning(
-                "not_determined",
-                f"The data do not determine {text.listing(undetermined)}, whatever the refits suggest.",
-            )
-        )
-    if (failed := size - len(samples)) > tail * size:
+    return pd.DataFrame(columns, pd.Index(best.names, name="parameter")).assign(remark="")
+
+
+# Each of the functions below amends the table of intervals in place, and returns the notes that say so.
+
+
+def _mark_undetermined(table: "pd.DataFrame", undetermined: list[str]) -> list[Note]:
+    """Refits from one start stay put along a ridge, which would pass for a narrow interval."""
+    if not undetermined:
+        return []
+    table.loc[undetermined, ["bias", "sd", "lower", "upper"]] = np.nan, np.inf, -np.inf, np.inf
+    table.loc[undetermined, "remark"] = "not determined"
+    sentence = f"The data do not determine {text.listing(undetermined)}, whatever the refits suggest."
+    return [Note.warning("not_determined", sentence)]
+
+
+def _check_tails(table: "pd.DataFrame", converged: int, size: int, level: float) -> list[Note]:
+    tail = (1 - level) / 2
+    failed = size - converged
+    if failed > tail * size:
         table[["bias", "sd", "lower", "upper"]] = np.nan
-        notes.append(
-            Note.error(
-                "refits_failed", f"There are no intervals: the {failed} refits that failed could fill a whole tail."
-            )
-        )
-    elif size * tail < 5:
-        notes.append(
-            Note.warning("few_draws", f"{size} refits are too few to place the limits; take {5 / tail:.0f} or more.")
-        )
-    return table, notes
+        sentence = f"There are no intervals: the {failed} refits that failed could fill a whole tail."
+        return [Note.error("refits_failed", sentence)]
+    if size * tail < 5:
+        sentence = f"{size} refits are too few to place the limits; take {5 / tail:.0f} or more."
+        return [Note.warning("few_draws", sentence)]
+    return []
 
 
-def _open_limits(table: "pd.DataFrame", best: Fit, samples: "pd.DataFrame", rise: float) -> list[Note]:
+def _allow_for_few_experiments(table: "pd.DataFrame", best: Fit, strata: list[Indices], level: float) -> list[Note]:
+    """Drawing n of n understates the variance by (n - 1)/n, and few experiments call for Student's t."""
+    count = sum(map(len, strata))
+    degrees_of_freedom = count - len(strata)
+    _widen(table, best, np.sqrt(count / degrees_of_freedom), degrees_of_freedom, level)
+    if count >= FEW_EXPERIMENTS:
+        return []
+    return [Note.warning("few_experiments", f"With {count} experiments, the intervals are themselves uncertain.")]
+
+
+def _widen(table: "pd.DataFrame", best: Fit, factor: float, degrees_of_freedom: float, level: float) -> None:
+    """The sd grows by a `factor`, and the limits also by the ratio of Student's t to the normal quantile."""
+    from scipy import special
+
+    free = best.problem.free
+    stretch = factor * special.stdtrit(degrees_of_freedom, (1 + level) / 2) / special.ndtri((1 + level) / 2)
+    table["sd"] *= factor
+    for side in SIDES:
+        limits = best.x + stretch * (table[side] - best.x)
+        table[side] = limits.where(np.isinf(limits), limits.clip(free.lower, free.upper))
+
+
+def _open_limits(table: "pd.DataFrame", best: Fit, samples: "pd.DataFrame", threshold: float) -> list[Note]:
     """Refits stop anywhere on a plateau. So a limit is moved to the bound, if the data fit there too."""
-    problem, ceiling = best.problem, best.cost + rise
+    limits = table[SIDES]
 
-    def limit(unit: tuple[str, int]) -> float:
-        axis, now = (
-            ParameterAxis(problem, best.x, unit[0]),
-            float(limits.to_numpy()[best.names.index(unit[0]), unit[1]]),
-        )
-        if now == axis.limits[unit[1]] or not np.isfinite(now):
-            return now
-        if not axis.ends[0] <= axis.origin(np.where(axis.held, now, best.x), 0.0).position <= axis.ends[1]:
-            return axis.limits[unit[1]]  # the refits have run off to where a profile would end
-        farthest = samples.to_numpy()[np.argsort(samples[unit[0]].to_numpy())[-unit[1]]]
-        with suppress(InputError):  # an estimated σ has collapsed
-            start = axis.placed(axis.ends[unit[1]], farthest)
-            if minimise(problem, start, "least_squares", TRIES, held=axis.held).cost < ceiling:
-                return axis.limits[unit[1]]
-        return now
+    def checked_limit(unit: tuple[str, int]) -> float:
+        name, side = unit
+        axis = ParameterAxis(best.problem, best.x, name)
+        limit = float(limits.to_numpy()[axis.index, side])
+        if limit == axis.limits[side] or not np.isfinite(limit):
+            return limit
+        position = axis.origin(np.where(axis.profiled, limit, best.x), 0.0).position
+        has_run_off = not axis.ends[0] <= position <= axis.ends[1]  # to beyond where a profile would end
+        if has_run_off or _least_cost_at_end(axis, side, samples.to_numpy()) < best.cost + threshold:
+            return axis.limits[side]
+        return limit
 
-    limits, units = table[["lower", "upper"]], [(name, side) for name in best.names for side in (0, 1)]
-    found = np.reshape(map_units(limit, units, parallel=problem.prepared.threadsafe), (-1, 2))
-    opened = list(table.index[((found != limits) & limits.notna()).any(axis=1)])
-    table[["lower", "upper"]] = found
+    units = [(name, side) for name in best.names for side in (0, 1)]
+    checked = np.reshape(map_units(checked_limit, units, parallel=best.problem.prepared.threadsafe), (-1, 2))
+    opened = list(table.index[((checked != limits) & limits.notna()).any(axis=1)])
+    table[SIDES] = checked
     sentence = "The data also fit with {} on a bound, so the limit there is the bound and not that of the refits."
     return [Note.warning("open_limits", sentence.format(text.listing(opened)))] if opened else []
 
 
-def _other_minima(table: "pd.DataFrame", given: Any, rise: float) -> list[Note]:
+def _least_cost_at_end(axis: ParameterAxis, side: int, samples: Floats) -> float:
+    """Of a short fit at the lower (0) or upper (1) end of the axis, from the refit that came nearest to it."""
+    order = np.argsort(samples[:, axis.index])
+    nearest = samples[order[-1] if side else order[0]]
+    start = axis.placed(axis.ends[side], nearest)
+    try:
+        return minimise(axis.problem, start, "least_squares", TRIES, held=axis.profiled).cost
+    except InputError:  # an estimated σ has collapsed
+        return np.inf
+
+
+def _mark_other_minima(table: "pd.DataFrame", given: Any, threshold: float) -> list[Note]:
     """Refits keep to their own minimum."""
     if not (isinstance(given, Fit) and given.names == list(table.index)):
         return []
-    rivals = given.rivals(rise)
+    rivals = given.rivals(threshold)
     outside = ((rivals < table["lower"].to_numpy()) | (rivals > table["upper"].to_numpy())).any(axis=0)
     names = list(table.index[np.flatnonzero(outside)])
     table.loc[names, "remark"] = "in one of several minima"
     sentence = "Another minimum fits about as well, with {} outside these intervals; use pt.profile."
     return [Note.warning("other_minimum", sentence.format(text.listing(names)))] if names else []
-
-
-def _widened(table: "pd.DataFrame", best: Fit, count: float, spare: float, level: float) -> "pd.DataFrame":
-    from scipy import special
-
-    factor, free = np.sqrt(count / spare), best.problem.free
-    stretch = factor * special.stdtrit(spare, (1 + level) / 2) / special.ndtri((1 + level) / 2)
-    limits = {side: best.x + stretch * (table[side] - best.x) for side in ("lower", "upper")}
-    inside = {side: ends.where(np.isinf(ends), ends.clip(free.lower, free.upper)) for side, ends in limits.items()}
-    return table.assign(sd=factor * table["sd"], lower=inside["lower"], upper=inside["upper"])

@@ -1,6 +1,7 @@
 """`pt.coverage`: twin experiments."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,6 @@ import numpy as np
 from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, probability, unknown
-from planktune.core.executor import map_units
 from planktune.core.notes import Note
 from planktune.core.options import options, whole
 from planktune.core.result import REVIEW, Procedure, Record
@@ -18,7 +18,7 @@ from planktune.fitting.result import Fit
 from planktune.identifiability import resampling
 from planktune.identifiability.bootstrap import bootstrap
 from planktune.identifiability.profile import profile
-from planktune.identifiability.refit import chosen_names, estimate_of
+from planktune.identifiability.refit import chosen_names, estimate_of, map_seeds
 from planktune.problem.problem import Problem
 from planktune.sampling.sample import sample
 from planktune.uncertainty.curvature import curvature
@@ -36,10 +36,20 @@ CHANCE = 0.01  # that any sound interval is called too narrow
 
 @dataclass(repr=False, eq=False)
 class Coverage(Record):
-    """A twin without an interval, as on a bound or after a failed fit, counts as a miss."""
+    """How often intervals cover the truth. A twin without one, as on a bound or after a failed fit, is a miss.
 
-    table: "pd.DataFrame"  # by parameter: the truth, bias, root mean square error, and the share that each kind covers
-    twins: "pd.DataFrame"  # each interval: `twin`, `parameter`, `kind`, `truth`, `estimate`, `lower`, `upper`
+    Attributes
+    ----------
+    table
+        By parameter: the `truth`, the `bias` and `rmse` of its estimates, and the share that each kind covers.
+    twins
+        Each interval: `twin`, `parameter`, `kind`, `truth`, `estimate`, `lower` and `upper`.
+    size
+        The number of twins.
+    """
+
+    table: "pd.DataFrame"
+    twins: "pd.DataFrame"
     kinds: list[str]
     size: int
     level: float
@@ -57,13 +67,13 @@ class Coverage(Record):
         return f"Coverage of {100 * self.level:g}% intervals in {self.size} synthetic twins"
 
     def findings(self) -> list[str]:
-        found = []
+        sentences = []
         for kind in self.kinds:
             short = self.table[kind][self.table[kind] < self.band[0]]
             listed = [f"{name} ({share:.0%})" for name, share in short.items()]
             verdict = f"too seldom for {text.listing(listed)}" if listed else "as often as they should, or more"
-            found.append(f"{kind.capitalize()} intervals cover the truth {verdict}.")
-        return found
+            sentences.append(f"{kind.capitalize()} intervals cover the truth {verdict}.")
+        return sentences
 
     def tables(self) -> dict[str, "pd.DataFrame"]:
         return {"coverage": self.table, "twins": self.twins}
@@ -96,61 +106,90 @@ def coverage(
 ) -> Coverage:
     """How often each kind of interval covers the `truth`, for this model, these errors and this sampling plan.
 
-    `kinds` are among "hessian", "jacobian", "profile", "bootstrap" and "posterior"; the last two take hundreds of
-    times as long. Each twin's fit starts at the truth.
-    """
-    import pandas as pd
+    Parameters
+    ----------
+    problem : Problem
+        Gives the model, the error model and the sampling plan.
+    truth : Fit, dict by name or vector
+        The values from which synthetic data are drawn. Each twin's fit starts there.
+    twins : int
+        The number of data sets.
+    kinds : list of str
+        Among "hessian", "jacobian", "profile", "bootstrap" and "posterior". The last two take hundreds of times as
+        long.
+    level : float
+        The confidence of the intervals.
+    seed : int or None
+        Of the random numbers. With None, each call differs.
 
+    Returns
+    -------
+    Coverage
+        The share of twins that each kind covers, and every interval.
+
+    Examples
+    --------
+    >>> pt.coverage(problem, best, 500, ["hessian"]).table
+    """
     if not isinstance(problem, Problem) or not problem.names:
         raise InputError("pt.coverage takes a pt.Problem with at least one free parameter")
-    size = twins
     kinds = _kinds(kinds)
-    names, estimate = chosen_names(problem, None), estimate_of(truth)
-    x, places = problem.free.check_inside(problem.free.vector(truth)), [problem.names.index(name) for name in names]
+    names = chosen_names(problem, None)
+    places = [problem.names.index(name) for name in names]
+    estimate = estimate_of(truth)
+    x = problem.free.check_inside(problem.free.vector(truth))
     _check_noise(problem, x, estimate)
-    draw = resampling.twins(problem, x)
+    draw_twin = resampling.twins(problem, x)
 
-    def analyse(seeds: Sequence[np.random.SeedSequence]) -> Floats:
-        """(twins, kinds, names, the estimate and the two limits)."""
-        found = np.full((len(seeds), len(kinds), len(names), 3), np.nan)
-        for own, random in zip(found, map(np.random.default_rng, seeds), strict=True):
-            try:
-                twin, start = draw(random)
-                best = fit(twin, start, estimate=estimate)
-                for kind, row in zip(kinds, own, strict=True) if best.converged else ():
-                    row[:, 0] = best.x[places]
-                    row[:, 1:] = _limits(kind, twin, best, level, int(random.integers(2**32))).loc[names]
-            except (ModelFailure, InputError):
-                continue
-        return found
+    def analyse_twin(seed: np.random.SeedSequence) -> Floats:
+        """(kinds, names, the estimate and the two limits); NaN for whatever fails."""
+        random = np.random.default_rng(seed)
+        intervals = np.full((len(kinds), len(names), 3), np.nan)
+        with suppress(ModelFailure, InputError):
+            twin, start = draw_twin(random)
+            best = fit(twin, start, estimate=estimate)
+            if not best.converged:
+                return intervals
+            for kind, rows in zip(kinds, intervals, strict=True):
+                rows[:, 0] = best.x[places]
+                rows[:, 1:] = _limits(kind, twin, best, level, int(random.integers(2**32))).loc[names]
+        return intervals
 
-    seeds = np.random.SeedSequence(seed).spawn(size)
-    units = [seeds[first : first + TWINS_AT_ONCE] for first in range(0, size, TWINS_AT_ONCE)]
-    found = np.concatenate(map_units(analyse, units, parallel=problem.prepared.threadsafe, label="Fitting twins"))
-    true, errors = x[places], pd.DataFrame(found[:, 0, :, 0] - x[places])
-    covered = (found[..., 1] <= true) & (true <= found[..., 2])
-    columns = {"truth": true, "bias": errors.mean().to_numpy(), "rmse": np.sqrt((errors**2).mean().to_numpy())}
-    table = pd.DataFrame(
-        columns | dict(zip(kinds, covered.mean(axis=0), strict=True)), pd.Index(names, name="parameter")
-    )
-    index = pd.MultiIndex.from_product([range(size), kinds, names], names=["twin", "kind", "parameter"])
-    each = pd.DataFrame(found.reshape(-1, 3), index, ["estimate", "lower", "upper"]).reset_index()
-    each["truth"] = np.tile(true, size * len(kinds))
-    return Coverage(table, each, kinds, size, level, _notes(found, kinds, names))
+    intervals = map_seeds(analyse_twin, problem, twins, seed, TWINS_AT_ONCE, "Fitting twins")
+    summary, by_twin = _tabulate(intervals, x[places], kinds, names)
+    return Coverage(summary, by_twin, kinds, twins, level, _notes(intervals, kinds, names))
+
+
+def _tabulate(
+    intervals: Floats, truth: Floats, kinds: list[str], names: list[str]
+) -> tuple["pd.DataFrame", "pd.DataFrame"]:
+    """The `table` and the `twins` of a Coverage."""
+    import pandas as pd
+
+    errors = pd.DataFrame(intervals[:, 0, :, 0] - truth)
+    covered = (intervals[..., 1] <= truth) & (truth <= intervals[..., 2])
+    columns = {"truth": truth, "bias": errors.mean().to_numpy(), "rmse": np.sqrt((errors**2).mean().to_numpy())}
+    columns |= dict(zip(kinds, covered.mean(axis=0), strict=True))
+    index = pd.MultiIndex.from_product([range(len(intervals)), kinds, names], names=["twin", "kind", "parameter"])
+    by_twin = pd.DataFrame(intervals.reshape(-1, 3), index, ["estimate", "lower", "upper"]).reset_index()
+    by_twin["truth"] = np.tile(truth, len(intervals) * len(kinds))
+    return pd.DataFrame(columns, pd.Index(names, name="parameter")), by_twin
 
 
 def _check_noise(problem: Problem, truth: Floats, estimate: str) -> None:
     """A σ that is not among the parameters comes from the residuals, and these must be noise."""
     likelihood = problem.likelihood
-    if likelihood.rescale or (likelihood.estimated and not likelihood.parameters):
-        if is_noiseless(problem.predict(truth), problem.data.value):
-            raise InputError("σ is not stated, and these data have no noise from which to take it; state σ")
-        sigma = [problem.residuals(x)["sigma"] for x in (truth, fit(problem, truth, estimate=estimate).x)]
-        if (ratio := float((sigma[0] / sigma[1]).max())) > MISFIT:
-            raise InputError(
-                f"σ is not stated, so the twins' noise would be the misfit of this truth, which is {ratio:.2g} times "
-                "that of a fit; state σ, or take the fit as the truth"
-            )
+    if not (likelihood.rescale or (likelihood.estimated and not likelihood.parameters)):
+        return
+    if is_noiseless(problem.predict(truth), problem.data.value):
+        raise InputError("σ is not stated, and these data have no noise from which to take it; state σ")
+    best = fit(problem, truth, estimate=estimate)
+    ratio = float((problem.residuals(truth)["sigma"] / problem.residuals(best.x)["sigma"]).max())
+    if ratio > MISFIT:
+        raise InputError(
+            f"σ is not stated, so the twins' noise would be the misfit of this truth, which is {ratio:.2g} times "
+            "that of a fit; state σ, or take the fit as the truth"
+        )
 
 
 def _limits(kind: str, twin: Problem, best: Fit, level: float, seed: int) -> "pd.DataFrame":
@@ -167,20 +206,17 @@ def _limits(kind: str, twin: Problem, best: Fit, level: float, seed: int) -> "pd
     return limits[["lower", "upper"]]
 
 
-def _notes(found: Floats, kinds: list[str], names: list[str]) -> list[Note]:
-    notes, fitted = [], ~np.isnan(found[:, 0, 0, 0])
-    if not fitted.all():
-        notes.append(
-            Note.warning("fits_failed", f"{np.count_nonzero(~fitted)} twins could not be fitted; they count as misses.")
-        )
-    for kind, limits in zip(kinds, found[fitted][..., 1:].swapaxes(0, 1), strict=True):
-        for what, flags in ("missing, and count as misses,", np.isnan(limits)), ("endless", np.isinf(limits)):
-            counts = flags.any(axis=2).sum(axis=0)
+def _notes(intervals: Floats, kinds: list[str], names: list[str]) -> list[Note]:
+    notes = []
+    was_fitted = ~np.isnan(intervals[:, 0, 0, 0])
+    if failed := np.count_nonzero(~was_fitted):
+        notes.append(Note.warning("fits_failed", f"{failed} twins could not be fitted; they count as misses."))
+    for index, kind in enumerate(kinds):
+        limits = intervals[was_fitted, index, :, 1:]
+        faults = {"missing, and count as misses,": np.isnan(limits), "endless": np.isinf(limits)}
+        for fault, has_fault in faults.items():
+            counts = has_fault.any(axis=2).sum(axis=0)
             if listed := [f"{name} ({count})" for name, count in zip(names, counts, strict=True) if count]:
-                notes.append(
-                    Note.warning(
-                        "no_intervals",
-                        f"{kind.capitalize()} intervals are {what} in some twins for {text.listing(listed)}.",
-                    )
-                )
+                sentence = f"{kind.capitalize()} intervals are {fault} in some twins for {text.listing(listed)}."
+                notes.append(Note.warning("no_intervals", sentence))
     return notes

@@ -1,19 +1,19 @@
 """`pt.design`: which further measurements would shrink the uncertainty most."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from planktune.core import text
-from planktune.core.arrays import Floats, Indices, finite_array
+from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, unknown
 from planktune.core.notes import Note
 from planktune.core.options import options
 from planktune.core.result import Procedure, Record
-from planktune.data.observations import Observations
 from planktune.fitting.result import Fit
+from planktune.identifiability.candidates import Option, candidate_sigmas, candidates
 from planktune.identifiability.refit import chosen_names, settled
 from planktune.problem.errors import Normal
 from planktune.problem.problem import Problem
@@ -24,9 +24,7 @@ from planktune.uncertainty.residuals import residual_warnings
 if TYPE_CHECKING:
     import pandas as pd
 
-TIMES = 24  # that are tried, if none is given
 MOST_ENTRIES = 10**8  # of the candidates' Jacobian
-FLOOR = 0.1  # of a new variable's largest value; below it, its error no longer shrinks
 UNBOUNDED = 1e3  # times its size, or its error with all else known: the range of a parameter without bounds
 RIDGE = 1e-11
 MOST_SHOWN = 15
@@ -36,10 +34,19 @@ KINDS = {"variable": "If a variable can be added", "time": "For one more samplin
 
 @dataclass(repr=False, eq=False)
 class Design(Record):
-    """`ratio` is what an option leaves of the targets' standard errors, as a geometric mean."""
+    """What further measurements would tell.
 
-    table: "pd.DataFrame"  # by option, the best first: `kind`, `time`, `samples`, `ratio`, and whom it helps most
-    errors: "pd.DataFrame"  # the standard errors "now" and with each option, by parameter
+    Attributes
+    ----------
+    table
+        By option, the best first: its `kind`, `time`, number of `samples`, the target that it `helps_most`, and the
+        `ratio` that it leaves of the targets' standard errors, as a geometric mean.
+    errors
+        The standard errors "now" and with each option, by parameter.
+    """
+
+    table: "pd.DataFrame"
+    errors: "pd.DataFrame"
     targets: list[str]
     notes: list[Note]
 
@@ -48,21 +55,25 @@ class Design(Record):
         return f"What further measurements would tell {about}"
 
     def findings(self) -> list[str]:
-        found = []
-        for kind, rows in self.table[self.table["ratio"] < WORTHWHILE].groupby("kind", sort=False):
-            option, best = rows.index[0], rows.to_dict("records")[0]
-            name, many = best["helps_most"], len(self.targets) > 1
-            found.append(
-                f"{KINDS[str(kind)]}, {option} ({best['samples']} value{'s' * (best['samples'] > 1)}). "
-                + f"It would shrink the errors by {1 - best['ratio']:.0%} on average. " * many
-                + f"The standard error of {name} would go from {self.errors[name].iloc[0]:.2g} to "
-                f"{self.errors[name].loc[option]:.2g}."
-            )
-        return found or ["None of the measurements that were tried would shrink the errors by as much as 2%."]
+        worthwhile = self.table[self.table["ratio"] < WORTHWHILE]
+        sentences = [self._describe(option) for option in worthwhile.drop_duplicates("kind").index]
+        return sentences or ["None of the measurements that were tried would shrink the errors by as much as 2%."]
+
+    def _describe(self, option: str) -> str:
+        row = self.table.loc[option].to_dict()
+        values = "values" if row["samples"] > 1 else "value"
+        sentences = [f"{KINDS[row['kind']]}, {option} ({row['samples']} {values})."]
+        if len(self.targets) > 1:
+            sentences.append(f"It would shrink the errors by {1 - row['ratio']:.0%} on average.")
+        errors = self.errors[row["helps_most"]]
+        sentences.append(
+            f"The standard error of {row['helps_most']} would go from {errors.iloc[0]:.2g} to {errors.loc[option]:.2g}."
+        )
+        return " ".join(sentences)
 
     def tables(self) -> dict[str, "pd.DataFrame"]:
-        fewer = (self.table["kind"] == "time") & (self.table.groupby("kind").cumcount() >= 3)
-        return {"options": self.table[~fewer].head(MOST_SHOWN).drop(columns="time"), "errors": self.errors}
+        is_lesser_time = (self.table["kind"] == "time") & (self.table.groupby("kind").cumcount() >= 3)
+        return {"options": self.table[~is_lesser_time].head(MOST_SHOWN).drop(columns="time"), "errors": self.errors}
 
     def procedure(self) -> Procedure:
         return Procedure(
@@ -77,20 +88,21 @@ def _request(
     """The targets, the variables that might be measured, and the errors that are given for them."""
     names = problem.names[: problem.free.own]
     data = problem.data
-    targets = chosen_names(problem, targets)
-    if not (targets := [name for name in targets if name in names]):
+    targets = [name for name in chosen_names(problem, targets) if name in names]
+    if not targets:
         raise InputError("the targets of pt.design must be parameters of the model")
-    variables = data.unobserved if variables is None else [variables] if isinstance(variables, str) else variables
+    if isinstance(variables, str):
+        variables = [variables]
     layout = problem.card.layout("variables")
-    variables = layout.expand(variables)
+    variables = layout.expand(data.unobserved if variables is None else variables)
     sigma = layout.spread(sigma or {}, "sigma")
-    for name in {*variables, *sigma} - set(data.unobserved):
-        raise unknown("variable that is not yet observed called", name, data.unobserved)
+    if unknown_names := {*variables, *sigma} - set(data.unobserved):
+        raise unknown("variable that is not yet observed called", min(unknown_names), data.unobserved)
     return targets, list(variables), {name: positive(size, f"the error of {name}") for name, size in sigma.items()}
 
 
 def _check_times(problem: Problem, times: Sequence[float] | None) -> None:
-    _candidates(problem, [], times)
+    candidates(problem, [], times)
 
 
 @options(_request, _check_times, relative=positive)
@@ -106,133 +118,95 @@ def design(
 ) -> Design:
     """Rank added variables, sampling times and replicates by how far they would shrink the errors of `targets`.
 
-    New `variables` (by default, all that are not observed) are measured at every present sample, with the absolute
-    `sigma` that is given for them, or else with a `relative` error. At new `times`, all present series are measured.
+    Parameters
+    ----------
+    problem : Problem
+        The model, the data so far and the free parameters.
+    best : Fit, dict by name or vector
+        The minimum, at which the model is linearised.
+    targets : list of str, optional
+        The parameters whose errors count. By default, all of the model's that are free.
+    variables : list of str, optional
+        Those that might be measured at every present sample. By default, all that are not observed.
+    times : list of float, optional
+        When all present series might be measured once more. By default, about 24 times over the span of the data.
+    sigma : dict, optional
+        The absolute errors of new variables.
+    relative : float
+        The relative error of the new variables that have no `sigma`.
+
+    Returns
+    -------
+    Design
+        The options, the best first, and the standard errors that each would leave.
+
+    Examples
+    --------
+    >>> pt.design(problem, best, ["mu"], sigma={"Z": 0.02}).table
     """
     import pandas as pd
 
     best = settled(problem, best, "design")
     names = problem.names[: problem.free.own]
     targets, variables, sigma = _request(problem, targets, variables, sigma)
-    options, candidates = _candidates(problem, list(variables), times)
-    if len(candidates) * len(names) > MOST_ENTRIES:
-        raise InputError(f"that makes {len(candidates):,} candidate values; try fewer variables or times")
+    choices, possible = candidates(problem, list(variables), times)
+    if len(possible) * len(names) > MOST_ENTRIES:
+        raise InputError(f"that makes {len(possible):,} candidate values; try fewer variables or times")
 
-    unit = np.sqrt(best.cost / max(spare_values(problem, best.x), 1.0)) if problem.likelihood.rescale else 1.0
-    probe = problem.replace(observations=candidates, errors=Normal(1.0))
+    # With σ = 1 and observations of 0, the residuals are the model's values and the tangents their derivatives.
+    probe = problem.replace(observations=possible, errors=Normal(1.0))
     linear = probe.linearise(best.x[: len(names)])
     if linear.cost == np.inf:
         raise ModelFailure(probe.failures.last)
-    widths = _widths(best, unit, probe.data, linear.residuals[: len(candidates)], sigma, relative)
-    free, scale = problem.free, problem.free.sizes(best.x)
-    added = np.pad(linear.tangents[:, : len(candidates)] / widths, ((0, len(scale) - len(names)), (0, 0)))
-    now = best.problem.linearise(best.x).tangents * scale[:, None] / unit
-    # The bounds count as a prior with a uniform's variance, so that an undetermined parameter has an error to shrink.
-    known = now @ now.T
-    alone = np.divide(1, np.sqrt(known.diagonal()), out=np.zeros(len(scale)), where=known.diagonal() > 0)
-    unbounded = UNBOUNDED * np.maximum(alone, np.maximum(free.typical / scale, 1.0))
-    known += np.diag(12 / np.where(free.upper - free.lower < np.inf, (free.upper - free.lower) / scale, unbounded) ** 2)
+    factor = np.sqrt(best.cost / max(spare_values(problem, best.x), 1.0)) if problem.likelihood.rescale else 1.0
+    sigmas = candidate_sigmas(best, factor, probe.data, linear.residuals[: len(possible)], sigma, relative)
+    scale = problem.free.sizes(best.x)
+    tangents = np.zeros((len(scale), len(possible)))
+    tangents[: len(names)] = linear.tangents[:, : len(possible)] / sigmas * scale[: len(names), None]
 
-    def standard_errors(rows: Indices) -> Floats:
-        more = added[:, rows] * scale[:, None]
-        information = known + more @ more.T
-        own = np.sqrt(information.diagonal())
-        variances = np.linalg.inv(information / np.outer(own, own) + RIDGE * np.eye(len(own))).diagonal()
-        return (np.sqrt(variances) / own * scale)[: len(names)]
+    information = _present_information(best, scale, factor)
+    relative_errors = [_standard_errors(information)]
+    for option in choices.values():
+        added = tangents[:, option.rows]
+        relative_errors.append(_standard_errors(information + added @ added.T))
+    labels = pd.Index(["now", *choices], name="option")
+    errors = pd.DataFrame((np.array(relative_errors) * scale)[:, : len(names)], labels, names)
 
-    labels = pd.Index(["now", *options], name="option")
-    rows = [np.empty(0, dtype=np.intp), *(option[2] for option in options.values())]
-    errors = pd.DataFrame([standard_errors(each) for each in rows], labels, names)
-    ratios = (errors / errors.iloc[0]).iloc[1:][targets]
-    table = pd.DataFrame([(kind, time, len(rows)) for kind, time, rows in options.values()], ratios.index)
-    table = table.set_axis(["kind", "time", "samples"], axis=1)
+    sentence = "These gains hold for the model linearised at the estimate, with the bounds as a weak prior."
+    notes = [Note.info("linearised", sentence)]
+    if set(variables) - set(sigma):
+        sentence = f"A new variable is taken to have an error of {100 * relative:g}%, unless `sigma` gives another."
+        notes.append(Note.info("assumed_error", sentence))
+    return Design(_ranking(choices, errors[targets]), errors, targets, notes + residual_warnings(problem, best.x))
+
+
+def _present_information(best: Fit, scale: Floats, factor: float) -> Floats:
+    """Fisher's information in the data, for parameters in units of `scale`, where σ is `factor` times that stated.
+
+    The bounds count as a prior with a uniform's variance, so that an undetermined parameter has an error to shrink.
+    """
+    free = best.problem.free
+    tangents = best.problem.linearise(best.x).tangents * scale[:, None] / factor
+    information = tangents @ tangents.T
+    diagonal = information.diagonal()
+    conditional_errors = np.divide(1, np.sqrt(diagonal), out=np.zeros(len(scale)), where=diagonal > 0)
+    assumed_ranges = UNBOUNDED * np.maximum(conditional_errors, np.maximum(free.typical / scale, 1.0))
+    ranges = (free.upper - free.lower) / scale
+    return information + np.diag(12 / np.where(ranges < np.inf, ranges, assumed_ranges) ** 2)
+
+
+def _standard_errors(information: Floats) -> Floats:
+    lengths = np.sqrt(information.diagonal())
+    balanced = information / np.outer(lengths, lengths) + RIDGE * np.eye(len(lengths))
+    return np.sqrt(np.linalg.inv(balanced).diagonal()) / lengths
+
+
+def _ranking(choices: dict[str, Option], errors: "pd.DataFrame") -> "pd.DataFrame":
+    """The `table` of a Design, from the errors of its targets."""
+    import pandas as pd
+
+    ratios = (errors / errors.iloc[0]).iloc[1:]
+    rows = [(option.kind, option.time, len(option.rows)) for option in choices.values()]
+    table = pd.DataFrame(rows, ratios.index, ["kind", "time", "samples"])
     table = table.assign(ratio=np.exp(np.log(ratios).mean(axis=1)), helps_most=ratios.idxmin(axis=1))
-    notes = [
-        Note.info(
-            "linearised", "These gains hold for the model linearised at the estimate, with the bounds as a weak prior."
-        )
-    ]
-    if set(variables) - set(sigma or {}):
-        notes.append(
-            Note.info(
-                "assumed_error",
-                f"A new variable is taken to have an error of {100 * relative:g}%, unless `sigma` gives another.",
-            )
-        )
-    return Design(
-        table.sort_values("ratio", kind="stable"), errors, targets, notes + residual_warnings(problem, best.x)
-    )
-
-
-def _candidates(
-    problem: Problem, variables: list[str], times: Sequence[float] | None
-) -> tuple[dict[str, tuple[str, float, Indices]], Observations]:
-    """Each option's kind, time and rows among all the values that might be measured. The data themselves are first."""
-    data, starts = problem.data, np.array([experiment.start for experiment in problem.plan.experiments])
-    depth = data.levels(np.arange(len(data)))
-    samples = np.unique(np.column_stack([data.experiment, data.time, depth]), axis=0, return_index=True)[1]
-    series = np.unique(np.column_stack([data.experiment, data.variable, depth]), axis=0, return_index=True)[1]
-    last = np.full(len(starts), -np.inf)
-    np.maximum.at(last, data.experiment, data.time)
-    if times is None:
-        first = starts.min() if problem.card.states else data.time.min()
-        grid = np.linspace(first, data.time.max(), TIMES + 1)
-        grid = np.unique(np.round(grid, 0 if grid[1] - grid[0] >= 0.5 else 2 - int(np.log10(grid[1] - grid[0] or 1))))
-        if step := problem.card.step:  # a discrete model has no times between its steps
-            grid = np.unique(starts[:, None] + step * np.round((grid - starts[:, None]) / step))
-    else:
-        grid, last = np.unique(finite_array(times, "times")), np.full(len(starts), np.inf)
-
-    options: dict[str, tuple[str, float, Indices]] = {}
-    like, time, variable = [np.arange(len(data))], [data.time], [data.variable]
-
-    def add(label: str, kind: str, rows: Indices, at: float = np.nan, new: int | None = None) -> None:
-        options[label] = kind, at, sum(map(len, like)) + np.arange(len(rows))
-        like.append(rows)
-        time.append(data.time[rows] if np.isnan(at) else np.full(len(rows), at))
-        variable.append(data.variable[rows] if new is None else np.full(len(rows), new))
-
-    for index, name in enumerate(data.variables):
-        options[f"repeat {name}"] = "replicate", np.nan, np.flatnonzero(data.variable == index)
-    for index, name in enumerate(data.experiments if len(data.experiments) > 1 else ()):
-        options[f"repeat the samples of {name}"] = "replicate", np.nan, np.flatnonzero(data.experiment == index)
-    for index, name in enumerate(variables):
-        add(f"measure {name}", "variable", samples, new=len(data.variables) + index)
-    for at in grid:
-        own = data.experiment[series]
-        able = ((at >= starts[own]) | (not problem.card.states)) & (at <= last[own])
-        if times is None and problem.card.step:
-            steps = (at - starts[own]) / problem.card.step
-            able &= np.abs(steps - np.round(steps)) < 1e-9
-        if len(rows := series[able]):
-            add(f"sample at time {at:g}", "time", rows, at)
-    taken, count = data.take(np.concatenate(like)), sum(map(len, like))
-    until = None if taken.until is None else np.where(np.arange(count) < len(data), taken.until, np.nan)
-    changed = replace(taken, time=np.concatenate(time), variable=np.concatenate(variable), value=np.zeros(count))
-    return options, replace(changed, variables=[*data.variables, *variables], units=[], until=until, limit=None)
-
-
-def _widths(
-    best: Fit, unit: float, candidates: Observations, modelled: Floats, sigma: Mapping[str, float], relative: float
-) -> Floats:
-    """σ in the data's unit. For an observed variable it follows the model as it does in the data."""
-    problem = best.problem
-    count, values = len(problem.data), problem.likelihood_values(best.x)
-    present, widths = unit * problem.likelihood.widths(values), np.empty(len(candidates))
-    for index, name in enumerate(candidates.variables):
-        rows = np.flatnonzero(candidates.variable == index)
-        sizes, old = np.abs(modelled[rows]), rows[rows < count]
-        if len(old):
-            order = old[np.argsort(np.abs(values[old]))]
-            widths[rows] = np.interp(sizes, np.abs(values[order]), present[order])
-            widths[rows] *= np.maximum(sizes / (np.abs(values[order[-1]]) or np.inf), 1.0) ** _grows(present[order])
-        else:
-            given = sigma.get(name, relative)
-            widths[rows] = given if name in sigma else given * np.maximum(sizes, FLOOR * sizes.max() or 1.0)
-    widths[:count] = present
-    return widths
-
-
-def _grows(widths: Floats) -> bool:
-    """Whether σ is to be scaled up beyond the largest value that was observed."""
-    return bool(widths[-1] > 1.01 * widths[0])
+    return table.sort_values("ratio", kind="stable")

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from planktune.core import text
+from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, probability
 from planktune.core.notes import Note
 from planktune.core.options import check_options, options
@@ -17,7 +18,7 @@ from planktune.identifiability import verdicts
 from planktune.identifiability.profile import RAUE, Profile, profile
 from planktune.identifiability.refit import estimate_of
 from planktune.identifiability.verdicts import COMBINED, IDENTIFIED, NONE, ONE_SIDED
-from planktune.identifiability.walk import FAILED
+from planktune.identifiability.walk import DATA, FAILED
 from planktune.problem.problem import Problem
 from planktune.sampling.result import Posterior
 from planktune.sampling.sample import sample
@@ -31,16 +32,30 @@ METHODS = ("hessian", "profile", "posterior")
 
 @dataclass(repr=False, eq=False)
 class Identification(Record):
-    """The verdicts rest on the profile of the likelihood alone. The three intervals include any priors."""
+    """A verdict on each parameter. It rests on the likelihood alone, while the three intervals include any priors.
+
+    Attributes
+    ----------
+    table
+        By parameter: the `verdict`, the limits from each method, and what sets those of the profile.
+    combinations
+        Sentences on what is determined where single parameters are not.
+    disagreements
+        Sentences on the methods whose limits differ from the profile's.
+    curves, threshold
+        As in a Profile, of the likelihood alone.
+    profile, posterior
+        The results behind the intervals; absent from a result that was loaded.
+    """
 
     table: "pd.DataFrame"
-    combinations: list[str]  # sentences on what is determined where single parameters are not
+    combinations: list[str]
     disagreements: list[str]
-    curves: "pd.DataFrame"  # as in a Profile, of the likelihood alone
+    curves: "pd.DataFrame"
     threshold: float
     level: float
     notes: list[Note]
-    profile: Profile = field(init=False)  # these two are absent from a result that was loaded
+    profile: Profile = field(init=False)
     posterior: Posterior | None = field(init=False)
 
     def named(self, verdict: str) -> list[str]:
@@ -54,7 +69,7 @@ class Identification(Record):
         sure = self.table["verdict"][~unknown]
         one_sided = self.table.loc[sure.index[sure == ONE_SIDED]]
         limits = [
-            f"{name} {'≥' if row['lower_set_by'] == 'data' else '≤'} {row['limit']:.3g}"
+            f"{name} {'≥' if row['lower_set_by'] == DATA else '≤'} {row['limit']:.3g}"
             for name, row in one_sided.iterrows()
         ]
         sentences = [
@@ -64,8 +79,8 @@ class Identification(Record):
             ("The data do not identify {}.", list(sure.index[sure == NONE])),
             ("Fits failed before a limit of {} was found, so the data may set more.", list(unknown.index[unknown])),
         ]
-        found = [sentence.format(text.listing(names, verdicts.MOST_NAMED)) for sentence, names in sentences if names]
-        return found + self.combinations + self.disagreements
+        summary = [sentence.format(text.listing(names, verdicts.MOST_NAMED)) for sentence, names in sentences if names]
+        return summary + self.combinations + self.disagreements
 
     def tables(self) -> dict[str, "pd.DataFrame"]:
         shown = self.table[["estimate", "verdict"]].copy()
@@ -76,11 +91,12 @@ class Identification(Record):
         return {"verdicts": shown.assign(remark=self.table["remark"]), "limits": self.table.drop(columns="remark")}
 
     def procedure(self) -> Procedure:
+        compared = "the Hessian and the posterior" if self.table["posterior_lower"].notna().any() else "the Hessian"
         return Procedure(
             f"A parameter was called identified where its profile likelihood (Raue et al. 2009) rose by "
             f"{self.threshold:.3g} on both sides within its bounds, and would have done so without the bounds of "
-            f"others. The {100 * self.level:g}% intervals were compared with those from the Hessian"
-            f"{' and the posterior' * bool(self.table['posterior_lower'].notna().any())} (Schartau et al. 2017).",
+            f"others. The {100 * self.level:g}% intervals were compared with those from {compared} "
+            "(Schartau et al. 2017).",
             (RAUE, REVIEW),
         )
 
@@ -110,74 +126,95 @@ def identify(
 ) -> Identification:
     """A verdict on each parameter, with the intervals from the Hessian, the profile and the posterior side by side.
 
-    Without a `posterior`, one is sampled for a small card or pt.EquationModel; True always samples, and False never.
+    Parameters
+    ----------
+    problem : Problem
+        The model, the data and the free parameters.
+    best : Fit, dict by name or vector
+        The minimum, or a start from which a local fit finds it.
+    posterior : Posterior or bool, optional
+        By default one is sampled for a small card or pt.EquationModel. True always samples, and False never.
+    parameters : list of str, optional
+        Those to judge. By default, all but the random values of a hierarchy.
+    level : float
+        The confidence of the intervals.
+    seed : int or None
+        Of the sampler's random numbers. With None, each call differs.
+
+    Returns
+    -------
+    Identification
+        Each parameter is "identified", "one-sided", "in combination" or "not identified".
+
+    Examples
+    --------
+    >>> pt.identify(problem, best).table["verdict"]
     """
-    import pandas as pd
-
-    if isinstance(posterior, Posterior) and posterior.names != getattr(problem, "names", None):
+    stated = profile(problem, best, parameters, level=level)
+    if isinstance(posterior, Posterior) and posterior.names != problem.names:
         raise InputError("the posterior has other parameters than the problem")
-    stated = alone = profile(problem, best, parameters, level=level)
-    searched = best if isinstance(best, Fit) and len(best.ends) > 1 and not stated.improved else None
-    best, notes = stated.best, list(stated.notes)
-    if problem.has_priors and best.estimate != "ml":
-        alone = profile(problem, fit(problem, best, estimate="ml"), parameters, level=level)
+    search = best if isinstance(best, Fit) and len(best.ends) > 1 and not stated.improved else None
+    notes = list(stated.notes)
+    alone = stated
+    if problem.has_priors and stated.best.estimate != "ml":
+        alone = profile(problem, fit(problem, stated.best, estimate="ml"), parameters, level=level)
         notes = [note for note in notes if note.code != "includes_priors"]
-    posterior = _posterior(problem, best, searched, posterior, seed, notes)
+    posterior, posterior_notes = _posterior(problem, stated.best, search, posterior, seed)
 
-    names = list(stated.intervals.index)
     judged, combinations = verdicts.judge(alone, stated)
-    limits: dict[str, Any] = {
-        "hessian": best.curvature.intervals(level).loc[names].to_numpy(),
+    table = stated.intervals[["estimate"]].assign(verdict=judged["verdict"])
+    for method, limits in _limits(stated, posterior, level).items():
+        table[[f"{method}_lower", f"{method}_upper"]] = limits
+    table = table.join(judged.drop(columns="verdict"))
+    result = Identification(
+        table=table,
+        combinations=combinations,
+        disagreements=verdicts.disagreements(table),
+        curves=alone.curves,
+        threshold=alone.threshold,
+        level=level,
+        notes=notes + posterior_notes,
+    )
+    result.profile = stated
+    result.posterior = posterior
+    return result
+
+
+def _limits(stated: Profile, posterior: Posterior | None, level: float) -> dict[str, Floats]:
+    """By method: (parameters, the lower and the upper limit)."""
+    names = list(stated.intervals.index)
+    limits = {
+        "hessian": stated.best.curvature.intervals(level).loc[names].to_numpy(),
         "profile": stated.intervals[["lower", "upper"]].to_numpy(),
         "posterior": np.full((len(names), 2), np.nan),
     }
     if posterior is not None and posterior.converged:
         limits["posterior"] = posterior.samples[names].quantile([(1 - level) / 2, (1 + level) / 2]).to_numpy().T
-    columns = {
-        f"{method}_{side}": limits[method][:, i] for method in METHODS for i, side in enumerate(("lower", "upper"))
-    }
-    table = pd.concat([stated.intervals["estimate"], judged["verdict"], pd.DataFrame(columns, judged.index)], axis=1)
-    table = table.join(judged.drop(columns="verdict"))
-    differ = verdicts.disagreements(table)
-    result = Identification(table, combinations, differ, alone.curves, alone.threshold, level, notes)
-    result.profile, result.posterior = stated, posterior
-    return result
+    return limits
 
 
 def _posterior(
-    problem: Problem,
-    best: Fit,
-    searched: Fit | None,
-    given: Posterior | bool | None,
-    seed: int | None,
-    notes: list[Note],
-) -> Posterior | None:
+    problem: Problem, best: Fit, search: Fit | None, given: Posterior | bool | None, seed: int | None
+) -> tuple[Posterior | None, list[Note]]:
+    """The posterior that was given or could be sampled, and the notes on why it gives no intervals."""
     if given is False:
-        return None
+        return None, []
     if given is None and not quick_to_sample(problem):
-        notes.append(
-            Note.info(
-                "no_posterior", "No posterior was sampled, since that could take long; pass one, or posterior=True."
-            )
-        )
-        return None
+        sentence = "No posterior was sampled, since that could take long; pass one, or posterior=True."
+        return None, [Note.info("no_posterior", sentence)]
     try:
-        posterior = given if isinstance(given, Posterior) else _sample_all_modes(problem, best, searched, seed)
+        posterior = given if isinstance(given, Posterior) else _sample_all_modes(problem, best, search, seed)
     except (InputError, ModelFailure) as error:
-        notes.append(Note.warning("posterior_failed", f"There is no posterior: {error}."))
-        return None
+        return None, [Note.warning("posterior_failed", f"There is no posterior: {error}.")]
     if not posterior.converged:
-        notes.append(
-            Note.warning(
-                "posterior_failed", f"The posterior has not converged, so it gives no intervals. {posterior.notes[0]}"
-            )
-        )
-    return posterior
+        sentence = f"The posterior has not converged, so it gives no intervals. {posterior.notes[0]}"
+        return posterior, [Note.warning("posterior_failed", sentence)]
+    return posterior, []
 
 
-def _sample_all_modes(problem: Problem, best: Fit, searched: Fit | None, seed: int | None) -> Posterior:
+def _sample_all_modes(problem: Problem, best: Fit, search: Fit | None, seed: int | None) -> Posterior:
     """Chains start in the other minima only if their start is a search that knows of them."""
-    if searched is None:
-        searched = fit(problem, estimate=estimate_of(best))
-    start = searched if searched.cost < best.cost + 1 else best
+    if search is None:
+        search = fit(problem, estimate=estimate_of(best))
+    start = search if search.cost < best.cost + 1 else best
     return sample(problem, start, seed=seed, max_steps=MOST_STEPS)

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from planktune.core import text
-from planktune.core.arrays import Floats
+from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError, probability
 from planktune.core.executor import map_units
 from planktune.core.notes import Note
@@ -38,20 +38,39 @@ RAUE = (
 
 @dataclass(repr=False, eq=False)
 class Profile(Record, PointEstimate):
-    """A limit is open unless the data set it. An interval spans all its `pieces`, if separate minima fit."""
+    """Intervals from the profile likelihood.
+
+    Attributes
+    ----------
+    intervals
+        By name: the `estimate`, `lower` and `upper`, and what each limit is set by. A limit is open unless the data
+        set it. An interval spans all its `pieces`, if separate minima fit.
+    curves
+        Each point of each profile: `name`, `value`, and the `rise` in J, which is NaN where the fit failed.
+    paths
+        The free parameters at each row of `curves`.
+    surfaces
+        The profiles of the pairs.
+    values, cost
+        The minimum. If it is better than the one that was given, `improved` is True.
+    threshold, joint_threshold
+        The rise in J at the limits of one parameter, and at the outline of two.
+    best
+        That minimum as a Fit; absent from a profile that was loaded.
+    """
 
     intervals: "pd.DataFrame"
-    curves: "pd.DataFrame"  # `name`, `value`, and the `rise` in J; NaN where the fit failed
-    paths: "pd.DataFrame"  # the free parameters at each row of `curves`
+    curves: "pd.DataFrame"
+    paths: "pd.DataFrame"
     surfaces: "xr.Dataset"
-    values: dict[str, float]  # of the minimum, which may be better than the one that was given
+    values: dict[str, float]
     cost: float
     improved: bool
     level: float
     threshold: float
-    joint_threshold: float  # for two parameters
+    joint_threshold: float
     notes: list[Note]
-    best: Fit = field(init=False)  # that minimum; absent from a profile that was loaded
+    best: Fit = field(init=False)
 
     def heading(self) -> str:
         return (
@@ -64,12 +83,15 @@ class Profile(Record, PointEstimate):
 
     def remarks(self) -> list[str]:
         """A few words on each interval that the data do not close, or that is in pieces."""
+        words = {BOUND: "open", FAILED: "unknown, since fits failed"}
         remarks = []
         for row in self.intervals.to_dict("records"):
-            causes = [(side, row[f"{side}_set_by"]) for side in ("lower", "upper") if row[f"{side}_set_by"] != DATA]
-            words = {BOUND: "open", FAILED: "unknown, since fits failed"}
-            parts = [f"{side} limit {words.get(cause, f'set by {cause}')}" for side, cause in causes]
-            remarks.append("; ".join([f"in {row['pieces']} separate pieces"] * (row["pieces"] > 1) + parts))
+            parts = [f"in {row['pieces']} separate pieces"] if row["pieces"] > 1 else []
+            for side in ("lower", "upper"):
+                cause = row[f"{side}_set_by"]
+                if cause != DATA:
+                    parts.append(f"{side} limit {words.get(cause, f'set by {cause}')}")
+            remarks.append("; ".join(parts))
         return remarks
 
     def procedure(self) -> Procedure:
@@ -90,7 +112,9 @@ def _names(
     pairs = [chosen_names(problem, pair) for pair in pairs]
     if any(len(pair) != 2 for pair in pairs):
         raise InputError('`pairs` lists pairs of different parameters, as in [("a", "b")]')
-    names = chosen_names(problem, () if parameters is None and (derived or pairs) else parameters)
+    if parameters is None and (derived or pairs):
+        parameters = ()
+    names = chosen_names(problem, parameters)
     names = list(dict.fromkeys([*names, *(name for pair in pairs for name in pair)]))
     if not (names or derived) or set(derived or ()) & set(problem.names):
         raise InputError("name a parameter to profile, or a derived quantity with a name that no parameter has")
@@ -117,138 +141,196 @@ def profile(
 ) -> Profile:
     """Intervals within which the cost, with all else refitted, stays near its minimum.
 
-    `parameters` are all by default, or none beside `derived` and `pairs`. `derived` maps names to formulas such as
-    "max(P)", to functions of a Dataset with the parameters and the run at `times`, or to predictions such as
-    {"variable": "P", "time": 100}.
-    `pairs` get a profile in two dimensions, on a `grid` of so many values each. With `search`, the bounds are searched
-    for other minima, unless `best` came from a search.
+    Parameters
+    ----------
+    problem : Problem
+        The model, the data and the free parameters.
+    best : Fit, dict by name or vector
+        The minimum, or a start from which a local fit finds it.
+    parameters : list of str, optional
+        By default all but the random values of a hierarchy, or none beside `derived` and `pairs`.
+    derived : dict, optional
+        Maps names to formulas such as "max(P)", to functions of a Dataset with the parameters and the run, or to
+        predictions such as {"variable": "P", "time": 100}.
+    times : list of float, optional
+        Of the run from which quantities are derived.
+    pairs : list of pairs of str
+        These get a profile in two dimensions.
+    grid : int
+        The number of values of each parameter of a pair.
+    level : float
+        The confidence of the intervals.
+    search : bool
+        Whether the bounds are searched for other minima, unless `best` came from a search.
+
+    Returns
+    -------
+    Profile
+        The intervals, what sets each limit, and the curves.
+
+    Examples
+    --------
+    >>> pt.profile(problem, best).intervals
+    >>> pt.profile(problem, best, derived={"peak": "max(P)"})
     """
     import xarray as xr
 
     derived = dict(derived or {})
-    given, found = best, settled(problem, best, "profile")
+    minimum = settled(problem, best, "profile")
     names, pairs = _names(problem, parameters, pairs, derived)
-    first_cost = found.problem.cost(problem.free.vector(given))
-    ends = [given.ends] if isinstance(given, Fit) and given.names == problem.names else []
-    if search and sum(map(len, ends)) < 2:
-        ends.append(fit(problem, estimate=estimate_of(given)).ends)
-    starts = np.concatenate([found.ends, *ends])
+    given_cost = minimum.problem.cost(problem.free.vector(best))
+    candidates = np.concatenate([minimum.ends, *_ends_of_searches(problem, best, search)])
 
     for _ in range(RESTARTS):
-        threshold = allowed_rise(found.problem, found.x, found.cost, level)
-        costs = found.problem.cost(starts)
-        lowest = [starts[costs.argmin()]] if costs.min() < found.cost - BETTER * threshold else []
-        if not lowest:
-            near = np.argsort(costs, kind="stable")[: np.count_nonzero(costs < found.cost + threshold)]
-            minima = [(found.x, found.cost), *zip(starts[near], costs[near], strict=True)]
-            quantities = {name: Quantity(found.problem, name, each, times, found.x) for name, each in derived.items()}
-            pieces = _trace(found, [*names, *derived], quantities, minima, threshold)
-            better = [side.better for own in pieces.values() for _, *sides in own for side in sides if side.better]
-            if not better:
+        threshold = allowed_rise(minimum.problem, minimum.x, minimum.cost, level)
+        costs = minimum.problem.cost(candidates)
+        if costs.min() < minimum.cost - BETTER * threshold:
+            lower_point: Floats | None = candidates[costs.argmin()]
+        else:
+            rivals = [(candidates[row], costs[row]) for row in _rows_below(costs, minimum.cost + threshold)]
+            quantities = {name: Quantity(minimum.problem, name, derived[name], times, minimum.x) for name in derived}
+            pieces = _trace(minimum, [*names, *derived], quantities, rivals, threshold)
+            lower_point = _point_below_minimum(pieces)
+            if lower_point is None:
                 break
-            lowest = [min(better, key=lambda point: point.cost).x]
-        found = fit(problem, lowest[0], estimate=estimate_of(given))
+        minimum = fit(problem, lower_point, estimate=estimate_of(best))
     else:
         raise InputError("the profiles keep finding lower costs, so there is no interval; try pt.fit with more starts")
 
-    improved = bool(found.cost < first_cost - BETTER * threshold)
-    intervals, curves, paths = _tabulate(found, pieces)
-    notes = [
-        Note.warning(
-            "better_minimum",
-            f"The fit was not at the minimum: J falls from {first_cost:.7g} to {found.cost:.7g} at "
-            f"{problem.free.describe(found.x)}. The intervals are about that point, which is in `.best`.",
-        )
-    ] * improved
-    if failed := list(dict.fromkeys(curves["name"][curves["rise"].isna()])):
-        notes.append(
-            Note.warning(
-                "fits_failed",
-                f"Some fits failed along {text.listing(failed)}; they count as no crossing of the threshold.",
-            )
-        )
-    if found.problem.penalty.parts and problem.has_priors:
-        notes.append(
-            Note.info(
-                "includes_priors", "The cost includes the priors; pt.identify says what the data alone determine."
-            )
-        )
-    if derived and problem.model.default_place:
-        notes.append(
-            Note.info(
-                "default_place", f"In derived quantities, the variables are those of {problem.model.placed_name}."
-            )
-        )
+    improved = bool(minimum.cost < given_cost - BETTER * threshold)
+    intervals, curves, paths = _tabulate(minimum, pieces)
+    notes = [_better_minimum_note(minimum, given_cost)] if improved else []
+    notes += _notes(minimum, curves, bool(derived))
     result = Profile(
-        intervals,
-        curves,
-        paths,
-        surfaces(found, pairs, intervals, grid) if pairs else xr.Dataset(),
-        found.values,
-        found.cost,
-        improved,
-        level,
-        threshold,
-        allowed_rise(found.problem, found.x, found.cost, level, 2),
-        notes + marginal_notes(problem) + residual_warnings(found.problem, found.x),
+        intervals=intervals,
+        curves=curves,
+        paths=paths,
+        surfaces=surfaces(minimum, pairs, intervals, grid) if pairs else xr.Dataset(),
+        values=minimum.values,
+        cost=minimum.cost,
+        improved=improved,
+        level=level,
+        threshold=threshold,
+        joint_threshold=allowed_rise(minimum.problem, minimum.x, minimum.cost, level, 2),
+        notes=notes + marginal_notes(problem) + residual_warnings(minimum.problem, minimum.x),
     )
-    result.best = found
+    result.best = minimum
     return result
 
 
-Piece = tuple[Point, Side, Side]
+def _ends_of_searches(problem: Problem, best: Any, search: bool) -> list[Floats]:
+    """Where other minima may lie: the ends of the search that gave `best`, or else of a new one."""
+    ends = [best.ends] if isinstance(best, Fit) and best.names == problem.names else []
+    if search and sum(map(len, ends)) < 2:
+        ends.append(fit(problem, estimate=estimate_of(best)).ends)
+    return ends
+
+
+def _rows_below(costs: Floats, ceiling: float) -> Indices:
+    """The lowest first."""
+    return np.argsort(costs, kind="stable")[: np.count_nonzero(costs < ceiling)]
+
+
+class Piece(NamedTuple):
+    """The part of a profile about one minimum."""
+
+    origin: Point
+    lower: Side
+    upper: Side
+
+    def covers(self, value: float) -> bool:
+        """A limit that is unknown may lie anywhere."""
+        return not (value < self.lower.limit or value > self.upper.limit)
+
+    @property
+    def points(self) -> list[Point]:
+        return [self.origin, *self.lower.points, *self.upper.points]
 
 
 def _trace(
-    best: Fit, names: list[str], quantities: dict[str, Quantity], minima: list[tuple[Floats, float]], threshold: float
+    best: Fit, names: list[str], quantities: dict[str, Quantity], rivals: list[tuple[Floats, float]], threshold: float
 ) -> dict[str, list[Piece]]:
-    """For each name, the walks from the best minimum, and from every other that lies outside what they cover."""
+    """For each name, the walks from the best minimum, and from every rival that lies outside what they cover."""
 
-    def along(name: str) -> list[Piece]:
-        axis: Axis = (
-            QuantityAxis(best.problem, best.x, quantities[name], threshold)
-            if name in quantities
-            else ParameterAxis(best.problem, best.x, name)
-        )
+    def trace_one(name: str) -> list[Piece]:
+        axis: Axis
+        if name in quantities:
+            axis = QuantityAxis(best.problem, best.x, quantities[name], threshold)
+        else:
+            axis = ParameterAxis(best.problem, best.x, name)
         pieces: list[Piece] = []
-        for origin in (axis.origin(*minimum) for minimum in minima):
-            if len(pieces) <= MOST_RIVALS and not any(_covers(piece, origin.value) for piece in pieces):
-                lower, upper = (walk(axis, origin, sign, best.cost, threshold) for sign in (-1, 1))
-                pieces.append((origin, lower, upper))
+        for x, cost in [(best.x, best.cost), *rivals]:
+            origin = axis.origin(x, cost)
+            if len(pieces) <= MOST_RIVALS and not any(piece.covers(origin.value) for piece in pieces):
+                lower = walk(axis, origin, -1, best.cost, threshold)
+                upper = walk(axis, origin, 1, best.cost, threshold)
+                pieces.append(Piece(origin, lower, upper))
         return pieces
 
-    traced = map_units(along, names, parallel=best.problem.prepared.threadsafe, label="Profiling")
+    traced = map_units(trace_one, names, parallel=best.problem.prepared.threadsafe, label="Profiling")
     return dict(zip(names, traced, strict=True))
 
 
-def _covers(piece: Piece, value: float) -> bool:
-    """A limit that is unknown may lie anywhere."""
-    return not (value < piece[1].limit or value > piece[2].limit)
+def _point_below_minimum(profiles: dict[str, list[Piece]]) -> Floats | None:
+    sides = [side for pieces in profiles.values() for piece in pieces for side in (piece.lower, piece.upper)]
+    better = [side.better for side in sides if side.better]
+    return min(better, key=lambda point: point.cost).x if better else None
 
 
-def _tabulate(best: Fit, pieces: dict[str, list[Piece]]) -> tuple["pd.DataFrame", "pd.DataFrame", "pd.DataFrame"]:
+def _tabulate(best: Fit, profiles: dict[str, list[Piece]]) -> tuple["pd.DataFrame", "pd.DataFrame", "pd.DataFrame"]:
+    """The intervals, curves and paths of a Profile."""
     import pandas as pd
 
-    rows: dict[str, dict[str, Any]] = {}
-    points: list[tuple[str, Point]] = []
-    for name, own in pieces.items():
-        lowers = sorted((piece[1] for piece in own), key=lambda side: np.nan_to_num(side.limit, nan=-np.inf))
-        uppers = sorted((piece[2] for piece in own), key=lambda side: np.nan_to_num(side.limit, nan=np.inf))
-        rows[name] = {
-            "estimate": own[0][0].value,
-            "lower": lowers[0].limit,
-            "upper": uppers[-1].limit,
-            "lower_open": lowers[0].cause != DATA,
-            "upper_open": uppers[-1].cause != DATA,
-            "lower_set_by": lowers[0].cause,
-            "upper_set_by": uppers[-1].cause,
-            "pieces": 1 + sum(ends.limit < begins.limit for ends, begins in zip(uppers, lowers[1:], strict=False)),
-        }
-        visited = [point for origin, *sides in own for point in (origin, *sides[0].points, *sides[1].points)]
-        points += [(name, point) for point in sorted(visited, key=lambda point: point.value)]
-    curves = [(name, point.value, point.cost - best.cost) for name, point in points]
+    intervals = {}
+    curves = []
+    paths = []
+    for name, pieces in profiles.items():
+        intervals[name] = _interval(pieces)
+        visited = [point for piece in pieces for point in piece.points]
+        for point in sorted(visited, key=lambda point: point.value):
+            curves.append((name, point.value, point.cost - best.cost))
+            paths.append(point.x)
     return (
-        pd.DataFrame.from_dict(rows, orient="index").rename_axis("parameter"),
+        pd.DataFrame.from_dict(intervals, orient="index").rename_axis("parameter"),
         pd.DataFrame(curves, columns=["name", "value", "rise"]),
-        pd.DataFrame([point.x for _, point in points], columns=best.names),
+        pd.DataFrame(paths, columns=best.names),
     )
+
+
+def _interval(pieces: list[Piece]) -> dict[str, Any]:
+    lowers = sorted((piece.lower for piece in pieces), key=lambda side: np.nan_to_num(side.limit, nan=-np.inf))
+    uppers = sorted((piece.upper for piece in pieces), key=lambda side: np.nan_to_num(side.limit, nan=np.inf))
+    gaps = sum(end.limit < next_start.limit for end, next_start in zip(uppers, lowers[1:], strict=False))
+    return {
+        "estimate": pieces[0].origin.value,
+        "lower": lowers[0].limit,
+        "upper": uppers[-1].limit,
+        "lower_open": lowers[0].cause != DATA,
+        "upper_open": uppers[-1].cause != DATA,
+        "lower_set_by": lowers[0].cause,
+        "upper_set_by": uppers[-1].cause,
+        "pieces": 1 + gaps,
+    }
+
+
+def _better_minimum_note(minimum: Fit, given_cost: float) -> Note:
+    return Note.warning(
+        "better_minimum",
+        f"The fit was not at the minimum: J falls from {given_cost:.7g} to {minimum.cost:.7g} at "
+        f"{minimum.problem.free.describe(minimum.x)}. The intervals are about that point, which is in `.best`.",
+    )
+
+
+def _notes(minimum: Fit, curves: "pd.DataFrame", has_derived: bool) -> list[Note]:
+    problem = minimum.problem
+    notes = []
+    if failed := list(dict.fromkeys(curves["name"][curves["rise"].isna()])):
+        sentence = f"Some fits failed along {text.listing(failed)}; they count as no crossing of the threshold."
+        notes.append(Note.warning("fits_failed", sentence))
+    if problem.penalty.parts and problem.has_priors:
+        sentence = "The cost includes the priors; pt.identify says what the data alone determine."
+        notes.append(Note.info("includes_priors", sentence))
+    if has_derived and problem.model.default_place:
+        sentence = f"In derived quantities, the variables are those of {problem.model.placed_name}."
+        notes.append(Note.info("default_place", sentence))
+    return notes

@@ -1,11 +1,13 @@
 """What the methods here share: the estimate that they start from, and fits that start near their answer."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError, unknown
+from planktune.core.executor import map_units
 from planktune.fitting.fit import fit
 from planktune.fitting.local import Descent, default_budget, minimise
 from planktune.fitting.result import Fit
@@ -47,3 +49,21 @@ def refit(problem: Problem, start: Floats, held: Mask | None = None) -> Descent:
         return minimise(problem, start, "least_squares", default_budget(problem), held=held, aim=AIM)
     except InputError:
         return Descent(start, np.inf, np.inf, False, 1)
+
+
+def map_seeds(
+    work: Callable[[np.random.SeedSequence], Floats],
+    problem: Problem,
+    count: int,
+    seed: int | None,
+    at_once: int,
+    label: str,
+) -> Floats:
+    """`work` for each of `count` independent seeds, stacked. A thread takes so many `at_once`."""
+
+    def work_on_batch(batch: Sequence[np.random.SeedSequence]) -> Floats:
+        return np.array([work(child) for child in batch])
+
+    seeds = np.random.SeedSequence(seed).spawn(count)
+    batches = [seeds[first : first + at_once] for first in range(0, count, at_once)]
+    return np.concatenate(map_units(work_on_batch, batches, parallel=problem.prepared.threadsafe, label=label))

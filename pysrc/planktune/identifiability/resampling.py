@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from planktune.core.arrays import Floats, split_by
+from planktune.core.arrays import Floats, Indices, split_by
 from planktune.core.exceptions import InputError
 from planktune.fitting.result import Fit
 from planktune.problem.groups import Groups, assign
@@ -22,60 +22,67 @@ FEWEST_IN_POOL = 8  # a variable with fewer residuals draws from those of all va
 
 def parametric(problem: Problem, best: Fit) -> Resampler:
     """Draws from the error models. A σ that comes from the residuals is corrected for the degrees of freedom."""
-    likelihood, values, count = problem.likelihood, problem.likelihood_values(best.x), len(problem.data)
+    likelihood = problem.likelihood
+    values = problem.likelihood_values(best.x)
+    count = len(problem.data)
     if not (likelihood.rescale or (likelihood.estimated and likelihood.gaussian)):
         return lambda random: problem.observing(likelihood.draw(values, random, 1)[0])
-    factor = np.sqrt((best.cost if likelihood.rescale else count) / spare_values(problem, best.x))
+    sum_of_squares = best.cost if likelihood.rescale else count
+    factor = np.sqrt(sum_of_squares / spare_values(problem, best.x))
     return lambda random: problem.observing(likelihood.coloured(values, factor * random.standard_normal(count)))
 
 
 def residual(problem: Problem, best: Fit) -> Resampler:
     """Each variable's whitened residuals, centred and corrected for the degrees of freedom, drawn with replacement."""
-    likelihood, data, values = problem.likelihood, problem.data, problem.likelihood_values(best.x)
+    likelihood = problem.likelihood
     if not likelihood.gaussian:
         raise InputError('residuals can be resampled under Normal and LogNormal errors; use method="parametric"')
+    data = problem.data
+    values = problem.likelihood_values(best.x)
     deviates = likelihood.innovations(values) * np.sqrt(len(data) / max(spare_values(problem, best.x), 1.0))
-    groups = split_by(data.variable, len(data.variables))
-    pools = [deviates[rows] if len(rows) >= FEWEST_IN_POOL else deviates for rows in groups]
+    rows_by_variable = split_by(data.variable, len(data.variables))
+    pools = [deviates[rows] if len(rows) >= FEWEST_IN_POOL else deviates for rows in rows_by_variable]
 
     def resample(random: np.random.Generator) -> Problem:
         drawn = np.empty(len(data))
-        for rows, pool in zip(groups, pools, strict=True):
+        for rows, pool in zip(rows_by_variable, pools, strict=True):
             drawn[rows] = random.choice(pool, len(rows)) - pool.mean()
         return problem.observing(likelihood.coloured(values, drawn))
 
     return resample
 
 
-def strata(problem: Problem, groups: Groups) -> list[np.ndarray]:
+def strata(problem: Problem, groups: Groups) -> list[Indices]:
     """The experiments that can stand in for each other: in one of `groups`, and sharing all their free values."""
     names = problem.data.experiments
     given = [assign(grouping, names)[1] for grouping in (groups, *problem.likelihood.sigma_groups)]
     labels = np.column_stack([*given, *(link.group for link in problem.free.links.values())])
     kinds, stratum = np.unique(labels, axis=0, return_inverse=True)
-    found = split_by(stratum.ravel(), len(kinds))
-    for members in found:
+    members_by_stratum = split_by(stratum.ravel(), len(kinds))
+    for members in members_by_stratum:
         if len(members) < 2:
             raise InputError(
                 f"{names[members[0]] or 'the one experiment'} has no other that shares its group and its free values, "
                 'so whole experiments cannot be resampled; use method="parametric" or "residual"'
             )
-    return found
+    return members_by_stratum
 
 
 def experiments(problem: Problem, groups: Groups) -> Resampler:
     """Whole experiments, drawn with replacement within their strata."""
-    data, pools = problem.data, strata(problem, groups)
-    rows = split_by(data.experiment, len(data.experiments))
+    data = problem.data
+    pools = strata(problem, groups)
+    rows_by_experiment = split_by(data.experiment, len(data.experiments))
 
     def resample(random: np.random.Generator) -> Problem:
-        chosen = np.empty(len(rows), dtype=np.intp)
+        chosen = np.empty(len(data.experiments), dtype=np.intp)
         for members in pools:
             chosen[members] = random.choice(members, len(members))
         # Each copy is an experiment of its own, and finds its forcing and events by the name that it keeps.
-        drawn = data.take(np.concatenate([rows[each] for each in chosen]))
-        places = np.repeat(np.arange(len(chosen)), [len(rows[each]) for each in chosen])
-        names = [*(data.experiments[each] for each in chosen), *data.experiments]
+        copies = [rows_by_experiment[experiment] for experiment in chosen]
+        drawn = data.take(np.concatenate(copies))
+        places = np.repeat(np.arange(len(copies)), [len(rows) for rows in copies])
+        names = [*(data.experiments[experiment] for experiment in chosen), *data.experiments]
         return problem.replace(observations=replace(drawn, experiments=names, experiment=places))
 
     return resample
@@ -86,24 +93,28 @@ def with_drawn_priors(problem: Problem, random: np.random.Generator) -> Problem:
     if not problem.penalty.parts:
         return problem
     penalty = copy.copy(problem.penalty)
-    penalty.parts = [drawn for part in penalty.parts for drawn in _drawn(part, random)]
+    penalty.parts = [drawn for part in penalty.parts for drawn in _with_drawn_centre(part, random)]
     return problem.sharing(penalty=penalty)
 
 
-def _drawn(part: Part, random: np.random.Generator) -> list[Part]:
+def _with_drawn_centre(part: Part, random: np.random.Generator) -> list[Part]:
     if isinstance(part, Gaussian):
-        moved, offsets = copy.copy(part), part.factor @ random.standard_normal(len(part.factor))
+        moved = copy.copy(part)
+        offsets = part.factor @ random.standard_normal(len(part.factor))
         moved.centre = part.centre * np.exp(offsets) if part.log else part.centre + offsets
         return [moved]
     if not (isinstance(part, Independent) and isinstance(part.prior, DRAWN_PRIORS)):
         return [part]
     parts: list[Part] = []
     for column in part.columns:
-        prior, offset = copy.copy(part.prior), random.normal(0, part.prior.sigma)
+        prior = copy.copy(part.prior)
+        offset = random.normal(0, part.prior.sigma)
         if isinstance(prior, SquareRootNormal):
             prior.centre = max(np.sqrt(prior.centre) + offset, 0.0) ** 2
+        elif isinstance(prior, LogNormal):
+            prior.centre = prior.centre * np.exp(offset)
         else:
-            prior.centre = prior.centre * np.exp(offset) if isinstance(prior, LogNormal) else prior.centre + offset
+            prior.centre = prior.centre + offset
         parts.append(Independent(prior, np.array([column]), part.log))
     return parts
 

@@ -22,35 +22,16 @@ def surfaces(best: Fit, pairs: Sequence[Sequence[str]], intervals: "pd.DataFrame
     """`rise` (pair, first, second) is NaN where the fit failed. `first_value` and `second_value` give the grid."""
     import xarray as xr
 
-    problem, space = best.problem, Space(best.problem.free, best.x)
-    centre, box = space.inward(best.x), space.search_box()
+    names = best.problem.names
+    grids = np.array([[_grid(best, name, intervals, size) for name in pair] for pair in pairs])
 
-    def values(name: str) -> Floats:
-        at = problem.names.index(name)
-        limits = np.clip(intervals.loc[name, ["lower", "upper"]].to_numpy(dtype=float), -1e300, 1e300)
-        ends = np.array([space.inward(np.where(np.arange(len(centre)) == at, end, best.x))[at] for end in limits])
-        ends = np.where(np.isnan(ends), [box[0][at], box[1][at]], centre[at] + MARGIN * (ends - centre[at]))
-        ends = np.clip(ends, min(box[0][at], centre[at]), max(box[1][at], centre[at]))
-        return space.outward(np.linspace(ends[0], ends[1], size)[:, None] * np.ones(len(centre)))[:, at]
+    def trace_row(unit: tuple[int, int]) -> Floats:
+        pair, row = unit
+        first, second = (names.index(name) for name in pairs[pair])
+        return _row_of_costs(best, first, grids[pair, 0, row], second, grids[pair, 1])
 
-    grids = np.array([[values(name) for name in pair] for pair in pairs])
-
-    def row(unit: tuple[int, int]) -> Floats:
-        """From the best fit for this value of the first parameter, outward along the second."""
-        first, second = (problem.names.index(name) for name in pairs[unit[0]])
-        places, along = np.arange(len(centre)), grids[unit[0], 1]
-        valley = refit(problem, np.where(places == first, grids[unit[0], 0, unit[1]], best.x), places == first).x
-        middle, costs = int(np.abs(along - valley[second]).argmin()), np.full(size, np.nan)
-        for way in range(middle, size), range(middle - 1, -1, -1):
-            x = valley
-            for index in way:
-                descent = refit(problem, np.where(places == second, along[index], x), np.isin(places, [first, second]))
-                if descent.converged:
-                    x, costs[index] = descent.x, descent.cost
-        return costs
-
-    units = [(pair, index) for pair in range(len(pairs)) for index in range(size)]
-    costs = np.array(map_units(row, units, parallel=problem.prepared.threadsafe, label="Profiling pairs"))
+    units = [(pair, row) for pair in range(len(pairs)) for row in range(size)]
+    costs = np.array(map_units(trace_row, units, parallel=best.problem.prepared.threadsafe, label="Profiling pairs"))
     return xr.Dataset(
         {"rise": (("pair", "first", "second"), costs.reshape(len(pairs), size, size) - best.cost)},
         coords={
@@ -60,3 +41,35 @@ def surfaces(best: Fit, pairs: Sequence[Sequence[str]], intervals: "pd.DataFrame
             "second_value": (("pair", "second"), grids[:, 1]),
         },
     )
+
+
+def _grid(best: Fit, name: str, intervals: "pd.DataFrame", size: int) -> Floats:
+    """Values of a parameter, evenly spaced in Space, that reach a little beyond its interval."""
+    space = Space(best.problem.free, best.x)
+    index = best.names.index(name)
+    is_it = np.arange(len(best.x)) == index
+    centre = space.inward(best.x)[index]
+    least, greatest = (corner[index] for corner in space.search_box())
+    limits = np.clip(intervals.loc[name, ["lower", "upper"]].to_numpy(dtype=float), -1e300, 1e300)
+    ends = np.array([space.inward(np.where(is_it, limit, best.x))[index] for limit in limits])
+    ends = np.where(np.isnan(ends), [least, greatest], centre + MARGIN * (ends - centre))
+    ends = np.clip(ends, min(least, centre), max(greatest, centre))
+    positions = np.linspace(ends[0], ends[1], size)
+    return space.outward(positions[:, None] * np.ones(len(best.x)))[:, index]
+
+
+def _row_of_costs(best: Fit, first: int, first_value: float, second: int, second_values: Floats) -> Floats:
+    """From the best fit for this value of the first parameter, outward along the second."""
+    is_first = np.arange(len(best.x)) == first
+    is_second = np.arange(len(best.x)) == second
+    valley = refit(best.problem, np.where(is_first, first_value, best.x), is_first).x
+    middle = int(np.abs(second_values - valley[second]).argmin())
+    costs = np.full(len(second_values), np.nan)
+    for outward in (range(middle, len(costs)), range(middle - 1, -1, -1)):
+        x = valley
+        for index in outward:
+            descent = refit(best.problem, np.where(is_second, second_values[index], x), is_first | is_second)
+            if descent.converged:
+                x = descent.x
+                costs[index] = descent.cost
+    return costs

@@ -1,6 +1,6 @@
 """From profiles to a verdict on each parameter, and to sentences on what is determined instead."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +15,10 @@ from planktune.uncertainty import combinations
 if TYPE_CHECKING:
     import pandas as pd
 
-IDENTIFIED, ONE_SIDED, COMBINED, NONE = "identified", "one-sided", "in combination", "not identified"
+IDENTIFIED = "identified"
+ONE_SIDED = "one-sided"
+COMBINED = "in combination"
+NONE = "not identified"
 SIDES = "lower", "upper"
 APART = 0.2  # of the profile's width; limits that differ by more disagree
 PARTNER = 0.3  # of a parameter's own relative change; another that moves as much along its profile is a partner
@@ -23,37 +26,51 @@ MOST_NAMED = 12
 
 
 def judge(alone: Profile, stated: Profile) -> tuple["pd.DataFrame", list[str]]:
-    """`alone` is the profile of the likelihood, and `stated` that with the priors."""
+    """A table of verdicts, and sentences on the combinations and the separate minima.
+
+    `alone` is the profile of the likelihood, and `stated` that with the priors.
+    """
     import pandas as pd
 
-    rows, ridges = {}, {}
-    for name, row in alone.intervals.to_dict("index").items():
-        closed = [side for side in SIDES if row[f"{side}_set_by"] == DATA]
-        causes = {side: row[f"{side}_set_by"] for side in SIDES}
-        for side in SIDES:
-            if causes[side] not in (DATA, FAILED) and stated.intervals[f"{side}_set_by"].loc[str(name)] == DATA:
-                causes[side] = "the prior"
+    rows = {}
+    partners = {}
+    for name in alone.intervals.index:
+        interval = alone.intervals.loc[name]
+        causes = {side: _cause(alone, stated, name, side) for side in SIDES}
+        closed = [side for side in SIDES if causes[side] == DATA]
         remark = _remark(causes)
-        if row["pieces"] > 1 and (closed or name not in alone.best.curvature.undetermined):
-            verdict, remark = NONE, f"{row['pieces']} separate ranges fit about equally well"
+        if interval["pieces"] > 1 and (closed or name not in alone.best.curvature.undetermined):
+            verdict = NONE
+            remark = f"{interval['pieces']} separate ranges fit about equally well"
         elif closed:
             verdict = IDENTIFIED if len(closed) == 2 else ONE_SIDED
-        elif FAILED not in causes.values() and _acts_alone(alone, str(name)):
-            verdict, ridges[name] = COMBINED, _partners(alone, str(name))
+        elif FAILED not in causes.values() and _acts_alone(alone, name):
+            verdict = COMBINED
+            partners[name] = _partners(alone, name)
         else:
             verdict = NONE
-        limit = row[closed[0]] if verdict == ONE_SIDED else np.nan
+        limit = interval[closed[0]] if verdict == ONE_SIDED else np.nan
         rows[name] = verdict, limit, causes["lower"], causes["upper"], remark
     columns = ["verdict", "limit", "lower_set_by", "upper_set_by", "remark"]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("parameter")
-    return table, _combinations(alone, ridges) + _modes(alone)
+    return table, _combinations(alone, partners) + _modes(alone)
+
+
+def _cause(alone: Profile, stated: Profile, name: str, side: str) -> str:
+    """What sets a limit. One that closes only with the priors is set by them."""
+    cause = str(alone.intervals.loc[name, f"{side}_set_by"])
+    if cause not in (DATA, FAILED) and stated.intervals.loc[name, f"{side}_set_by"] == DATA:
+        return "the prior"
+    return cause
 
 
 def _remark(causes: dict[str, str]) -> str:
+    if causes["lower"] == causes["upper"] == BOUND:
+        return "both limits set by its bounds"
     words = {BOUND: "set by its bound", FAILED: "unknown, since fits failed"}
     parts = {side: words.get(cause, f"set by {cause}") for side, cause in causes.items() if cause != DATA}
-    if len(parts) == 2 and len(set(parts.values())) == 1:
-        return f"both limits {parts['lower'].replace('its bound', 'its bounds')}"
+    if parts and causes["lower"] == causes["upper"]:
+        return f"both limits {parts['lower']}"
     return "; ".join(f"{side} limit {part}" for side, part in parts.items())
 
 
@@ -71,28 +88,27 @@ def _path(alone: Profile, name: str) -> Floats:
 
 
 def _partners(alone: Profile, name: str) -> frozenset[str]:
+    """The parameters that move along its profile, itself among them."""
     best = alone.best
     moves = np.ptp(Space(best.problem.free, best.x).inward(_path(alone, name)), axis=0)
     return frozenset(np.array(best.names)[moves >= PARTNER * moves[best.names.index(name)]].tolist())
 
 
-def _combinations(alone: Profile, ridges: dict[Any, frozenset[str]]) -> list[str]:
+def _combinations(alone: Profile, partners: dict[str, frozenset[str]]) -> list[str]:
     """Exact ridges are named by the Jacobian. For the rest, the combination is the one that varies least on them."""
     best = alone.best
     sentences = list(best.curvature.combinations)
-    left = {name: group for name, group in ridges.items() if name not in best.curvature.undetermined}
-    for group in dict.fromkeys(left.values()):
-        if len(group) < 2 or any(group < other for other in left.values()):
+    inexact = {name: group for name, group in partners.items() if name not in best.curvature.undetermined}
+    for group in dict.fromkeys(inexact.values()):
+        if len(group) < 2 or any(group < other for other in inexact.values()):
             continue
         names = [name for name in best.names if name in group]
-        places = [best.names.index(name) for name in names]
-        path = np.vstack([_path(alone, name) for name in left if left[name] <= group])[:, places]
-        formula = combinations.steadiest(names, path) if len(names) == 2 else ""
-        sentences.append(
-            f"Of {text.listing(names)}, the data determine about {formula}."
-            if formula
-            else f"{text.listing(names)} can make up for each other."
-        )
+        columns = [best.names.index(name) for name in names]
+        ridge = np.vstack([_path(alone, name) for name in inexact if inexact[name] <= group])[:, columns]
+        if len(names) == 2 and (formula := combinations.steadiest(names, ridge)):
+            sentences.append(f"Of {text.listing(names)}, the data determine about {formula}.")
+        else:
+            sentences.append(f"{text.listing(names)} can make up for each other.")
     return sentences
 
 
@@ -105,12 +121,12 @@ def _modes(alone: Profile) -> list[str]:
 def disagreements(table: "pd.DataFrame") -> list[str]:
     """A sentence for each method whose limits differ much from the profile's."""
     reference = table[["profile_lower", "profile_upper"]].to_numpy()
-    ending = {
+    reasons = {
         "hessian": "the cost is not quadratic there, so do not quote a standard error",
         "posterior": "there the prior, the volume that the bounds leave or a missed mode shapes the posterior",
     }
     sentences = []
-    for method, reason in ending.items():
+    for method, reason in reasons.items():
         with np.errstate(invalid="ignore"):
             gaps = np.abs(table[[f"{method}_lower", f"{method}_upper"]].to_numpy() - reference)
             apart = (gaps > APART * np.diff(reference)).any(axis=1) & (gaps < np.inf).any(axis=1)

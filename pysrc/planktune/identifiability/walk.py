@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from planktune.core import text
-from planktune.core.arrays import Floats
+from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import ModelFailure
 from planktune.identifiability.axes import Axis, Point
 
@@ -16,11 +16,13 @@ LONGEST_STEP = 0.7
 MOST_POINTS = 120
 DETOURS = (0.5, 1.7, 0.2, 3.0, 0.05)  # steps that are tried in place of one whose fit fails
 MOST_FAILURES = 15
-EXACT = 3e5  # times the error alone; a larger standard error is endless, but for rounding
+EXACT = 3e5  # times the conditional error; a larger standard error is endless, but for rounding
 NARROWED = 1e-3  # of its first width; a ridge that has become so thin is lost by the fits, and has not ended
 BETTER = 2.5e-3  # of the threshold; a fall below the minimum that shows it to be none
 
-DATA, BOUND, FAILED = "data", "bound", "failed fits"
+DATA = "data"
+BOUND = "bound"
+FAILED = "failed fits"
 
 
 @dataclass
@@ -30,24 +32,80 @@ class Side:
     limit: float = np.nan
     cause: str = FAILED
     points: list[Point] = field(default_factory=list)
-    better: Point | None = None
+    better: Point | None = None  # a point that is lower than the minimum
+
+
+def walk(axis: Axis, origin: Point, sign: int, least: float, threshold: float) -> Side:
+    """Towards lower values for a `sign` of -1, and higher ones for 1. `least` is the cost of the best minimum."""
+    walker = _Walk(axis, origin, sign, least, threshold)
+    if origin.position == walker.end:
+        return walker.leave_open(origin)
+    try:
+        return walker.run()
+    except ModelFailure:  # of derivatives, or of a derived quantity
+        return walker.side
 
 
 class _Walk:
+    """Predictor-corrector continuation: each fit starts where the path of the earlier ones leads."""
+
     def __init__(self, axis: Axis, origin: Point, sign: int, least: float, threshold: float) -> None:
-        self.axis, self.origin, self.sign, self.least, self.threshold = axis, origin, sign, least, threshold
-        self.end, self.side, self.failures = axis.ends[sign > 0], Side(), 0
+        self.axis = axis
+        self.origin = origin
+        self.sign = sign
+        self.least = least
+        self.threshold = threshold
+        self.end = axis.ends[sign > 0]
+        self.side = Side()
+        self.failures = 0
+
+    def run(self) -> Side:
+        error, _, path = self.axis.linearised(self.origin.x)
+        longest = min(LONGEST_STEP, (self.axis.ends[1] - self.axis.ends[0]) / 10)
+        step = min(STRIDE * error * self.threshold**0.5, longest)
+        last = self.origin
+        while last is self.origin or not self.axis.exhausted(last):
+            if self.side.better:
+                return self.side
+            point = self.advance(last, step, path)
+            if point is None or self.failures > MOST_FAILURES or len(self.side.points) > MOST_POINTS:
+                return self.give_up(last)
+            climb = self.height(point) - self.height(last)
+            taken = abs(point.position - last.position)
+            if self.may_have_lost_the_valley(last, climb, taken):
+                self.side.points.pop()
+                step = taken * max(STRIDE / climb, 0.1)
+            elif self.height(point) >= 1:
+                return self.find_crossing(last, point)
+            else:
+                step = min(taken * STRIDE / max(abs(climb), STRIDE / 2.5), longest)
+                path = self.secant(last, point)
+                last = point
+        return self.leave_open(last)
+
+    # Steps.
 
     def height(self, point: Point) -> float:
         return float(np.sqrt(max(point.cost - self.least, 0.0) / self.threshold))
 
-    def visit(self, position: float, near: Point, path: np.ndarray) -> Point | None:
+    def advance(self, last: Point, step: float, path: Floats) -> Point | None:
+        """The fit one step on, or after the first of the DETOURS that succeeds."""
+        for share in (1.0, *DETOURS):
+            position = last.position + self.sign * share * step
+            if self.sign * (position - self.end) > -0.1 * share * step:
+                position = self.end
+            if point := self.visit(position, last, path):
+                return point
+        return None
+
+    def visit(self, position: float, near: Point, path: Floats) -> Point | None:
         """The fit there, from along the `path` or else from `near` itself. None if both fail."""
         space = self.axis.space
-        guess = space.outward(space.inward(near.x) + np.clip(path * (position - near.position), -2, 2))
-        point = self.axis.solve(position, guess)
+        move = np.clip(path * (position - near.position), -2, 2)
+        point = self.axis.solve(position, space.outward(space.inward(near.x) + move))
         if not point.converged or self.height(point) > self.height(near) + 2 * STRIDE:
-            point = min(point, self.axis.solve(position, near.x), key=lambda point: (point.cost, not point.converged))
+            second_try = self.axis.solve(position, near.x)
+            point = min(point, second_try, key=lambda point: (point.cost, not point.converged))
         # An unfinished fit below the threshold still shows that the profile is below it.
         if point.converged or self.height(point) < 1:
             self.side.points.append(point)
@@ -58,111 +116,107 @@ class _Walk:
         self.failures += 1
         return None
 
-    def ahead(self, last: Point, step: float) -> float:
-        position = last.position + self.sign * step
-        return self.end if self.sign * (position - self.end) > -0.1 * step else position
+    def secant(self, first: Point, second: Point) -> Floats:
+        change = self.axis.space.inward(second.x) - self.axis.space.inward(first.x)
+        return change / (second.position - first.position)
 
-    def path(self, one: Point, other: Point) -> np.ndarray:
-        change = self.axis.space.inward(other.x) - self.axis.space.inward(one.x)
-        return change / (other.position - one.position)
+    def may_have_lost_the_valley(self, last: Point, climb: float, taken: float) -> bool:
+        """Whether a step climbed steeply, and a shorter one is worth trying."""
+        shortest = 1e-3 * abs(last.position - self.origin.position) + 1e-9
+        return climb > 3 * STRIDE and taken > shortest
 
-    def run(self) -> Side:
-        error, _, path = self.axis.errors(self.origin.x)
-        longest = min(LONGEST_STEP, (self.axis.ends[1] - self.axis.ends[0]) / 10)
-        last, step = self.origin, min(STRIDE * error * self.threshold**0.5, longest)
-        while last is self.origin or not self.axis.exhausted(last):
-            if self.side.better:
-                return self.side
-            tries = (self.visit(self.ahead(last, share * step), last, path) for share in (1.0, *DETOURS))
-            point = next(filter(None, tries), None)
-            if point is None or self.failures > MOST_FAILURES or len(self.side.points) > MOST_POINTS:
-                # A model may well fail on the bound itself, as for a half-saturation of 0.
-                return self.open(last) if self.near_end(last) or self.lost(last) else self.side
-            climb, taken = self.height(point) - self.height(last), abs(point.position - last.position)
-            if climb > 3 * STRIDE and taken > 1e-3 * abs(last.position - self.origin.position) + 1e-9:
-                self.side.points.pop()  # so long a step may have lost the valley
-                step = taken * max(STRIDE / climb, 0.1)
-            elif self.height(point) >= 1:
-                return self.close(last, point)
-            else:
-                step = min(taken * STRIDE / max(abs(climb), STRIDE / 2.5), longest)
-                last, path = point, self.path(last, point)
-        return self.open(last)
+    # Endings.
 
-    def near_end(self, point: Point) -> bool:
-        return abs(self.end - point.position) < 0.02 * abs(self.end - self.origin.position)
-
-    def open(self, last: Point) -> Side:
-        limit = self.axis.limits[self.sign > 0]
-        stalled = self.axis.own < 0 and last.position != self.end  # a quantity that the bounds hold back
-        self.side.limit, self.side.cause = last.value if stalled else limit, BOUND
+    def give_up(self, last: Point) -> Side:
+        # A model may well fail on the bound itself, as for a half-saturation of 0.
+        if self.is_near_end(last) or self.has_lost_the_ridge(last):
+            return self.leave_open(last)
         return self.side
 
-    def close(self, inside: Point, outside: Point) -> Side:
+    def leave_open(self, last: Point) -> Side:
+        is_held_back = not self.axis.profiled.any() and last.position != self.end  # a quantity, by the bounds
+        self.side.limit = last.value if is_held_back else self.axis.limits[self.sign > 0]
+        self.side.cause = BOUND
+        return self.side
+
+    def find_crossing(self, inside: Point, outside: Point) -> Side:
         """False position, with bisection where that stalls."""
         for attempt in range(24):
-            low, high = self.height(inside), self.height(outside)
+            low = self.height(inside)
+            high = self.height(outside)
             if min(1 - low, high - 1) < PRECISION:
                 break
             share = 0.5 if attempt % 3 == 2 else (1 - low) / (high - low)
             position = inside.position + share * (outside.position - inside.position)
             if position in (inside.position, outside.position):
                 break
-            if (point := self.visit(position, inside, self.path(inside, outside))) is not None:
-                inside, outside = (point, outside) if self.height(point) < 1 else (inside, point)
-            elif self.failures > MOST_FAILURES:
-                return self.side
-        low, high = self.height(inside), self.height(outside)
-        if outside.position == self.end and self.near_end(inside) and low < 0.5:
-            return self.open(inside)  # a ridge that ends only on the bound itself, as that of a·b does at a = 0
+            point = self.visit(position, inside, self.secant(inside, outside))
+            if point is None:
+                if self.failures > MOST_FAILURES:
+                    return self.side
+            elif self.height(point) < 1:
+                inside = point
+            else:
+                outside = point
+        return self.close_between(inside, outside)
+
+    def close_between(self, inside: Point, outside: Point) -> Side:
+        low = self.height(inside)
+        high = self.height(outside)
+        if outside.position == self.end and self.is_near_end(inside) and low < 0.5:
+            return self.leave_open(inside)  # a ridge that ends only on the bound itself, as that of a·b does at a = 0
         cause = self.cause(outside)
-        if cause == DATA and self.lost(inside):
-            return self.open(inside)
+        if cause == DATA and self.has_lost_the_ridge(inside):
+            return self.leave_open(inside)
         self.side.limit = inside.value + (outside.value - inside.value) * (1 - low) / (high - low)
         self.side.cause = cause
         return self.side
 
-    def lost(self, point: Point) -> bool:
+    def is_near_end(self, point: Point) -> bool:
+        return abs(self.end - point.position) < 0.02 * abs(self.end - self.origin.position)
+
+    # What sets a limit.
+
+    def has_lost_the_ridge(self, point: Point) -> bool:
         """Whether an exact ridge has outrun the precision of the fits, as that of a - b does when both are huge."""
         axis = self.axis
-        now = axis.error_alone(point.x)
-        if axis.own < 0 or now > NARROWED * axis.error_alone(self.origin.x):
+        width = axis.conditional_error(point.x)
+        if not axis.profiled.any() or width > NARROWED * axis.conditional_error(self.origin.x):
             return False
-        return self.on_ridge(self.origin.x) and axis.errors(point.x)[1] > now / NARROWED
+        return self.is_on_ridge(self.origin.x) and axis.linearised(point.x).released_error > width / NARROWED
 
-    def on_ridge(self, x: Floats) -> bool:
-        return self.axis.errors(x)[1] > EXACT * self.axis.error_alone(x)
+    def is_on_ridge(self, x: Floats) -> bool:
+        return self.axis.linearised(x).released_error > EXACT * self.axis.conditional_error(x)
 
-    def grounded(self, point: Point) -> Floats:
+    def snapped_to_bounds(self, point: Point) -> Floats:
         """Its x, with values that have all but reached a tiny lower bound put on it; in ln x, fits stop short."""
         problem = self.axis.problem
-        fallen = self.axis.space.positive & (point.x < NARROWED * np.maximum(self.origin.x, problem.free.typical))
-        x = np.where(fallen & (np.arange(len(point.x)) != self.axis.own), problem.free.lower, point.x)
-        return x if (x != point.x).any() and problem.cost(x) < point.cost + 0.01 * self.threshold else point.x
+        has_fallen = self.axis.space.positive & (point.x < NARROWED * np.maximum(self.origin.x, problem.free.typical))
+        x = np.where(has_fallen & ~self.axis.profiled, problem.free.lower, point.x)
+        if (x != point.x).any() and problem.cost(x) < point.cost + 0.01 * self.threshold:
+            return x
+        return point.x
 
     def cause(self, point: Point) -> str:
+        """The DATA, or the bounds of other parameters."""
+        free = self.axis.problem.free
+        x = self.snapped_to_bounds(point)
+        on_bound = ((x == free.lower) | (x == free.upper)) & ~self.axis.profiled
+        if not on_bound.any() or self.would_close_without(on_bound, x, point.position):
+            return DATA
+        return f"the bound of {text.listing([free.names[index] for index in np.flatnonzero(on_bound)])}"
+
+    def would_close_without(self, on_bound: Mask, x: Floats, position: float) -> bool:
         """Whether the profile would close without the others' bounds, by the model linearised at the limit."""
-        free, x = self.axis.problem.free, self.grounded(point)
-        pressed = ((x == free.lower) | (x == free.upper)) & (np.arange(len(x)) != self.axis.own)
-        if not pressed.any():
-            return DATA
-        held, released, _ = self.axis.errors(x)
-        ridge = self.on_ridge(self.origin.x)
-        if ridge and self.axis.errors(self.origin.x, pressed)[0] < EXACT * self.axis.error_alone(self.origin.x):
-            held = 0.0  # they alone make the ridge, though on a bound near 0 their derivatives may be lost
-        reach, walked = released * self.threshold**0.5, abs(point.position - self.origin.position)
-        closes = reach < min(4 * walked, abs(self.end - self.origin.position))
-        if released < 1.5 * held or (closes and not ridge and not self.on_ridge(x)):
-            return DATA
-        return f"the bound of {text.listing([free.names[index] for index in np.flatnonzero(pressed)])}"
-
-
-def walk(axis: Axis, origin: Point, sign: int, least: float, threshold: float) -> Side:
-    """Towards lower values for a `sign` of -1, and higher ones for 1. `least` is the cost of the best minimum."""
-    walker = _Walk(axis, origin, sign, least, threshold)
-    if origin.position == walker.end:
-        return walker.open(origin)
-    try:
-        return walker.run()
-    except ModelFailure:  # of derivatives, or of a derived quantity
-        return walker.side
+        axis = self.axis
+        start = self.origin.x
+        held_error, released_error, _ = axis.linearised(x)
+        began_on_ridge = self.is_on_ridge(start)
+        if began_on_ridge and axis.linearised(start, on_bound).error < EXACT * axis.conditional_error(start):
+            return False  # they alone make the ridge, though on a bound near 0 their derivatives may be lost
+        if released_error < 1.5 * held_error:
+            return True
+        reach = released_error * self.threshold**0.5
+        walked = abs(position - self.origin.position)
+        room = abs(self.end - self.origin.position)
+        return reach < min(4 * walked, room) and not began_on_ridge and not self.is_on_ridge(x)

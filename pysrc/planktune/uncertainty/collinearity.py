@@ -26,10 +26,20 @@ BRUN = (
 
 @dataclass(repr=False, eq=False)
 class Collinearity(Record):
-    """An index of 10 means that others can make up for all but a tenth of a change in the fit."""
+    """Collinearity indices. An index of 10 means that others can make up for all but a tenth of a change in the fit.
 
-    subsets: "pd.DataFrame"  # the best of each size
-    pairs: "pd.DataFrame"  # the index of each two
+    Attributes
+    ----------
+    subsets
+        The best subset of each size: its `collinearity`, its `determinant`, and whether it holds each parameter.
+    pairs
+        The index of each two parameters.
+    limit
+        The largest index at which a subset can be estimated together.
+    """
+
+    subsets: "pd.DataFrame"
+    pairs: "pd.DataFrame"
     limit: float
     notes: list[Note]
 
@@ -50,7 +60,8 @@ class Collinearity(Record):
     def findings(self) -> list[str]:
         if self.index <= self.limit:
             return [f"No parameters make up for each other much: the index is within {self.limit:g}."]
-        if not (rest := [name for name in self.pairs.columns if name not in self.best]) or not self.best:
+        rest = [name for name in self.pairs.columns if name not in self.best]
+        if not rest or not self.best:
             return ["No parameter has an effect on the fit."]
         return [f"{text.listing(self.best)} can be estimated together, if {text.listing(rest)} can be fixed."]
 
@@ -70,7 +81,26 @@ class Collinearity(Record):
 
 @options(limit=finite_number)
 def collinearity(problem: Problem, best: Any, *, limit: float = 15.0) -> Collinearity:
-    """The collinearity index at a Fit or a point, and for each size the subset that the data determine best."""
+    """How far parameters can make up for each other, and for each size the subset that the data determine best.
+
+    Parameters
+    ----------
+    problem : Problem
+        The model, the data and the free parameters. Priors are left out.
+    best : Fit, dict by name or vector
+        Where the model is linearised.
+    limit : float
+        The largest index at which a subset can be estimated together.
+
+    Returns
+    -------
+    Collinearity
+        The index of all parameters, of each pair, and of the best subsets.
+
+    Examples
+    --------
+    >>> pt.collinearity(problem, best).best
+    """
     import pandas as pd
 
     x = problem.free.vector(best)
@@ -82,43 +112,58 @@ def collinearity(problem: Problem, best: Any, *, limit: float = 15.0) -> Colline
         raise ModelFailure(problem.failures.last)
     tangents = (linear.tangents * problem.free.sizes(x)[:, None])[: len(names)]
     lengths = np.linalg.norm(tangents, axis=1)
-    unit = tangents / np.where(lengths > 1e-11 * lengths.max(), lengths, np.inf)[:, None]
-    cosines = unit @ unit.T
+    unit_tangents = tangents / np.where(lengths > 1e-11 * lengths.max(), lengths, np.inf)[:, None]
+    cosines = unit_tangents @ unit_tangents.T
 
-    rows, kept, whole = [], np.empty((1, 0), dtype=np.intp), True
-    for size in range(1, len(names) + 1):
-        subsets = _grown(kept, len(names))
-        index, determinant = _measures(cosines, lengths, subsets)
-        order = np.lexsort((-determinant, np.maximum(index, limit)))
-        rows.append([index[order[0]], determinant[order[0]], *np.isin(range(len(names)), subsets[order[0]])])
-        kept = subsets[order[: max(1, MOST_ENTRIES // (size + 1) ** 2 // len(names))]]
-        whole &= len(kept) == len(subsets)
+    rows, is_exhaustive = _best_subsets(cosines, lengths, limit)
+    notes = []
+    if not is_exhaustive:
+        sentence = "There are too many subsets to try all, so the best of each size were grown by one."
+        notes.append(Note.info("greedy_subsets", sentence))
     sizes = pd.RangeIndex(1, len(names) + 1, name="size")
-    with np.errstate(divide="ignore"):
-        acting = np.outer(cosines.diagonal(), cosines.diagonal())
-        pairs = np.where(np.eye(len(names)), 1.0, 1 / np.sqrt(np.maximum(acting - np.abs(cosines), 0)))
-    return Collinearity(
-        pd.DataFrame(rows, sizes, ["collinearity", "determinant", *names]),
-        pd.DataFrame(pairs, pd.Index(names, name="parameter"), names),
-        limit,
-        [
-            Note.info(
-                "greedy_subsets", "There are too many subsets to try all, so the best of each size were grown by one."
-            )
-        ]
-        * (not whole),
-    )
+    subsets = pd.DataFrame(rows, sizes, ["collinearity", "determinant", *names])
+    pairs = pd.DataFrame(_pair_indices(cosines), pd.Index(names, name="parameter"), names)
+    return Collinearity(subsets, pairs, limit, notes)
+
+
+def _best_subsets(cosines: Floats, lengths: Floats, limit: float) -> tuple[list[list[Any]], bool]:
+    """A beam search: a row of `Collinearity.subsets` for each size, and whether every subset was tried."""
+    count = len(lengths)
+    rows = []
+    beam = np.empty((1, 0), dtype=np.intp)
+    is_exhaustive = True
+    for size in range(1, count + 1):
+        subsets = _grown(beam, count)
+        index, determinant = _measures(cosines, lengths, subsets)
+        ranking = np.lexsort((-determinant, np.maximum(index, limit)))  # within the limit, the determinant decides
+        winner = ranking[0]
+        rows.append([index[winner], determinant[winner], *np.isin(range(count), subsets[winner])])
+        beam_width = max(1, MOST_ENTRIES // (size + 1) ** 2 // count)
+        beam = subsets[ranking[:beam_width]]
+        is_exhaustive &= len(beam) == len(subsets)
+    return rows, is_exhaustive
 
 
 def _grown(subsets: Indices, count: int) -> Indices:
     """Each subset with each parameter that it lacks."""
-    grown = np.sort(np.column_stack([subsets.repeat(count, axis=0), np.tile(np.arange(count), len(subsets))]))
-    return np.unique(grown[(np.diff(grown) > 0).all(axis=1)], axis=0)
+    added = np.tile(np.arange(count), len(subsets))
+    grown = np.sort(np.column_stack([subsets.repeat(count, axis=0), added]))
+    has_no_repeat = (np.diff(grown) > 0).all(axis=1)
+    return np.unique(grown[has_no_repeat], axis=0)
 
 
 @np.errstate(divide="ignore")
 def _measures(cosines: Floats, lengths: Floats, subsets: Indices) -> tuple[Floats, Floats]:
-    """The collinearity index, and det(S'S)^(1/2k)."""
-    values = np.linalg.eigvalsh(cosines[subsets[:, :, None], subsets[:, None]])
-    values = np.where(values > 1e-14, values, 0.0)
-    return 1 / np.sqrt(values[:, 0]), np.exp(np.log(values).mean(axis=1) / 2 + np.log(lengths[subsets]).mean(axis=1))
+    """The collinearity index, and det(S'S)^(1/2k) for the sensitivities S of k parameters."""
+    eigenvalues = np.linalg.eigvalsh(cosines[subsets[:, :, None], subsets[:, None]])
+    eigenvalues = np.where(eigenvalues > 1e-14, eigenvalues, 0.0)
+    log_determinant = np.log(eigenvalues).mean(axis=1) / 2 + np.log(lengths[subsets]).mean(axis=1)
+    return 1 / np.sqrt(eigenvalues[:, 0]), np.exp(log_determinant)
+
+
+@np.errstate(divide="ignore")
+def _pair_indices(cosines: Floats) -> Floats:
+    """1/√(1 - |cosine|), which is infinite if either parameter has no effect."""
+    both_have_effect = np.outer(cosines.diagonal(), cosines.diagonal())
+    least_eigenvalues = np.maximum(both_have_effect - np.abs(cosines), 0)
+    return np.where(np.eye(len(cosines)), 1.0, 1 / np.sqrt(least_eigenvalues))

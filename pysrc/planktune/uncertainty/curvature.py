@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from planktune.core import text
-from planktune.core.arrays import Floats, Mask
+from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, unknown
 from planktune.core.notes import Note, notes_from_json, notes_to_json
 from planktune.core.options import one_of, options
@@ -15,31 +15,46 @@ from planktune.core.result import REVIEW, Procedure, Result
 from planktune.problem.penalty import POSTERIOR
 from planktune.problem.problem import Problem
 from planktune.uncertainty import combinations
+from planktune.uncertainty.inversion import Inverse, invert, jacobian_null_space
 from planktune.uncertainty.limits import spare_values, squared_radius
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-FLAT_JACOBIAN = 1e-7  # singular value, with each parameter's column scaled to length 1
 FAINT = 1e-3  # change in the residuals from one bound to the other, below which a parameter has no effect
-FLAT_HESSIAN = 1e-12  # eigenvalue, with the diagonal scaled to 1; the measured error of the differences is added
 
 
 @dataclass(repr=False, eq=False)
 class Curvature(Result):
-    """A parameter that is not determined has an infinite error; one on a bound has NaN."""
+    """Standard errors, intervals and ellipses from the Hessian.
+
+    A parameter that is not determined has an infinite error; one on a bound has NaN.
+
+    Attributes
+    ----------
+    names, x, lower, upper
+        The free parameters, their estimates and their bounds.
+    second_derivatives, matrix
+        The Hessian of J and the covariance, as arrays. `hessian` and `covariance` give them with labels.
+    degrees_of_freedom
+        Of the t and F limits; infinite where σ is known.
+    widening
+        Of the variances in those limits: n/df, since a σ² from maximum likelihood is too small by that.
+    combinations
+        Sentences on what is determined along the directions in which the cost is flat.
+    """
 
     names: list[str]
     x: Floats
     lower: Floats
     upper: Floats
     second_derivatives: Floats
-    matrix: Floats  # the covariance
-    degrees_of_freedom: float  # of the t and F limits; infinite where σ is known
+    matrix: Floats
+    degrees_of_freedom: float
     notes: list[Note]
-    widening: float = 1.0  # of the variances in those limits: n/df, since an estimated σ² is too small by that
-    combinations: list[str] = field(default_factory=list)  # sentences on what is determined along flat directions
+    widening: float = 1.0
+    combinations: list[str] = field(default_factory=list)
 
     def _frame(self, values: Floats) -> "pd.DataFrame":
         import pandas as pd
@@ -88,7 +103,8 @@ class Curvature(Result):
         if not np.isfinite(self.second_derivatives).all():
             raise ModelFailure(" ".join(self.notes))
         values, vectors = np.linalg.eigh(self.second_derivatives * np.outer(sizes, sizes))
-        vectors *= np.sign(np.take_along_axis(vectors, np.abs(vectors).argmax(axis=0)[None], axis=0))
+        largest_entries = vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))]
+        vectors *= np.sign(largest_entries)
         return pd.DataFrame(vectors.T[::-1], index=pd.Index(values[::-1], name="eigenvalue"), columns=self.names)
 
     def _limit(self, dimensions: int, level: float) -> float:
@@ -104,8 +120,8 @@ class Curvature(Result):
 
     def ellipse(self, first: str, second: str, level: float = 0.95, points: int = 200) -> Floats:
         """The outline (points, 2) of the joint confidence region of two parameters."""
-        for name in {first, second} - set(self.names):
-            raise unknown("free parameter", name, self.names)
+        if unknown_names := {first, second} - set(self.names):
+            raise unknown("free parameter", min(unknown_names), self.names)
         pair = [self.names.index(first), self.names.index(second)]
         block = self.matrix[np.ix_(pair, pair)]
         if first == second or not np.isfinite(block).all():
@@ -116,11 +132,9 @@ class Curvature(Result):
 
     def remarks(self) -> list[str]:
         """A few words on each parameter that has no ordinary error."""
-        sides, undetermined = self.on_bound, self.undetermined
-        return [
-            "not determined" if name in undetermined else f"on its {sides[name]} bound" if name in sides else ""
-            for name in self.names
-        ]
+        remarks = {name: f"on its {side} bound" for name, side in self.on_bound.items()}
+        remarks |= dict.fromkeys(self.undetermined, "not determined")
+        return [remarks.get(name, "") for name in self.names]
 
     def heading(self) -> str:
         return "Standard errors from the curvature of the cost"
@@ -145,12 +159,15 @@ class Curvature(Result):
 
         square = "parameter", "other_parameter"
         variables = {
-            name: ("parameter", values)
-            for name, values in [("value", self.x), ("lower", self.lower), ("upper", self.upper)]
+            "value": ("parameter", self.x),
+            "lower": ("parameter", self.lower),
+            "upper": ("parameter", self.upper),
+            "hessian": (square, self.second_derivatives),
+            "covariance": (square, self.matrix),
         }
         return {
             "curvature": xr.Dataset(
-                {**variables, "hessian": (square, self.second_derivatives), "covariance": (square, self.matrix)},
+                variables,
                 coords=dict.fromkeys(square, np.array(self.names, dtype=str)),
                 attrs={
                     "degrees_of_freedom": self.degrees_of_freedom,
@@ -164,17 +181,13 @@ class Curvature(Result):
     @classmethod
     def from_groups(cls, groups: dict[str, "xr.Dataset"]) -> Self:
         group = groups["curvature"]
-        x, lower, upper, hessian, covariance = (
-            group[name].values for name in ("value", "lower", "upper", "hessian", "covariance")
-        )
-        names = [str(name) for name in group["parameter"].values]
         return cls(
-            names,
-            x,
-            lower,
-            upper,
-            hessian,
-            covariance,
+            names=[str(name) for name in group["parameter"].values],
+            x=group["value"].values,
+            lower=group["lower"].values,
+            upper=group["upper"].values,
+            second_derivatives=group["hessian"].values,
+            matrix=group["covariance"].values,
             degrees_of_freedom=float(group.degrees_of_freedom),
             notes=notes_from_json(json.loads(group.notes)),
             widening=float(group.attrs.get("widening", 1.0)),
@@ -189,10 +202,29 @@ def _check_rescale(problem: Problem, rescale: bool) -> None:
 
 @options(_check_rescale, method=one_of(("hessian", "jacobian")))
 def curvature(problem: Problem, x: Any, method: str = "hessian", *, rescale: bool = False) -> Curvature:
-    """The covariance 2 H⁻¹ at `x`, which should be a minimum; scaled by J/df with `rescale`, here or in the errors.
+    """Standard errors from the curvature of the cost: the covariance is 2 H⁻¹.
 
-    Parameters on a bound are held there. With method="jacobian", H is the Gauss-Newton matrix, which leaves out the
-    curvature of the residuals; most least-squares programs report those errors.
+    Parameters
+    ----------
+    problem : Problem
+        The model, the data and the free parameters.
+    x : Fit, dict by name or vector
+        The estimate, which should be a minimum. Parameters on a bound are held there.
+    method : str
+        "hessian", or "jacobian" for the Gauss-Newton matrix, which leaves out the curvature of the residuals. Most
+        least-squares programs report those errors.
+    rescale : bool
+        Whether σ is known only up to a factor, so that the covariance is scaled by J/df. The error model can say so
+        too.
+
+    Returns
+    -------
+    Curvature
+        Standard errors, correlations, intervals and ellipses.
+
+    Examples
+    --------
+    >>> pt.curvature(problem, best, "jacobian").intervals(0.95)
     """
     free = problem.free
     x = free.check_inside(free.vector(x))
@@ -204,93 +236,71 @@ def curvature(problem: Problem, x: Any, method: str = "hessian", *, rescale: boo
         linear = problem.linearise(x)
         if linear.cost == np.inf:
             raise ModelFailure(f"there is no Hessian, since {problem.failures.last}")
-        gauss_newton = 2 * linear.tangents @ linear.tangents.T
-        slopes = gauss_newton if method == "jacobian" else problem.gradient_slopes(x, second_order=True)
+        if method == "jacobian":
+            hessian = 2 * linear.tangents @ linear.tangents.T
+        else:
+            hessian = problem.gradient_slopes(x, second_order=True)
     except ModelFailure as error:
         return without_errors(problem, x, str(error))
-    result = Curvature(free.names, x, free.lower, free.upper, (slopes + slopes.T) / 2, np.empty((0, 0)), np.inf, [])
+    result = Curvature(free.names, x, free.lower, free.upper, (hessian + hessian.T) / 2, np.empty((0, 0)), np.inf, [])
     if not free.names:
         return result
+
     inside = (x > free.lower) & (x < free.upper)
-    unit = np.sqrt(linear.cost / len(problem.data)) if rescale else 1.0
-    scale, unseen = _flat_in_jacobian(linear.tangents, free.sizes(x), unit * FAINT / (free.upper - free.lower))
-    covariance, flat, falling = _invert(slopes, scale, unseen, inside)
-    if method == "hessian" and flat.shape[1] > unseen.shape[1] and not (falling.size or problem.penalty.parts):
-        # The residuals do change along a direction that is lost in the noise of the Hessian's differences.
+    residual_size = np.sqrt(linear.cost / len(problem.data)) if rescale else 1.0
+    faint = residual_size * FAINT / (free.upper - free.lower)
+    scale, null_space = jacobian_null_space(linear.tangents, free.sizes(x), faint)
+    inverse = invert(hessian, scale, null_space, inside)
+    if method == "hessian" and _is_lost_in_noise(problem, inverse, null_space):
         result = curvature(problem, x, "jacobian", rescale=rescale)
-        result.notes.append(
-            Note.info(
-                "errors_from_jacobian",
-                "The Hessian is too ill-conditioned to measure, so the errors come from the Jacobian.",
-            )
-        )
+        sentence = "The Hessian is too ill-conditioned to measure, so the errors come from the Jacobian."
+        result.notes.append(Note.info("errors_from_jacobian", sentence))
         return result
 
+    covariance = inverse.covariance
     if rescale or problem.likelihood.estimated:
-        result.degrees_of_freedom = spare = spare_values(problem, x)
-        if spare < 1:
+        result.degrees_of_freedom = spare_values(problem, x)
+        if result.degrees_of_freedom < 1:
             return without_errors(problem, x, "too few observations are left over to estimate σ")
         if rescale:
-            covariance *= linear.cost / spare
+            covariance = covariance * (linear.cost / result.degrees_of_freedom)
         else:
-            result.widening = len(problem.data) / spare
-    unknowable = combinations.involved(np.hstack([flat, falling]))
-    known = inside & ~unknowable
-    result.matrix = np.where(np.outer(known, known), covariance, np.nan)
-    result.matrix[unknowable, unknowable] = np.inf
+            result.widening = len(problem.data) / result.degrees_of_freedom
+    undetermined = combinations.involved(np.hstack([inverse.flat, inverse.falling]))
+    has_error = inside & ~undetermined
+    result.matrix = np.where(np.outer(has_error, has_error), covariance, np.nan)
+    result.matrix[undetermined, undetermined] = np.inf
 
-    if flat.size:
-        result.combinations, notes = combinations.statements(problem, x, scale, flat)
+    if inverse.flat.size:
+        result.combinations, notes = combinations.statements(problem, x, scale, inverse.flat)
         result.notes += notes
-    if falling.size:
-        names = text.listing(
-            [name for name, is_in in zip(free.names, combinations.involved(falling), strict=True) if is_in]
-        )
-        result.notes.append(
-            Note.warning(
-                "not_determined",
-                f"The Hessian is indefinite: the cost curves down along {names}, which are not determined.",
-            )
-        )
-    for name, side in result.on_bound.items():
-        result.notes.append(
-            Note.warning(
-                "on_bound",
-                f"{name} is on its {side} bound, and has no symmetric error; the others' errors hold it there.",
-            )
-        )
+    result.notes += _indefinite_notes(free.names, inverse.falling) + _bound_notes(result.on_bound)
     return result
 
 
 def without_errors(problem: Problem, x: Floats, reason: str) -> Curvature:
-    free, nothing = problem.free, np.full((len(x), len(x)), np.nan)
+    """A result in which every error is NaN, and a note gives the `reason`."""
+    free = problem.free
+    missing = np.full((len(x), len(x)), np.nan)
     notes = [Note.error("no_standard_errors", f"There are no standard errors: {reason}.")]
-    return Curvature(free.names, x, free.lower, free.upper, nothing, nothing, np.inf, notes)
+    return Curvature(free.names, x, free.lower, free.upper, missing, missing, np.inf, notes)
 
 
-def _flat_in_jacobian(tangents: Floats, sizes: Floats, faint: Floats) -> tuple[Floats, Floats]:
-    """A scale for each parameter, and the directions in which no residual changes, or only with a `faint` slope.
-
-    Away from the exact minimum the Hessian is not quite singular along these, so it cannot be left to find them.
-    """
-    lengths = np.linalg.norm(tangents, axis=1)
-    acts = (lengths * sizes > 1e-11 * (lengths * sizes).max()) & (lengths > faint)
-    scale = np.where(acts, 1 / np.where(acts, lengths, 1.0), sizes)
-    triangle = np.linalg.qr((tangents * (scale * acts)[:, None]).T, mode="r")
-    _, singular, directions = np.linalg.svd(triangle)
-    return scale, directions[np.count_nonzero(singular > FLAT_JACOBIAN) :].T
+def _is_lost_in_noise(problem: Problem, inverse: Inverse, null_space: Floats) -> bool:
+    """Whether the residuals do change along a direction in which the Hessian's differences show no curvature."""
+    if inverse.falling.size or problem.penalty.parts:
+        return False
+    return inverse.flat.shape[1] > null_space.shape[1]
 
 
-def _invert(slopes: Floats, scale: Floats, flat: Floats, inside: Mask) -> tuple[Floats, Floats, Floats]:
-    """2 H⁻¹ where it exists, and all the directions, in units of `scale`, along which the cost is flat, or falls."""
-    scaled = slopes * np.outer(scale, scale) / 2
-    # A parameter on a bound is held there, unless others can make up for it.
-    held = np.eye(len(scale))[:, ~inside & ~combinations.involved(flat)]
-    barred = np.hstack([flat, held])
-    basis = np.linalg.svd(barred)[0][:, barred.shape[1] :] if barred.size else np.eye(len(scale))
-    reduced = basis.T @ scaled @ basis
-    values, vectors = np.linalg.eigh((reduced + reduced.T) / 2)
-    noise = FLAT_HESSIAN + 3 * np.linalg.norm((reduced - reduced.T) @ vectors, axis=0)
-    directions, rising = basis @ vectors, values > noise
-    covariance = (directions[:, rising] / values[rising]) @ directions[:, rising].T * np.outer(scale, scale)
-    return covariance, np.hstack([flat, directions[:, np.abs(values) <= noise]]), directions[:, values < -noise]
+def _indefinite_notes(names: list[str], falling: Floats) -> list[Note]:
+    if not falling.size:
+        return []
+    listed = text.listing([names[index] for index in np.flatnonzero(combinations.involved(falling))])
+    sentence = f"The Hessian is indefinite: the cost curves down along {listed}, which are not determined."
+    return [Note.warning("not_determined", sentence)]
+
+
+def _bound_notes(on_bound: dict[str, str]) -> list[Note]:
+    sentence = "{} is on its {} bound, and has no symmetric error; the others' errors hold it there."
+    return [Note.warning("on_bound", sentence.format(name, side)) for name, side in on_bound.items()]

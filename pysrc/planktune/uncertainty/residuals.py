@@ -78,21 +78,21 @@ def is_noiseless(modelled: Floats, observed: Floats) -> bool:
 def check_spare_values(problem: Problem, x: Floats) -> None:
     """Refuse an estimate that passes through all the few values of a variable, whose estimated σ then goes to 0."""
     data = problem.data
-    few = np.flatnonzero(np.bincount(data.variable) <= problem.free.own)
-    if not len(few):
+    scarce = np.flatnonzero(np.bincount(data.variable) <= problem.free.own)
+    if not len(scarce):
         return
-    values = problem.likelihood_values(x)
-    gaps = np.abs(values[: len(data)] - data.value)
+    misfits = np.abs(problem.predict(x) - data.value)
+
+    def is_exact(rows: Mask) -> bool:
+        return bool(rows.any() and misfits[rows].max() <= EXACT * np.abs(data.value[rows]).max())
+
     for term in problem.likelihood.terms:
-        for variable in np.intersect1d(few, data.variable[term.rows]) if term.estimated else ():
-            own = data.variable == variable
-            if gaps[own].max() <= EXACT * np.abs(data.value[own]).max() and not _all_exact(gaps, data.value, own):
+        if not term.estimated:
+            continue
+        for variable in np.intersect1d(scarce, data.variable[term.rows]):
+            rows = data.variable == variable
+            if is_exact(rows) and not is_exact(~rows):  # if all are exact, the data are free of noise
                 raise InputError(
-                    f"the model can pass through all {own.sum()} values of {data.variables[variable]}, so their σ "
+                    f"the model can pass through all {rows.sum()} values of {data.variables[variable]}, so their σ "
                     "cannot be estimated. Give this variable a sigma"
                 )
-
-
-def _all_exact(gaps: Floats, observed: Floats, own: Mask) -> bool:
-    """Whether the other data, too, are free of noise."""
-    return bool((~own).any() and gaps[~own].max() <= EXACT * np.abs(observed[~own]).max())

@@ -27,7 +27,26 @@ def resampled_threshold(
     """ΔJ*: the `level` quantile of |J(x) - J*(x)|, where J* is the cost for data drawn about the model at `x`.
 
     Nothing is refitted, so this measures the scatter of J, and is wider than a likelihood-ratio threshold.
-    The data are drawn from the error model of `truth`, a problem with the same observations; by default, `problem`.
+
+    Parameters
+    ----------
+    problem : Problem
+        Gives the cost J.
+    x : Fit, dict by name or vector
+        The estimate.
+    level : float
+        The probability that the threshold is not exceeded.
+    size : int
+        The number of data sets.
+    seed : int or None
+        Of the random numbers. With None, each call differs.
+    truth : Problem, optional
+        A problem with the same observations, from whose error model the data are drawn. By default, `problem`.
+
+    Returns
+    -------
+    float
+        The threshold on the rise of J.
     """
     _check_truth(problem, truth)
     values = problem.likelihood_values(x)

@@ -11,50 +11,76 @@ from planktune.core.exceptions import ModelFailure
 
 ROUNDS = 200
 LEAST_PROPOSED = 1000
+NO_ROOM = "the bounds leave too little of the normal distribution to draw from"
 
 
 def truncated_normal(
     centre: Floats, covariance: Floats, lower: Floats, upper: Floats, count: int, random: np.random.Generator
 ) -> Floats:
     """`count` independent rows. The centre may lie outside the bounds, and those may be infinite."""
-    from scipy.optimize import root
-
-    size, sd = len(centre), np.sqrt(covariance.diagonal())
+    sd = np.sqrt(covariance.diagonal())
     order = np.argsort(_log_mass((lower - centre) / sd, (upper - centre) / sd))  # the tightest bounds first
-    factor = (sd[order, None]) * np.linalg.cholesky((covariance / np.outer(sd, sd))[np.ix_(order, order)])
-    low, high = ((bound - centre)[order] / factor.diagonal() for bound in (lower, upper))
-    coupling = np.tril(factor / factor.diagonal()[:, None], -1)
-
-    def room(deviates: Floats, shifts: Floats) -> tuple[Floats, Floats]:
-        offset = shifts + deviates @ coupling.T
-        return low - offset, high - offset
-
-    def log_ratio(deviates: Floats, shifts: Floats) -> Floats:
-        return (_log_mass(*room(deviates, shifts)) + shifts * (shifts / 2 - deviates)).sum(axis=-1)
-
-    def slopes(point: Floats) -> Floats:
-        deviates, shifts = point.reshape(2, size)
-        means = _mean(*room(deviates, shifts))
-        return np.concatenate([means @ coupling - shifts, means + shifts - deviates])
-
-    first = np.zeros(size)
-    for index in range(size):
-        first[index] = _mean(*room(first, np.zeros(size)))[index]
-    saddle = root(slopes, np.concatenate([first, np.zeros(size)]), method="lm")
-    peak, shifts = saddle.x.reshape(2, size)
-    kept: list[Floats] = []
-    for _ in range(ROUNDS if np.abs(saddle.fun).max() < 1e-5 else 0):
-        deviates = np.zeros((max(count, LEAST_PROPOSED), size))
-        for index in range(size):
-            offset = shifts[index] + deviates @ coupling[index]
-            deviates[:, index] = shifts[index] + _draw(low[index] - offset, high[index] - offset, random)
-        kept.append(
-            deviates[random.exponential(size=len(deviates)) > log_ratio(peak, shifts) - log_ratio(deviates, shifts)]
-        )
-        if sum(map(len, kept)) >= count:
-            steps = np.concatenate(kept)[:count] @ factor.T
+    correlation = covariance / np.outer(sd, sd)
+    factor = sd[order, None] * np.linalg.cholesky(correlation[np.ix_(order, order)])
+    proposal = _TiltedProposal(factor, (lower - centre)[order], (upper - centre)[order])
+    accepted: list[Floats] = []
+    for _ in range(ROUNDS):
+        deviates = proposal.draw(max(count, LEAST_PROPOSED), random)
+        accepted.append(deviates[random.exponential(size=len(deviates)) > proposal.shortfall(deviates)])
+        if sum(map(len, accepted)) >= count:
+            steps = np.concatenate(accepted)[:count] @ factor.T
             return np.clip(centre + steps[:, np.argsort(order)], lower, upper)
-    raise ModelFailure("the bounds leave too little of the normal distribution to draw from")
+    raise ModelFailure(NO_ROOM)
+
+
+class _TiltedProposal:
+    """For standard normal deviates z, given that `factor` z lies between `lower` and `upper`."""
+
+    def __init__(self, factor: Floats, lower: Floats, upper: Floats) -> None:
+        self.size = len(factor)
+        self.lower = lower / factor.diagonal()
+        self.upper = upper / factor.diagonal()
+        self.coupling = np.tril(factor / factor.diagonal()[:, None], -1)
+        self.peak, self.shifts = self._saddle_point()
+
+    def draw(self, count: int, random: np.random.Generator) -> Floats:
+        deviates = np.zeros((count, self.size))
+        for index, shift in enumerate(self.shifts):
+            offset = shift + deviates @ self.coupling[index]
+            deviates[:, index] = shift + _draw(self.lower[index] - offset, self.upper[index] - offset, random)
+        return deviates
+
+    def shortfall(self, deviates: Floats) -> Floats:
+        """-ln of the probability with which each row is accepted."""
+        return self._log_ratio(self.peak) - self._log_ratio(deviates)
+
+    def _log_ratio(self, deviates: Floats) -> Floats:
+        """Of the target's density to the proposal's: Botev's ψ."""
+        log_mass = _log_mass(*self._limits(deviates, self.shifts))
+        return (log_mass + self.shifts * (self.shifts / 2 - deviates)).sum(axis=-1)
+
+    def _limits(self, deviates: Floats, shifts: Floats) -> tuple[Floats, Floats]:
+        """Of each deviate about its shift, given the earlier ones."""
+        offset = shifts + deviates @ self.coupling.T
+        return self.lower - offset, self.upper - offset
+
+    def _saddle_point(self) -> Floats:
+        """The deviates at which ψ is largest, and the shifts for which that is least."""
+        from scipy.optimize import root
+
+        def gradient(point: Floats) -> Floats:
+            deviates, shifts = point.reshape(2, self.size)
+            means = _mean(*self._limits(deviates, shifts))
+            return np.concatenate([means @ self.coupling - shifts, means + shifts - deviates])
+
+        no_shifts = np.zeros(self.size)
+        start = np.zeros(self.size)
+        for index in range(self.size):
+            start[index] = _mean(*self._limits(start, no_shifts))[index]
+        solution = root(gradient, np.concatenate([start, no_shifts]), method="lm")
+        if not np.abs(solution.fun).max() < 1e-5:
+            raise ModelFailure(NO_ROOM)
+        return np.asarray(solution.x.reshape(2, self.size))
 
 
 def _mirrored(low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
