@@ -69,7 +69,7 @@ def _echelon_form(rows: Floats) -> Floats:
     from scipy.linalg import qr
 
     pivots = qr(rows, mode="r", pivoting=True)[-1]
-    return np.linalg.solve(rows[:, np.sort(pivots[: len(rows)])], rows)
+    return np.asarray(np.linalg.solve(rows[:, np.sort(pivots[: len(rows)])], rows))
 
 
 def _form(problem: Problem, x: Floats, members: Indices, along: Floats) -> Form:
@@ -110,7 +110,7 @@ def _is_flat(directions: Floats, tangents: Floats) -> bool:
 def _formula(names: Sequence[str], x: Floats, direction: Floats, scale: Floats, form: Form) -> str:
     """The combination that changes along `direction`, which is in units of `scale`."""
     used = np.flatnonzero(np.abs(direction) > INVOLVED * np.abs(direction).max())
-    names = [names[index] for index in used]
+    names = [names[index] for index in used.tolist()]
     weights = direction[used] / scale[used]
     weights = weights / weights[0]
     if form == "product":
