@@ -10,6 +10,7 @@ from planktune.core.exceptions import InputError
 
 
 def scipy_special() -> Any:
+    """Imported when it is first needed, since Gaussian errors do without it."""
     from scipy import special
 
     return special
@@ -19,7 +20,7 @@ def _normal_density(x: Any, log_divisor: Any = 0.0) -> Any:
     return np.exp(-0.5 * x * x - log_divisor) / np.sqrt(2 * np.pi)
 
 
-# By the name of a ufunc: its derivative for each argument, from its result and its arguments.
+# By the name of a ufunc: its derivative for each argument, from its result f and its arguments a and b.
 RULES: dict[str, tuple[Callable[..., Any], ...]] = {
     "add": (lambda f, a, b: 1.0, lambda f, a, b: 1.0),
     "subtract": (lambda f, a, b: 1.0, lambda f, a, b: -1.0),
@@ -51,7 +52,8 @@ class Dual(NDArrayOperatorsMixin):
     """Values with their partial derivatives, by the name of what they are taken for. All work is element by element."""
 
     def __init__(self, value: Any, partials: dict[str, Any]) -> None:
-        self.value, self.partials = value, partials
+        self.value = value
+        self.partials = partials
 
     def __array_ufunc__(self, ufunc: Any, method: str, *arguments: Any, **options: Any) -> "Dual":
         if method != "__call__" or ufunc.__name__ not in RULES or set(options) - {"out"}:
@@ -70,6 +72,7 @@ def _no_rule(name: str) -> InputError:
 
 
 def plain(array: Any) -> Any:
+    """The values alone."""
     return array.value if isinstance(array, Dual) else array
 
 
@@ -83,13 +86,13 @@ def chain(function: Callable[..., Any], rules: tuple[Callable[..., Any], ...], *
     result = function(*values)
     if not any(isinstance(argument, Dual) for argument in arguments):
         return result
-    found: dict[str, Any] = {}
+    total: dict[str, Any] = {}
     for rule, argument in zip(rules, arguments, strict=True):
         if isinstance(argument, Dual):
             rate = rule(result, *values)
             for name, partial in argument.partials.items():
-                found[name] = found[name] + rate * partial if name in found else rate * partial
-    return Dual(result, found)
+                total[name] = total[name] + rate * partial if name in total else rate * partial
+    return Dual(result, total)
 
 
 def shape_rule(function: Callable[[Any, Any], Any]) -> Callable[..., Any]:

@@ -26,17 +26,27 @@ def assign(groups: Groups, experiments: Sequence[str]) -> tuple[list[str], Indic
         return list(experiments), np.arange(len(experiments))
     if isinstance(groups, str) or not hasattr(groups, "items"):
         raise InputError(f'groups must be "experiment", or like {{"warm": ["tank1", "tank2"]}}, not {groups!r:.60}')
-    found: dict[str, str] = {}
-    spellings = {folded(name): name for name in experiments}
+    group_of = _group_by_experiment(groups, experiments)
+    if ungrouped := [experiment for experiment in experiments if experiment not in group_of]:
+        raise unknown("group for the experiment", ungrouped[0], group_of)
+    used = {group_of[experiment] for experiment in experiments}
+    names = [name for name in dict.fromkeys(group_of.values()) if name in used]
+    places = {name: place for place, name in enumerate(names)}
+    return names, np.array([places[group_of[experiment]] for experiment in experiments])
+
+
+def _group_by_experiment(groups: Mapping[Any, Any], experiments: Sequence[str]) -> dict[str, str]:
+    """From either form of dict, with the experiments spelt as in the observations."""
+    pairs = []
     for key, value in groups.items():
-        listed = isinstance(value, Iterable) and not isinstance(value, str)
-        for experiment, group in [(each, key) for each in value] if listed else [(key, value)]:
-            name = spellings.get(folded(label(experiment)), label(experiment))
-            if found.setdefault(name, label(group)) != label(group):
-                raise InputError(f"the experiment {experiment} is in two groups, {found[name]} and {group}")
-    for experiment in experiments:
-        if experiment not in found:
-            raise unknown("group for the experiment", experiment, found)
-    used = {found[experiment] for experiment in experiments}
-    places = {name: index for index, name in enumerate(name for name in dict.fromkeys(found.values()) if name in used)}
-    return list(places), np.array([places[found[experiment]] for experiment in experiments])
+        if isinstance(value, Iterable) and not isinstance(value, str):
+            pairs += [(experiment, key) for experiment in value]
+        else:
+            pairs.append((key, value))
+    spellings = {folded(name): name for name in experiments}
+    group_of: dict[str, str] = {}
+    for experiment, group in pairs:
+        name = spellings.get(folded(label(experiment)), label(experiment))
+        if group_of.setdefault(name, label(group)) != label(group):
+            raise InputError(f"the experiment {experiment} is in two groups, {group_of[name]} and {group}")
+    return group_of

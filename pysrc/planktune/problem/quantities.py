@@ -62,7 +62,8 @@ class Formula:
 
     def __call__(self, run: "xr.Dataset") -> "xr.DataArray":
         total = sum((run[term] for term in self.terms[1:]), run[self.terms[0]])
-        unit, time_unit = run[self.terms[0]].attrs["units"], run["time"].attrs["unit"]
+        unit = run[self.terms[0]].attrs["units"]
+        time_unit = run["time"].attrs["unit"]
         unit = {"time_of_max": time_unit, "integral": f"{unit} {time_unit}".strip()}.get(self.summary, unit)
         return (SUMMARIES[self.summary](total) if self.summary else total).drop_attrs().assign_attrs(units=unit)
 
@@ -81,14 +82,22 @@ def derivations(derived: Derived, variables: Layout) -> dict[str, Callable[["xr.
     named: Any = derived or {}
     if not isinstance(named, Mapping):
         listed = named if isinstance(named, list | tuple) else [named]
-        names = [each if isinstance(each, str) else getattr(each, "__name__", "<lambda>") for each in listed]
-        named = dict(zip([name.replace("<lambda>", "derived") for name in names], listed, strict=True))
+        named = {_default_name(derivation): derivation for derivation in listed}
         if len(named) < len(listed):
             raise InputError("two derived quantities have the same name; give them as a dict by name")
-    for name, each in named.items():
-        if not (isinstance(each, str) or callable(each)):
-            raise InputError(f"{name} must be a formula such as 'max(P)', or a function of the run, not {each!r:.60}")
-    return {str(name): Formula(each, variables) if isinstance(each, str) else each for name, each in named.items()}
+    functions: dict[str, Callable[[xr.Dataset], Any]] = {}
+    for name, derivation in named.items():
+        if not (isinstance(derivation, str) or callable(derivation)):
+            raise InputError(
+                f"{name} must be a formula such as 'max(P)', or a function of the run, not {derivation!r:.60}"
+            )
+        functions[str(name)] = Formula(derivation, variables) if isinstance(derivation, str) else derivation
+    return functions
+
+
+def _default_name(derivation: Derivation) -> str:
+    name = derivation if isinstance(derivation, str) else getattr(derivation, "__name__", "<lambda>")
+    return name.replace("<lambda>", "derived")
 
 
 class Quantities:
@@ -105,26 +114,33 @@ class Quantities:
         examples: Floats,
     ) -> None:
         layout = scenario.card.layout("variables")
-        known = layout.elements
-        kept = known if kept is None else list(dict.fromkeys(layout.expand([kept] if isinstance(kept, str) else kept)))
+        if kept is None:
+            kept = layout.elements
+        else:
+            kept = list(dict.fromkeys(layout.expand([kept] if isinstance(kept, str) else kept)))
         if strangers := [name for name in kept if name not in layout]:
             raise layout.unknown(strangers[0])
-        derived = derivations(wanted, layout)
-        # A user's function may read any variable.
-        read = [term for each in derived.values() for term in (each.terms if isinstance(each, Formula) else known)]
-        scenario.prepare(list(dict.fromkeys([*kept, *read])))
-        self.scenario, self.derived = scenario, derived
-        has_functions = not all(isinstance(function, Formula) for function in derived.values())
-        self.arrays = list(layout.arrays) if has_functions else []  # which they read whole, as from `simulate`
-        for name in derived.keys() & {*kept, *AXES, "statistic"}:
-            raise InputError(f"{name} is already a variable or an axis; give the derived quantity another name")
-        self.axes = {"experiment": scenario.experiments} if any(scenario.experiments) else {}
-        self.axes["time"] = scenario.times  # type: ignore[assignment]
+        self.scenario = scenario
+        self.derived = derivations(wanted, layout)
+        self.arrays: list[str] = []  # which a user's function reads whole, as from `simulate`
+        needed = list(kept)
+        for function in self.derived.values():
+            if isinstance(function, Formula):
+                needed += function.terms
+            else:  # it may read any variable
+                needed += layout.elements
+                self.arrays = list(layout.arrays)
+        scenario.prepare(list(dict.fromkeys(needed)))
+        if taken := self.derived.keys() & {*kept, *AXES, "statistic"}:
+            raise InputError(f"{min(taken)} is already a variable or an axis; give the derived quantity another name")
+
+        self.axes: dict[str, Any] = {"experiment": scenario.experiments} if any(scenario.experiments) else {}
+        self.axes["time"] = scenario.times
         self.count = len(kept) * math.prod(scenario.shape[1:])  # of their values, which come first in the scenario too
         self.each = [Quantity(name, scenario.card.variables[name].unit, self.axes) for name in kept]
-        if derived:
+        if self.derived:
             run = self._example(examples)
-            self.each += [_described(name, function, run) for name, function in derived.items()]
+            self.each += [_described(name, function, run) for name, function in self.derived.items()]
         self.edges = np.cumsum([0, *(math.prod(quantity.shape) for quantity in self.each)])
         self.footprint = scenario.footprint + int(self.edges[-1])
 
@@ -139,27 +155,31 @@ class Quantities:
         """The runs, with the values of the model's free parameters."""
         import xarray as xr
 
-        scenario, card = self.scenario, self.scenario.card
+        scenario = self.scenario
+        card = scenario.card
         arrays = values.reshape(len(values), len(scenario.variables), *map(len, self.axes.values())).swapaxes(0, 1)
         wanted = [*scenario.variables, *self.arrays]
         variables, elements = data_variables(card, wanted, scenario.variables, ("member", *self.axes), arrays)
         names = scenario.free.names[: scenario.free.own]
-        free: Any = {name: ("member", column) for name, column in zip(names, scenario.with_pinned(x).T, strict=False)}
-        variables = {name: each for name, each in free.items() if name not in (*AXES, "member")} | variables
+        columns = zip(names, scenario.with_pinned(x).T, strict=False)
+        free: Any = {name: ("member", column) for name, column in columns if name not in (*AXES, "member")}
+        variables = free | variables
         time = ("time", scenario.times, {"unit": card.time_unit})
         return xr.Dataset(variables, self.axes | elements | {"time": time})
 
     def run(self, x: Floats) -> Outputs:
         """(members, values), with NaN throughout for a member that failed."""
         outputs, failures = self.scenario.run(x)
-        values = self._of(outputs, x, np.setdiff1d(np.arange(len(x)), list(failures)))
-        for member in np.flatnonzero(~np.isfinite(values).all(axis=1)).tolist() if self.derived else ():
-            which = np.searchsorted(self.edges, np.isfinite(values[member]).argmin(), side="right") - 1
-            failures.setdefault(member, f"{self.each[which].name} is not finite")
+        values = self._with_derived(outputs, x, np.setdiff1d(np.arange(len(x)), list(failures)))
+        if self.derived:
+            for member in np.flatnonzero(~np.isfinite(values).all(axis=1)).tolist():
+                quantity = np.searchsorted(self.edges, np.isfinite(values[member]).argmin(), side="right") - 1
+                failures.setdefault(member, f"{self.each[quantity].name} is not finite")
         values[list(failures)] = np.nan
         return Outputs(values, failures)
 
-    def _of(self, outputs: Floats, x: Floats, sound: Any) -> Floats:
+    def _with_derived(self, outputs: Floats, x: Floats, sound: Any) -> Floats:
+        """The kept outputs, and the derived values of the members that are `sound`."""
         if not self.derived:
             return outputs
         values = np.full((len(outputs), self.edges[-1]), np.nan)
@@ -173,29 +193,31 @@ class Quantities:
     def tangents(self, x: Floats) -> tuple[Floats, Floats]:
         """The values for one vector, and their derivatives (the model's free values, values)."""
         outputs, along = self.scenario.tangents(x)
-        steps = differences.relative_step() * self.scenario.free.sizes(x)[: len(along), None]
-        slopes = along[:, : self.count]
         if not np.isfinite(along).all():
             raise ModelFailure(f"a derivative is not finite, with {self.scenario.free.describe(x)}")
-        moved = (
-            np.vstack([outputs, outputs + steps * along, outputs - steps * along]) if self.derived else outputs[None]
-        )
+        if not self.derived:
+            return outputs, along
+
+        # Derived quantities are differenced along the model's tangents, which takes no further run.
+        steps = differences.relative_step() * self.scenario.free.sizes(x)[: len(along), None]
+        moved_outputs = np.vstack([outputs, outputs + steps * along, outputs - steps * along])
         shifts = steps * np.eye(len(along), len(x))
-        values = self._of(moved, np.vstack([x, x + shifts, x - shifts]), np.arange(len(moved)))
+        moved_x = np.vstack([x, x + shifts, x - shifts])
+        values = self._with_derived(moved_outputs, moved_x, np.arange(len(moved_x)))
         if not np.isfinite(values).all():
             raise ModelFailure(f"a derived quantity is not finite, with {self.scenario.free.describe(x)}")
-        if self.derived:
-            above, below = np.split(values[1:, self.count :], 2)
-            slopes = np.hstack([slopes, differences.central(above, below, steps)])
-        return values[0], slopes
+        above, below = np.split(values[1:, self.count :], 2)
+        return values[0], np.hstack([along[:, : self.count], differences.central(above, below, steps)])
 
 
 def labels(quantities: Sequence[Quantity]) -> "pd.DataFrame":
     """The `quantity`, `experiment` and `time` of each value; "" and NaN where it has none."""
     import pandas as pd
 
-    grids = [([each.name], each.axes.get("experiment", [""]), each.axes.get("time", [np.nan])) for each in quantities]
-    frames = [pd.MultiIndex.from_product(grid, names=["quantity", *AXES]).to_frame(index=False) for grid in grids]
+    frames = []
+    for name, _, axes in quantities:
+        grid = [[name], axes.get("experiment", [""]), axes.get("time", [np.nan])]
+        frames.append(pd.MultiIndex.from_product(grid, names=["quantity", *AXES]).to_frame(index=False))
     return pd.concat(frames, ignore_index=True)
 
 
@@ -203,10 +225,11 @@ def _described(name: str, function: Callable[["xr.Dataset"], Any], run: "xr.Data
     with np.errstate(all="ignore"):
         value = function(run)
     dimensions = getattr(value, "dims", ())
-    if np.asarray(value if np.ndim(value) == len(dimensions) else None).dtype.kind not in "fiub":
+    has_named_axes = np.ndim(value) == len(dimensions)
+    if not has_named_axes or np.asarray(value).dtype.kind not in "fiub":
         raise InputError(f"{name} must return a number or an xarray.DataArray, not {value!r:.60}")
-    for other in set(dimensions) - set(AXES):
-        raise InputError(f"{name} may vary by experiment and time, but not by {other}")
+    if others := set(dimensions) - set(AXES):
+        raise InputError(f"{name} may vary by experiment and time, but not by {min(others)}")
     axes = {axis: value[axis].values.tolist() for axis in AXES if axis in dimensions}
     # xarray hands a variable's unit on to whatever is computed from it, so only a Formula's can be believed.
     return Quantity(name, value.attrs["units"] if isinstance(function, Formula) else "", axes)

@@ -28,10 +28,11 @@ def check_default_start(model: Model, conditions: Conditions, data: Observations
             continue
         place = f" in {name}" if name else ""
         by_experiment = ", or a dict of starts by experiment" if len(data.experiments) > 1 else ""
+        hint = f". {AS_IN_R}" if is_from_r else ""
         raise InputError(
             f"the run{place} would start at time 0, far before its data, which go from {times.min():g} to "
             f"{times.max():g}. Give start={float(times.min())!r} to begin at the first sample{by_experiment}; or "
-            f"start=0 if that is meant{f'. {AS_IN_R}' if is_from_r else ''}"
+            f"start=0 if that is meant{hint}"
         )
     if is_from_r and data.time.min() > 0:
         conditions.notes.append(f"{AS_IN_R} To do as R does, give start={float(data.time.min())!r}.")

@@ -45,12 +45,22 @@ def tower_problem(
 ) -> Problem:
     """The `land` model with the drivers and fluxes of one flux tower or several. Time 0 is the start of the first year.
 
-    `source` is a FLUXNET file or another table with dates, daily or finer, or a dict of those by site. `latitude` is a
-    number, or a dict that also chooses the sites. `fapar` is a number, a table or a dict of those by site, if the
-    source has no such column. `vegetation` is "broadleaf" or "needleleaf". Only the fluxes of `years` are used.
-
-    `columns`, `units`, `missing`, `date_format` and `quality` are as in `read_observations`; variables that `columns`
-    leaves out keep their usual columns. The rest is as in `Problem`, with all eight parameters free by default.
+    Parameters
+    ----------
+    source
+        A FLUXNET file or another table with dates, daily or finer; or a dict of those by site.
+    latitude
+        A number, or a dict by site, which also chooses the sites.
+    fapar
+        A number, a table or a dict of those by site, if the source has no such column.
+    vegetation
+        "broadleaf" or "needleleaf".
+    years
+        Only their fluxes are used.
+    columns, units, missing, date_format, quality
+        As in `read_observations`. Variables that `columns` leaves out keep their usual columns.
+    free, errors, parameters
+        As in `Problem`. All eight parameters are free by default.
     """
     import pandas as pd
 
@@ -60,29 +70,29 @@ def tower_problem(
     known = {name: model.card.forcing[name].unit for name in [*towers.PLAUSIBLE, "fapar"]}
     known |= {name: model.card.observables[name].unit for name in towers.FLUXES}
     options = Options(columns or {}, units or {}, missing=missing, quality=quality)
-    for name in options.columns.keys() - (valid := [*known, "time", "experiment"]):
-        raise unknown("variable", name, valid, "columns")
+    valid = [*known, "time", "experiment"]
+    if unknown_names := options.columns.keys() - valid:
+        raise unknown("variable", min(unknown_names, key=str), valid, "columns")
     reader = towers.Reader(options, known, date_format, [])
     sites = reader.sites(source)
-    fluxes, drivers = {}, {}
+    fluxes = {}
+    drivers = {}
     for site, place in _latitudes(latitude, list(sites), reader.notes).items():
-        days, where = sites[site], site and f" of {site}"
+        days = sites[site]
+        where = f" of {site}" if site else ""
         if fapar is None and "fapar" not in days:
             raise InputError(f"the table{where} has no fapar; give `fapar`, as a table with dates or as one number")
         seasons = towers.seasonal(days["fapar"] if fapar is None else reader.fapar(fapar, site), where)
         days, fluxes[site] = _usable(days, years, where, reader.notes)
         drivers[site] = towers.drivers(days, seasons, place)
 
-    origin = pd.Timestamp(min(each.index[0].year for each in drivers.values()), 1, 1)
-    observations, forcing = (pd.concat(each, names=["experiment", "date"]) for each in (fluxes, drivers))
+    origin = pd.Timestamp(min(table.index[0].year for table in drivers.values()), 1, 1)
+    observations, forcing = (pd.concat(tables, names=["experiment", "date"]) for tables in (fluxes, drivers))
     observations = observations.melt(ignore_index=False).dropna().reset_index()
     observations.attrs["notes"] = list(dict.fromkeys(reader.notes))
-    starts = {site: float((each.index[0] - origin).days) for site, each in drivers.items()}
-    started = (
-        [name for name, each in free.items() if getattr(each, "start", None) is not None]
-        if isinstance(free, Mapping)
-        else []
-    )
+    starts = {site: float((table.index[0] - origin).days) for site, table in drivers.items()}
+    given = free if isinstance(free, Mapping) else {}
+    started = [name for name, parameter in given.items() if getattr(parameter, "start", None) is not None]
     defaults = {name: value for name, value in VEGETATION[vegetation].items() if name not in started}
     return Problem(
         model,
@@ -103,16 +113,16 @@ def _latitudes(latitude: float | Mapping[str, float], sites: list[str], notes: l
         latitude = {sites[0]: latitude}
     elif sites == [""] or not latitude:
         raise InputError("`latitude` is one number for a table that names no site, and else a dict by site")
-    found = {}
+    latitudes = {}
     for name, value in latitude.items():
         if (site := match(label(name), sites)) is None:
             raise unknown("site", name, sites, "latitude")
         if abs(finite_number(value, "a latitude")) > 90:
             raise InputError(f"a latitude is in degrees from -90 to 90, not {value:g}")
-        found[site] = float(value)
-    if others := [site for site in sites if site not in found]:
+        latitudes[site] = float(value)
+    if others := [site for site in sites if site not in latitudes]:
         notes.append(f"Sites that are left out, as they are given no latitude: {', '.join(others)}.")
-    return found
+    return latitudes
 
 
 def _usable(
@@ -120,17 +130,17 @@ def _usable(
 ) -> tuple["pd.DataFrame", "pd.DataFrame"]:
     """The days that have all of their weather, from the first to the last of `years`; and the fluxes to be used."""
     days = days.assign(CO2=days["CO2"].interpolate("time", limit_direction="both"))  # it changes little
-    for name in [name for name in towers.PLAUSIBLE if days[name].isna().all()][:1]:
-        raise InputError(f"{name}{where} has no value for a whole day; map another column to it, or a number")
+    if empty := [name for name in towers.PLAUSIBLE if days[name].isna().all()]:
+        raise InputError(f"{empty[0]}{where} has no value for a whole day; map another column to it, or a number")
     days = days.dropna(subset=towers.WEATHER)
     dates: Any = days.index
     wanted = np.unique(dates.year) if years is None else listed_years(years, "years")
     fluxes = days.loc[dates.year.isin(wanted), days.columns.intersection(towers.FLUXES)].dropna(how="all")
     if fluxes.empty:
-        raise InputError(
-            f"the table{where} has no day with all drivers and one of {text.listing(towers.FLUXES)}"
-            + (f" in {years}; its years are {', '.join(map(str, np.unique(dates.year)))}" * (years is not None))
-        )
+        message = f"the table{where} has no day with all drivers and one of {text.listing(towers.FLUXES)}"
+        if years is not None:
+            message += f" in {years}; its years are {', '.join(map(str, np.unique(dates.year)))}"
+        raise InputError(message)
     days = days[(dates.year >= min(wanted)) & (dates.year <= max(wanted))]
     if gaps := (days.index[-1] - days.index[0]).days + 1 - len(days):
         notes.append(f"The weather{where} is missing on {gaps} days. It is bridged, and their fluxes are left out.")

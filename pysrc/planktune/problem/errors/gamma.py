@@ -20,7 +20,8 @@ class Gamma(Distribution):
     relative = True
 
     def check(self, data: Observations, rows: Indices) -> None:
-        for row in rows[data.value[rows] <= 0][:1]:
+        if (impossible := rows[data.value[rows] <= 0]).size:
+            row = impossible[0]
             raise InputError(
                 f"{data.where(row)}: {data.value[row]:g} cannot occur under Gamma errors. Enter it as below its "
                 "detection limit, as in <0.05, or use other errors for this variable"
@@ -31,9 +32,11 @@ class Gamma(Distribution):
         return _gamma_log_density(shape, shape * y / model) + np.log(shape / model)
 
     def log_cdf(self, y: Any, model: Any, sigma: Any) -> Any:
+        def by_x(log_cdf: Floats, shape: Floats, x: Floats) -> Floats:
+            return np.exp(_gamma_log_density(shape, x) - log_cdf)
+
         shape = 1 / (sigma * sigma)
-        rules = shape_rule(_gamma_log_cdf), lambda f, shape, x: np.exp(_gamma_log_density(shape, x) - f)
-        return chain(_gamma_log_cdf, rules, shape, shape * y / model)
+        return chain(_gamma_log_cdf, (shape_rule(_gamma_log_cdf), by_x), shape, shape * y / model)
 
     def draw(self, model: Floats, sigma: Floats, random: np.random.Generator) -> Floats:
         return random.gamma(sigma**-2, model * sigma**2)

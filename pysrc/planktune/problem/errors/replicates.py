@@ -21,9 +21,19 @@ MOST_ITERATIONS = 1000  # every iterate is positive definite
 class Replicates(ErrorModel):
     """Gaussian errors, with σ and the correlations between variables estimated from replicates before the fit.
 
-    All experiments replicate each other, unless `groups` sorts them into treatments; with "experiment", only values
-    repeated within one do. `until` lists the ends of all phases but the last. σ is pooled over each phase, or with
-    `pool=False` is that of each sampling time. With `log`, all this holds for the logarithms.
+    Parameters
+    ----------
+    groups
+        The treatments whose experiments replicate each other; by default, all do. With "experiment", only values
+        that are repeated within one do.
+    until
+        The ends of all phases but the last.
+    pool
+        σ is pooled over each phase. If False, each sampling time has its own.
+    correlated
+        If False, the variables are independent.
+    log
+        All this holds for the logarithms.
     """
 
     def __init__(
@@ -36,13 +46,17 @@ class Replicates(ErrorModel):
         log: bool = False,
     ) -> None:
         self.ends = np.unique(finite_array(until, "the ends of the phases")).tolist()
-        self.groups, self.pool, self.correlated, self.family = groups, pool, correlated, LogNormal if log else Normal
+        self.groups = groups
+        self.pool = pool
+        self.correlated = correlated
+        self.family = LogNormal if log else Normal
 
     def bind(self, data: Observations, rows: Indices, clock: Clock) -> list[Term]:
         family = self.family()
         family.check(data, rows)
-        for row in rows[family.censored(data, rows)][:1]:
-            raise InputError(f"{data.where(row)} is below a detection limit, so its replicates cannot give its error")
+        if (below := rows[family.censored(data, rows)]).size:
+            where = data.where(below[0])
+            raise InputError(f"{where} is below a detection limit, so its replicates cannot give its error")
         y = np.log(data.value[rows]) if family.logarithmic else data.value[rows]
         sigma, phases = scatter(data, rows, y, self.groups, self.ends, self.pool, self.correlated)
         terms = self.family(correlation=phases).terms(data, rows, sigma)
@@ -55,7 +69,8 @@ def scatter(
     data: Observations, rows: Indices, y: Floats, groups: Groups, ends: Sequence[float], pool: bool, correlated: bool
 ) -> tuple[Floats, list[Correlation]]:
     """σ for each row, and a Correlation for each phase, from the deviations of `y` about the replicates' means."""
-    variable, phase = data.variable[rows], phase_of(np.array([*ends, np.inf]), data.time[rows])
+    variable = data.variable[rows]
+    phase = phase_of(np.array([*ends, np.inf]), data.time[rows])
     group = assign(groups, data.experiments)[1][data.experiment[rows]]
     visit = group_by(group, data.time[rows], data.levels(rows), data.middle[rows])
     cell = group_by(visit, variable)

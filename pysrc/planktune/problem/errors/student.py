@@ -14,7 +14,15 @@ from planktune.problem.settings import Setting, checked
 
 
 class StudentT(Distribution):
-    """Heavy tails, for data with outliers: (y - model)/σ has `df` degrees of freedom, which may be a pt.Parameter."""
+    """Heavy tails, for data with outliers: (y - model)/σ has Student's t distribution.
+
+    Parameters
+    ----------
+    sigma
+        The scale. For its forms, and for the other `options`, see Distribution.
+    df
+        The degrees of freedom: a number, or a pt.Parameter to estimate.
+    """
 
     def __init__(self, sigma: Any = None, df: Setting = 4.0, **options: Any) -> None:
         super().__init__(sigma, **options)
@@ -24,8 +32,10 @@ class StudentT(Distribution):
         return _t_log_density(df, (y - model) / sigma) - np.log(sigma)
 
     def log_cdf(self, y: Any, model: Any, sigma: Any, df: Any) -> Any:
-        rules = shape_rule(_t_log_cdf), lambda f, df, t: np.exp(_t_log_density(df, t) - f)
-        return chain(_t_log_cdf, rules, df, (y - model) / sigma)
+        def by_t(log_cdf: Floats, df: Floats, t: Floats) -> Floats:
+            return np.exp(_t_log_density(df, t) - log_cdf)
+
+        return chain(_t_log_cdf, (shape_rule(_t_log_cdf), by_t), df, (y - model) / sigma)
 
     def draw(self, model: Floats, sigma: Floats, random: np.random.Generator, df: Floats) -> Floats:
         return model + sigma * random.standard_t(df)

@@ -22,11 +22,14 @@ class Truncated(Distribution):
         super().__init__(sigma, **options)
         if not all(isinstance(end, int | float) for end in (lower, upper)) or not lower < upper:
             raise InputError(f"`lower` must be a number below `upper`, but they are {lower!r} and {upper!r}")
-        self.lower, self.upper = lower, upper
+        self.lower = lower
+        self.upper = upper
 
     def check(self, data: Observations, rows: Indices) -> None:
         y = data.value[rows]
-        for row in rows[(y < self.lower) | (y > self.upper) | ((y == self.lower) & self.censored(data, rows))][:1]:
+        is_below = (y < self.lower) | ((y == self.lower) & self.censored(data, rows))
+        if (impossible := rows[is_below | (y > self.upper)]).size:
+            row = impossible[0]
             raise InputError(
                 f"{data.where(row)}: {data.value[row]:g} cannot occur under errors that are truncated at "
                 f"{self.lower:g} and {self.upper:g}"
@@ -42,19 +45,21 @@ class Truncated(Distribution):
             return log_ndtr(-low)
         # Mirrored where need be, so that both ends are in the tail that is computed accurately.
         side = np.where(plain(low) > 0, -1.0, 1.0)
-        ends = log_ndtr(side * low), log_ndtr(side * (upper - model) / sigma)
-        return np.maximum(*ends) + np.log(-np.expm1(-np.abs(ends[0] - ends[1])))
+        at_lower = log_ndtr(side * low)
+        at_upper = log_ndtr(side * (upper - model) / sigma)
+        return np.maximum(at_lower, at_upper) + np.log(-np.expm1(-np.abs(at_lower - at_upper)))
 
     def log_density(self, y: Any, model: Any, sigma: Any) -> Any:
         return normal_log_density((y - model) / sigma, sigma) - self._log_mass(self.upper, model, sigma)
 
     def log_cdf(self, y: Any, model: Any, sigma: Any) -> Any:
         # A measured value on the lower end would have an infinite residual.
-        y = np.maximum(y, self.lower + 1e-3 * plain(sigma) * (y == self.lower))
+        y = np.where(y == self.lower, y + 1e-3 * plain(sigma), np.maximum(y, self.lower))
         return np.minimum(self._log_mass(y, model, sigma) - self._log_mass(self.upper, model, sigma), 0.0)
 
     def draw(self, model: Floats, sigma: Floats, random: np.random.Generator) -> Floats:
         from scipy.stats import truncnorm
 
-        ends = (self.lower - model) / sigma, (self.upper - model) / sigma
-        return truncnorm.rvs(*ends, model, sigma, size=model.shape, random_state=random)
+        low = (self.lower - model) / sigma
+        high = (self.upper - model) / sigma
+        return truncnorm.rvs(low, high, model, sigma, size=model.shape, random_state=random)

@@ -217,13 +217,15 @@ class MarginalTerm(LagTerm):
     def warnings(self, values: Floats) -> list[Note]:
         """What should be known before a fit at these values is used."""
         coarse = np.mean(self._lag_columns(values)["sd"] < RESOLVED * self.spacing)
+        if coarse <= MOST_UNRESOLVED:
+            return []
         return [
             Note.warning(
                 "coarse_lags",
                 f"The spacing of the lags, {self.spacing:g}, is too coarse for {coarse:.0%} of the samples, which "
                 "distorts the estimates and their errors. Make it smaller.",
             )
-        ] * bool(coarse > MOST_UNRESOLVED)
+        ]
 
 
 class PublishedTerm(LagTerm):

@@ -19,14 +19,16 @@ class NoisyWalk:
         from scipy.linalg.lapack import dpttrf
 
         self.decay = np.minimum(gap / length, 1e3)
-        self.phi, self.noise, self.power = np.exp(-self.decay), sigma**2, amplitude**2
-        self.fresh = -self.power * np.expm1(-2 * self.decay)
-        self.carried = self.phi * _before(self.noise)
+        self.phi = np.exp(-self.decay)
+        self.noise = sigma**2
+        self.power = amplitude**2
+        self.fresh = -self.power * np.expm1(-2 * self.decay)  # the variance that the process gains in the gap
+        self.carried = self.phi * _before(self.noise)  # minus the entry of B beside the diagonal
         diagonal = self.fresh + self.noise + self.phi * self.carried
         # A last row that is tied to nothing, since SciPy's wrapper refuses a matrix of one row.
         variance, lower, failed = dpttrf(np.append(diagonal, 1.0), np.append(-self.carried[1:], 0.0))
         self.variance = variance[:-1] * (np.nan if failed else 1.0)
-        self.lower = _before(lower)
+        self.lower = _before(lower)  # the entry of L beside the diagonal
 
     def innovations(self, y: Floats) -> Floats:
         """Each value, less its forecast from those before it. `y` may have a row for each of several vectors."""
@@ -39,10 +41,11 @@ class NoisyWalk:
 
     def changes(self, y: Floats, innovations: Floats) -> tuple[Floats, Floats]:
         """The derivatives of the innovations, and of ln of their variances, for ln σ, ln a and ln ℓ: (3, values)."""
-        zero, phi_change = np.zeros_like(y), self.phi * self.decay
+        phi_change = self.phi * self.decay
         by_length = 2 * phi_change * (self.carried - self.phi * self.power)
+        # The derivatives of B, on and beside its diagonal, and then of d.
         diagonal = np.array([2 * (self.noise + self.phi * self.carried), 2 * self.fresh, by_length])
-        beside = np.array([-2 * self.carried, zero, -self.decay * self.carried])
+        beside = np.array([-2 * self.carried, np.zeros_like(y), -self.decay * self.carried])
         variance = _recur(-(self.lower**2), diagonal - 2 * self.lower * beside)
         driving = (self.lower * _before(variance) - beside) * _before(innovations / self.variance)
         driving[2] -= phi_change * _before(y)
