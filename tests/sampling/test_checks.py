@@ -8,7 +8,7 @@ from scipy import stats
 
 import planktune as pt
 from cases import REFERENCE, example, function_problem, npzd_problem, straight_line
-from planktune.sampling.chains import History, Stretch
+from planktune.sampling.chains import History, Segment
 from planktune.sampling.target import Tally
 
 P = pt.Parameter
@@ -146,7 +146,7 @@ def test_a_million_draws_are_stored_and_summarised_in_a_gibibyte(npzd, tmp_path)
     history, random = History(None, Tally()), RANDOM(0)
     for _ in range(53):
         draws = REFERENCE["truth"] * random.lognormal(0, 0.01, (2, 200, 64, 12))
-        history.add([Stretch(own, own[..., 0], own[..., 0], 0, Tally()) for own in draws])
+        history.add([Segment(walk, walk[..., 0], walk[..., 0], 0, Tally()) for walk in draws])
     posterior = history.posterior(npzd_problem(npzd), "emcee", 0.25)
     posterior.save(tmp_path / "long.nc")
     assert len(pt.load(tmp_path / "long.nc").summary()) == 12

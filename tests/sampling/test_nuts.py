@@ -106,7 +106,7 @@ def test_the_coordinates_have_their_jacobian_and_gradient(npzd, vary):
     assert np.diff(np.linalg.slogdet(jacobians)[1]) == pytest.approx(np.diff(volume), abs=1e-6)
     slopes = random.standard_normal(x.shape)
     expected = jacobians[0] @ slopes[0] + central_differences(lambda at: coordinates.outward(at[None])[1][0], u[0])
-    assert_allclose(coordinates.pull(u, x, slopes)[0], expected, rtol=1e-5, atol=1e-6)
+    assert_allclose(coordinates.pull_back(u, x, slopes)[0], expected, rtol=1e-5, atol=1e-6)
 
 
 def test_divergences_are_counted_and_deny_convergence():

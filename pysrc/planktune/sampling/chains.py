@@ -1,6 +1,6 @@
 """Markov chains in independent ensembles, advanced by pure units of work: a state in, a state and its draws out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol, Self, TypeVar
@@ -17,7 +17,7 @@ MOST_STORED = 4000  # steps, when the length is left to us; the chain is thinned
 MOST_VALUES = 5 * 10**8
 
 
-class Stretch(NamedTuple):
+class Segment(NamedTuple):
     """Successive steps of one ensemble. Arrays are (steps, walkers, ...)."""
 
     draws: Floats
@@ -28,21 +28,21 @@ class Stretch(NamedTuple):
 
 
 class State(Protocol):
-    def advanced(self, problem: Problem, steps: int) -> tuple[Self, Stretch]:
+    def advanced(self, problem: Problem, steps: int) -> tuple[Self, Segment]:
         """The state after so many steps. This one stays as it is."""
 
 
-Each = TypeVar("Each", bound=State)
+StateT = TypeVar("StateT", bound=State)
 
 
-def _advance(problem: Problem, steps: int, state: Each) -> tuple[Each, Stretch]:
+def _advance(problem: Problem, steps: int, state: StateT) -> tuple[StateT, Segment]:
     return state.advanced(problem, steps)
 
 
-def advance(problem: Problem, states: Sequence[Each], steps: int) -> tuple[list[Each], list[Stretch]]:
+def advance(problem: Problem, states: Sequence[StateT], steps: int) -> tuple[list[StateT], list[Segment]]:
     work = partial(_advance, problem, steps)
     outcomes = map_units(work, states, parallel=problem.prepared.threadsafe, label="Sampling")
-    return [state for state, _ in outcomes], [stretch for _, stretch in outcomes]
+    return [state for state, _ in outcomes], [segment for _, segment in outcomes]
 
 
 @dataclass
@@ -58,14 +58,21 @@ class History:
         self.thin = 1
         self.parts: list[Floats] = []  # (ensembles, steps, walkers, the parameters and then the cost and acceptance)
 
-    def add(self, stretches: list[Stretch]) -> None:
+    def add(self, segments: list[Segment]) -> None:
+        """Append one segment for each ensemble."""
         kept = slice((-self.steps - 1) % self.thin, None, self.thin)
-        self.parts.append(np.array([np.dstack(stretch[:3])[kept] for stretch in stretches]))
-        self.steps += len(stretches[0].draws)
-        for stretch in stretches:
-            self.tally, self.divergences = self.tally.plus(stretch.tally), self.divergences + stretch.divergences
+        stacked = [np.dstack([segment.draws, segment.costs, segment.acceptance])[kept] for segment in segments]
+        self.parts.append(np.array(stacked))
+        self.steps += len(segments[0].draws)
+        for segment in segments:
+            self.tally = self.tally.plus(segment.tally)
+            self.divergences += segment.divergences
         if self.most and self.steps // self.thin > self.most:
-            self.parts, self.thin = [np.concatenate(self.parts, axis=1)[:, 1::2].copy()], 2 * self.thin
+            self._thin_by_two()
+
+    def _thin_by_two(self) -> None:
+        self.parts = [np.concatenate(self.parts, axis=1)[:, 1::2].copy()]
+        self.thin *= 2
 
     def posterior(self, problem: Problem, method: str, warm_up: float = 0.0) -> Posterior:
         """Without the first share `warm_up` of the steps."""
@@ -84,7 +91,19 @@ class History:
         )
 
 
-def room(ensembles: int, walkers: int, count: int) -> int:
+def extend_chains(
+    problem: Problem, states: list[StateT], history: History, goal: int, batch: int, show: Callable[[int], object]
+) -> list[StateT]:
+    """Advance all ensembles, `batch` steps at a time, until `history` has `goal` steps. Returns their new states."""
+    while history.steps < goal:
+        steps = min(goal - history.steps, batch)
+        states, segments = advance(problem, states, steps)
+        history.add(segments)
+        show(steps)
+    return states
+
+
+def storable_steps(ensembles: int, walkers: int, count: int) -> int:
     """How many steps can be stored."""
     return MOST_VALUES // (ensembles * walkers * (count + 2))
 

@@ -1,6 +1,7 @@
 """Coordinates in which a posterior is more nearly Gaussian, and the bounds are still a box."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -25,7 +26,7 @@ class Coordinates:
 
     lower: Floats
     upper: Floats
-    curved: Indices
+    transformed: Indices
     shift: Floats
     size: Floats
     power: Floats
@@ -34,94 +35,123 @@ class Coordinates:
     @classmethod
     def about(cls, free: FreeParameters, centre: Floats, pools: tuple[Pool, ...] = (), power: float = 1.0) -> Self:
         pooled = [column for pool in pools for column in pool.columns.ravel()]
-        curved = np.setdiff1d(np.flatnonzero(free.lower >= 0), pooled).astype(np.intp)
-        size = free.sizes(centre)[curved]
-        shift = np.where(free.lower[curved] > 0, 0.0, 1e-3 * size)
-        return cls(free.lower, free.upper, curved, shift, size, np.full(len(curved), power or NEAR_ZERO), pools)
+        transformed = np.setdiff1d(np.flatnonzero(free.lower >= 0), pooled).astype(np.intp)
+        size = free.sizes(centre)[transformed]
+        shift = np.where(free.lower[transformed] > 0, 0.0, 1e-3 * size)
+        return cls(
+            free.lower, free.upper, transformed, shift, size, np.full(len(transformed), power or NEAR_ZERO), pools
+        )
 
     @property
     def box(self) -> Floats:
         """The bounds of u. Those of random values are no planes here, and are left out."""
-        box = self._bent(np.array([self.lower, self.upper]))
+        box = self._box_cox(np.array([self.lower, self.upper]))
         for pool in self.pools:
-            box[0, pool.columns], box[1, pool.columns] = -np.inf, np.inf
+            box[0, pool.columns] = -np.inf
+            box[1, pool.columns] = np.inf
         return box
 
     def _logarithms(self, x: Floats) -> Floats:
-        return np.log((x[:, self.curved] + self.shift) / self.size)
+        return np.log((x[:, self.transformed] + self.shift) / self.size)
 
-    def _bent(self, x: Floats) -> Floats:
+    def _box_cox(self, x: Floats) -> Floats:
         u = x.copy()
-        u[:, self.curved] = box_cox(self._logarithms(x), self.power)
+        u[:, self.transformed] = box_cox(self._logarithms(x), self.power)
         return u
 
     def inward(self, x: Floats) -> Floats:
-        u = self._bent(x)
+        """u, from x."""
+        u = self._box_cox(x)
         for pool in self.pools:
             u[:, pool.columns] = pool.inward(x)
         return u
 
     def outward(self, u: Floats) -> tuple[Floats, Floats]:
         """x, and ln |dx/du| up to a constant."""
-        x, logarithms = u.copy(), box_cox_inverse(u[:, self.curved], self.power)
-        x[:, self.curved] = self.size * np.exp(logarithms) - self.shift
-        volume = logarithms @ (1 - self.power)
+        x = u.copy()
+        logarithms = box_cox_inverse(u[:, self.transformed], self.power)
+        x[:, self.transformed] = self.size * np.exp(logarithms) - self.shift
+        log_jacobian = logarithms @ (1 - self.power)
         for pool in self.pools:
-            x[:, pool.columns], more = pool.outward(u, x)
-            volume += more
-        return x, volume
+            x[:, pool.columns], of_pool = pool.outward(u, x)
+            log_jacobian += of_pool
+        return x, log_jacobian
 
-    def pull(self, u: Floats, x: Floats, slopes: Floats) -> Floats:
+    def pull_back(self, u: Floats, x: Floats, slopes: Floats) -> Floats:
         """The gradient of ln(density of u), from that of ln(density of x)."""
         slopes = slopes.copy()
         for pool in self.pools:
-            pool.pull(u, x, slopes)
-        own = slopes[:, self.curved] * (x[:, self.curved] + self.shift) + (1 - self.power)
-        slopes[:, self.curved] = own / (1 + self.power * u[:, self.curved])
+            pool.pull_back(u, x, slopes)
+        by_logarithm = slopes[:, self.transformed] * (x[:, self.transformed] + self.shift) + (1 - self.power)
+        slopes[:, self.transformed] = by_logarithm / (1 + self.power * u[:, self.transformed])
         return slopes
 
     def fitted(self, x: Floats, slopes: Floats | None = None) -> Self:
         """With the powers that suit the draws `x`: the most Gaussian or, given their `slopes`, the least stiff."""
-        from scipy.optimize import minimize
-
-        count = len(self.curved)
+        count = len(self.transformed)
         if not count or len(x) < 5 * count:
             return self
-        about = replace(self, size=np.exp(self._logarithms(x).mean(axis=0)) * self.size)
-        logarithms = about._logarithms(x)  # their mean is 0, and so is that of ln |Jacobian|
-        scale = logarithms.std(axis=0) + 1e-12
+        centred = replace(self, size=np.exp(self._logarithms(x).mean(axis=0)) * self.size)
+        logarithms = centred._logarithms(x)  # their mean is 0, and so is that of ln |Jacobian|
+        log_slopes = None
         if slopes is not None:
             u = self.inward(x)
-            by_logarithm = self.pull(u, x, slopes)[:, self.curved] * (1 + self.power * u[:, self.curved]) + self.power
+            by_u = self.pull_back(u, x, slopes)[:, self.transformed]
+            log_slopes = by_u * (1 + self.power * u[:, self.transformed]) + self.power
+        power = _best_powers(logarithms, log_slopes, self.upper[self.transformed])
+        return replace(centred, power=_not_zero(power))
 
-        def misfit(power: Floats) -> tuple[float, Floats]:
-            power = _not_zero(power)
-            u, stretch = box_cox(logarithms, power), np.exp(power * logarithms)
-            changes, u = (logarithms * stretch - u) / (power * scale), (u - u.mean(axis=0)) / scale
-            covariance = u.T @ u / len(u) + 1e-10 * np.eye(count)
-            if slopes is None:
-                value = np.linalg.slogdet(covariance)[1] / 2
-                gradient = np.mean(np.linalg.solve(covariance, u.T).T * changes, axis=0)
-            else:
-                forces = (by_logarithm - power) * scale / stretch
-                root = balanced_root(covariance, forces.T @ forces / len(u) + 0.1 * np.eye(count))
-                whitened = np.linalg.solve(root.T, u.T)
-                value = np.sum(whitened**2) / len(u)  # the summed frequencies of the motion, under the best metric
-                gradient = np.mean(np.linalg.solve(root, whitened).T * changes, axis=0)
-                gradient -= np.mean(forces @ root.T @ root * (scale / stretch + logarithms * forces), axis=0)
-                value, gradient = count * np.log(value), count * gradient / value
-            return value + SHRINK * power @ power, gradient + 2 * SHRINK * power
 
-        # A negative power would bring an infinite bound within reach.
-        limits = [(POWERS[0] if upper < np.inf else 0.0, POWERS[1]) for upper in self.upper[self.curved]]
-        found = minimize(misfit, np.zeros(count), jac=True, bounds=limits, options={"maxiter": 40})
-        power, least = found.x, found.fun
-        # Draws that come near 0 meet a wall there under the power 1, but a pole under any other: a dip that is missed.
-        for index in np.flatnonzero(logarithms.min(axis=0) < NEAR_POLE):
-            trial = np.where(np.arange(count) == index, 1.0, power)
-            if (value := misfit(trial)[0]) < least:
-                power, least = trial, value
-        return replace(about, power=_not_zero(power))
+def _best_powers(logarithms: Floats, log_slopes: Floats | None, upper: Floats) -> Floats:
+    """The powers that minimise `_power_objective`, for parameters with these `upper` bounds."""
+    from scipy.optimize import minimize
+
+    count = len(upper)
+    scale = logarithms.std(axis=0) + 1e-12
+    objective = partial(_power_objective, logarithms=logarithms, scale=scale, log_slopes=log_slopes)
+    # A negative power would bring an infinite bound within reach.
+    limits = [(POWERS[0] if bound < np.inf else 0.0, POWERS[1]) for bound in upper]
+    optimum = minimize(objective, np.zeros(count), jac=True, bounds=limits, options={"maxiter": 40})
+    power = optimum.x
+    least = optimum.fun
+    # Draws that come near 0 meet a wall there under the power 1, but a pole under any other: a dip that is missed.
+    for index in np.flatnonzero(logarithms.min(axis=0) < NEAR_POLE):
+        trial = np.where(np.arange(count) == index, 1.0, power)
+        value, _ = objective(trial)
+        if value < least:
+            power = trial
+            least = value
+    return power
+
+
+def _power_objective(
+    power: Floats, logarithms: Floats, scale: Floats, log_slopes: Floats | None
+) -> tuple[float, Floats]:
+    """How badly the powers suit the draws, and the gradient of that.
+
+    Without slopes, it is the negative profile log-likelihood of Box and Cox (1964). With them, it grows with the summed
+    frequencies of the Hamiltonian motion under the best metric.
+    """
+    count = len(power)
+    power = _not_zero(power)
+    u = box_cox(logarithms, power)
+    stretch = np.exp(power * logarithms)  # du / d ln x
+    by_power = (logarithms * stretch - u) / (power * scale)
+    u = (u - u.mean(axis=0)) / scale
+    covariance = u.T @ u / len(u) + 1e-10 * np.eye(count)
+    if log_slopes is None:
+        value = np.linalg.slogdet(covariance)[1] / 2
+        gradient = np.mean(np.linalg.solve(covariance, u.T).T * by_power, axis=0)
+    else:
+        forces = (log_slopes - power) * scale / stretch
+        root = balanced_root(covariance, forces.T @ forces / len(u) + 0.1 * np.eye(count))
+        whitened = np.linalg.solve(root.T, u.T)
+        frequencies = np.sum(whitened**2) / len(u)
+        gradient = np.mean(np.linalg.solve(root, whitened).T * by_power, axis=0)
+        gradient -= np.mean(forces @ root.T @ root * (scale / stretch + logarithms * forces), axis=0)
+        value = count * np.log(frequencies)
+        gradient = count * gradient / frequencies
+    return value + SHRINK * power @ power, gradient + 2 * SHRINK * power
 
 
 def balanced_root(covariance: Floats, stiffness: Floats) -> Floats:

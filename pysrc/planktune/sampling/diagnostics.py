@@ -50,7 +50,8 @@ def autocorrelation_time(draws: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
         sums = 2 * np.cumsum(covariance / covariance[0], axis=0) - 1
     closes = np.arange(steps)[:, None] >= WINDOW * sums
-    tau = np.where(closes.any(axis=0), sums[closes.argmax(axis=0), np.arange(sums.shape[1])], sums.max(axis=0))
+    at_window = sums[closes.argmax(axis=0), np.arange(sums.shape[1])]
+    tau = np.where(closes.any(axis=0), at_window, sums.max(axis=0))
     return np.where(np.isnan(tau), np.inf, np.maximum(tau, 1.0))
 
 
@@ -66,8 +67,8 @@ def r_hat(draws: Floats) -> Floats:
     halves = np.concatenate([draws[:, :half], draws[:, -half:]], axis=1)
     chains = halves.reshape(max(len(draws), 2), -1, draws.shape[3])
     with np.errstate(invalid="ignore", divide="ignore"):  # where the walkers have not moved
-        agreement = array_stats.rhat(chains, chain_axis=0, draw_axis=1, method="rank")  # type: ignore[no-untyped-call]
-    return np.where(np.isnan(agreement), np.inf, agreement)
+        r_hats = array_stats.rhat(chains, chain_axis=0, draw_axis=1, method="rank")  # type: ignore[no-untyped-call]
+    return np.where(np.isnan(r_hats), np.inf, r_hats)
 
 
 def stuck_walkers(costs: Floats, acceptance: Floats) -> list[tuple[int, int]]:
@@ -82,28 +83,30 @@ def too_divergent(divergences: int, trajectories: int) -> bool:
     return divergences > MOST_DIVERGENT * trajectories
 
 
-def _too_few(names: list[str], effective: Floats) -> list[Note]:
+def _check_effective_size(names: list[str], effective: Floats) -> list[Note]:
     least = int(effective.argmin())
-    sentence = Note.error(
-        "small_effective_size",
-        f"The effective size of {names[least]} is {effective[least]:.0f}, below {EFFECTIVE_SIZE}.",
-    )
-    return [sentence] * bool(effective[least] < EFFECTIVE_SIZE)
+    if effective[least] < EFFECTIVE_SIZE:
+        sentence = f"The effective size of {names[least]} is {effective[least]:.0f}, below {EFFECTIVE_SIZE}."
+        return [Note.error("small_effective_size", sentence)]
+    return []
 
 
-def _apart(names: list[str], agreement: Floats) -> str:
-    apart = [name for name, value in zip(names, agreement, strict=True) if not value <= MOST_R_HAT]
+def _disagreeing(names: list[str], r_hats: Floats) -> str:
+    """In words, the parameters whose R-hat is too high; empty if there are none."""
+    apart = [name for name, value in zip(names, r_hats, strict=True) if not value <= MOST_R_HAT]
     shown = apart if len(apart) <= 8 else [*apart[:6], f"{len(apart) - 6} more"]
-    return f"{text.listing(shown)} (R-hat up to {agreement.max():.3f})" if apart else ""
+    return f"{text.listing(shown)} (R-hat up to {r_hats.max():.3f})" if apart else ""
 
 
 def diagnose_particles(names: list[str], draws: Floats, evidence_error: float) -> Diagnosis:
     """For independent populations of particles, with one step each. All is judged by how they scatter."""
     particles = draws[:, 0]
-    total, problems = particles[..., 0].size, []
+    total = particles[..., 0].size
+    problems = []
     with np.errstate(all="ignore"):
         effective = len(draws) * particles.var(axis=(0, 1)) / particles.mean(axis=1).var(axis=0, ddof=1)
-    effective, agreement = np.minimum(np.nan_to_num(effective), total), r_hat(draws.swapaxes(1, 2))
+    effective = np.minimum(np.nan_to_num(effective), total)
+    r_hats = r_hat(draws.swapaxes(1, 2))
     if len(draws) < FEWEST_POPULATIONS:
         problems.append(
             Note.error(
@@ -111,8 +114,8 @@ def diagnose_particles(names: list[str], draws: Floats, evidence_error: float) -
                 f"So few ensembles cannot be checked against each other; run {FEWEST_POPULATIONS} or more.",
             )
         )
-    problems += _too_few(names, effective)
-    if apart := _apart(names, agreement):
+    problems += _check_effective_size(names, effective)
+    if apart := _disagreeing(names, r_hats):
         problems.append(Note.error("ensembles_disagree", f"The ensembles disagree on {apart}; they need more walkers."))
     if not evidence_error <= MOST_EVIDENCE_ERROR:
         problems.append(
@@ -121,7 +124,16 @@ def diagnose_particles(names: list[str], draws: Floats, evidence_error: float) -
                 f"The error of the log evidence is {evidence_error:.2f}, above {MOST_EVIDENCE_ERROR}.",
             )
         )
-    return Diagnosis(total / np.maximum(effective, 1), effective, agreement, [], problems, 3.0 if problems else 1.0)
+    return Diagnosis(total / np.maximum(effective, 1), effective, r_hats, [], problems, 3.0 if problems else 1.0)
+
+
+def _growth(shortfall: float, lasting_fault: bool, converged: bool) -> float:
+    """By what factor to lengthen the chains. `shortfall` is their needed length over their present one."""
+    if shortfall < 0.5 and lasting_fault:  # twice as long as needed, so more steps will not help
+        return np.inf
+    if converged:
+        return 1.0
+    return min(max(1.15 * shortfall, 1.25), 3.0)
 
 
 def diagnose(
@@ -129,7 +141,9 @@ def diagnose(
 ) -> Diagnosis:
     """`costs` go with the draws; `acceptance` is (ensembles, walkers); every `thin`-th step was stored."""
     ensembles, steps, walkers, _ = draws.shape
-    tau, agreement, stuck = autocorrelation_time(draws), r_hat(draws), stuck_walkers(costs, acceptance)
+    tau = autocorrelation_time(draws)
+    r_hats = r_hat(draws)
+    stuck = stuck_walkers(costs, acceptance)
     effective = ensembles * steps * walkers / tau
     slowest = int(tau.argmax())
     shortfall = max(TIMES * tau[slowest] / steps, EFFECTIVE_SIZE / effective[slowest])
@@ -143,10 +157,10 @@ def diagnose(
             )
         )
     else:
-        problems += _too_few(names, effective)
+        problems += _check_effective_size(names, effective)
     if ensembles == 1:
         problems.append(Note.error("few_ensembles", "One ensemble cannot be checked against another; run two or more."))
-    if apart := _apart(names, agreement):
+    if apart := _disagreeing(names, r_hats):
         problems.append(
             Note.error(
                 "ensembles_disagree",
@@ -159,8 +173,7 @@ def diagnose(
             Note.error(
                 "divergences",
                 f"{divergences} of {costs.size * thin} trajectories diverged, so part of the posterior may be missed. "
-                "It "
-                'has a funnel, a sharp bend or a jump; try narrower priors, or method="smc".',
+                'It has a funnel, a sharp bend or a jump; try narrower priors, or method="smc".',
             )
         )
     if stuck:
@@ -171,6 +184,6 @@ def diagnose(
                 f"{len(stuck)} walkers are stuck, among them {where}. Their draws are kept, and may show false modes.",
             )
         )
-    hopeless = shortfall < 0.5 and (agreement.max() > 1.1 or bool(stuck) or ensembles == 1)
-    growth = np.inf if hopeless else min(max(1.15 * shortfall, 1.25), 3.0) if problems else 1.0
-    return Diagnosis(tau, effective, agreement, stuck, problems, growth)
+    lasting_fault = r_hats.max() > 1.1 or bool(stuck) or ensembles == 1
+    growth = _growth(shortfall, lasting_fault, converged=not problems)
+    return Diagnosis(tau, effective, r_hats, stuck, problems, growth)

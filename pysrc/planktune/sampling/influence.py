@@ -10,7 +10,7 @@ from planktune.core import text
 from planktune.core.arrays import Floats
 from planktune.core.notes import Note
 from planktune.core.result import Procedure, Record
-from planktune.problem.penalty import POSTERIOR
+from planktune.problem.penalty import POSTERIOR, Gaussian, Independent
 from planktune.problem.priors import LogUniform, Uniform
 from planktune.problem.problem import Problem
 from planktune.sampling.prior import prior_variances
@@ -71,22 +71,46 @@ class PriorSensitivity(Record):
 
 
 def prior_sensitivity(problem: Problem, posterior: Posterior, *, seed: int | None = 0) -> PriorSensitivity:
-    """How far each parameter's posterior shifts under other priors and bounds. It reweights, and runs no model."""
+    """How far each parameter's posterior shifts under other priors and bounds.
+
+    It reweights the draws, after Kallioinen et al. (2024), and runs no model.
+
+    Parameters
+    ----------
+    problem : Problem
+        The problem that was sampled.
+    posterior : Posterior
+        What `pt.sample` gave for it.
+    seed : int or None
+        For the choice of draws. None gives another choice each time.
+
+    Returns
+    -------
+    PriorSensitivity
+        Its `table` has the shifts of each parameter, and whether they matter.
+    """
     import pandas as pd
 
-    x, random = draws_for(problem, posterior, "pt.prior_sensitivity"), np.random.default_rng(seeds_from(seed))
-    problem, count = problem.for_estimate(POSTERIOR), x.shape[1]
-    x = problem.free.check_inside(x[random.permutation(len(x))[: max(4000, MOST_VALUES // count)]])
+    x = draws_for(problem, posterior, "pt.prior_sensitivity")
+    random = np.random.default_rng(seeds_from(seed))
+    problem = problem.for_estimate(POSTERIOR)
+    count = x.shape[1]
+    chosen = random.permutation(len(x))[: max(4000, MOST_VALUES // count)]
+    x = problem.free.check_inside(x[chosen])
     sd = np.maximum(x.std(axis=0), 1e-150)
     z = (x - x.mean(axis=0)) / sd
-    squares, shifts = z**2, {kind: np.zeros(count) for kind in KINDS}
-    largest, causes = np.full(count, MATTERS), np.full(count, "", dtype=object)
+    squares = z**2
+    shifts = {kind: np.zeros(count) for kind in KINDS}
+    largest = np.full(count, MATTERS)
+    causes = np.full(count, "", dtype=object)
     for kind, cause, weights in _changes(problem, x, sd):
         if weights.any():
             mean = weights @ z / weights.sum()
-            shift = np.hypot(mean, np.sqrt(np.maximum(weights @ squares / weights.sum() - mean**2, 0)) - 1)
+            variance = np.maximum(weights @ squares / weights.sum() - mean**2, 0)
+            shift = np.hypot(mean, np.sqrt(variance) - 1)
             causes[shift > largest] = cause
-            shifts[kind], largest = np.maximum(shifts[kind], shift), np.maximum(largest, shift)
+            shifts[kind] = np.maximum(shifts[kind], shift)
+            largest = np.maximum(largest, shift)
     contraction = 1 - sd**2 / prior_variances(problem, PRIOR_DRAWS, random)
     table = pd.DataFrame(
         {"contraction": contraction, **shifts, "matters": largest > MATTERS, "cause": causes.astype(str)},
@@ -100,11 +124,13 @@ def _changes(problem: Problem, x: Floats, sd: Floats) -> Iterator[tuple[str, str
 
     The density of random values about their centre belongs to the model, and stays as it is.
     """
-    free, penalty = problem.free, problem.penalty
+    free = problem.free
+    penalty = problem.penalty
     if stated := [part for part in penalty.parts if part not in penalty.populations]:
         costs = np.sum([part.cost(x, None) for part in stated], axis=0)
         yield "prior", "the stated priors", np.exp((costs.min() - costs) / 2)
-    shaped = {column for part in penalty.parts for column in np.ravel(getattr(part, "columns", ()))}
+    with_prior = [part for part in penalty.parts if isinstance(part, Independent | Gaussian)]
+    shaped = {column for part in with_prior for column in part.columns.ravel()}
     marginals = {name: prior for joint in free.joint for name, prior in joint.marginals.items()}
     for i, name in enumerate(free.names):
         if i not in shaped and free.lower[i] > 0:
@@ -113,5 +139,8 @@ def _changes(problem: Problem, x: Floats, sd: Floats) -> Iterator[tuple[str, str
         prior = marginals.get(name, free.parameters[name].prior)
         natural = () if prior is None or isinstance(prior, Uniform | LogUniform) else prior.support
         for side, bound in ("lower", free.lower[i]), ("upper", free.upper[i]):
-            if bound not in natural and not (kept := np.abs(x[:, i] - bound) > CUT * sd[i]).all():
+            if bound in natural:
+                continue
+            kept = np.abs(x[:, i] - bound) > CUT * sd[i]
+            if not kept.all():
                 yield "bounds", f"the {side} bound of {name}", kept.astype(float)

@@ -12,19 +12,35 @@ MATTERS = 0.01  # of the mass that the draws stand for
 
 
 def unreached(problem: Problem, draws: Floats, best: Floats) -> list[str]:
-    """The parameters with much of the posterior beyond all `draws`, on a line through the `best` of them."""
-    target, free, count = Target(problem), problem.free, len(best)
-    column, sign = np.tile(np.arange(count), 2), np.repeat([-1.0, 1.0], count)
-    edge, width = np.append(draws.min(axis=0), draws.max(axis=0)), np.ptp(draws, axis=0)[column]
+    """The parameters with much of the posterior beyond all `draws`, on a line through the `best` of them.
+
+    There are two rays for each parameter, down and up. Along each, the density is integrated from the edge of the
+    draws, until the mass is enough to matter or can no longer become so.
+    """
+    target = Target(problem)
+    free = problem.free
+    count = len(best)
+    column = np.tile(np.arange(count), 2)
+    sign = np.repeat([-1.0, 1.0], count)
+    edge = np.append(draws.min(axis=0), draws.max(axis=0))
+    width = np.ptp(draws, axis=0)[column]
     room = np.minimum(np.abs(np.append(free.lower, free.upper) - edge), FARTHEST * width)
+    peak = target.log_density(best[None])[0]
     # A density of 1 over a quarter of their range is about the mass of the draws.
-    peak, enough = target.log_density(best[None])[0], MATTERS * width / 4
-    mass, height, reached = np.zeros(2 * count), np.ones(2 * count), np.zeros(2 * count)
-    while len(at := np.flatnonzero((room > GROWTH * width) & (mass <= enough) & (height * (room - reached) > enough))):
-        distance = np.minimum(np.maximum(GROWTH * reached[at], width[at]), room[at])
-        points = np.tile(best, (len(at), 1))
-        points[np.arange(len(at)), column[at]] = edge[at] + sign[at] * distance
+    enough = MATTERS * width / 4
+    mass = np.zeros(2 * count)
+    height = np.ones(2 * count)
+    reached = np.zeros(2 * count)
+    while True:
+        could_matter = height * (room - reached) > enough
+        probing = np.flatnonzero((room > GROWTH * width) & (mass <= enough) & could_matter)
+        if not len(probing):
+            break
+        distance = np.minimum(np.maximum(GROWTH * reached[probing], width[probing]), room[probing])
+        points = np.tile(best, (len(probing), 1))
+        points[np.arange(len(probing)), column[probing]] = edge[probing] + sign[probing] * distance
         density = np.exp(np.minimum(target.log_density(np.clip(points, free.lower, free.upper)) - peak, 0))
-        mass[at] += np.minimum(height[at], density) * (distance - reached[at])
-        height[at], reached[at] = density, distance
+        mass[probing] += np.minimum(height[probing], density) * (distance - reached[probing])
+        height[probing] = density
+        reached[probing] = distance
     return [problem.names[index] for index in np.unique(column[mass > enough])]

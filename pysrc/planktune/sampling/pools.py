@@ -37,7 +37,9 @@ class Pool:
         values = x[prior.columns]
         along = prior.factor.T @ (tangents[prior.columns] * (values[..., None] if prior.log else 1))
         precision, axes = np.linalg.eigh(along @ along.mT)
-        precision, basis, inverse = np.maximum(precision, 0), prior.factor @ axes, axes.mT @ prior.inverse
+        precision = np.maximum(precision, 0)
+        basis = prior.factor @ axes
+        inverse = axes.mT @ prior.inverse
         now = _times(inverse, np.log(values) if prior.log else values)
         evidence = precision * now - _times(axes.mT, along @ residuals)
         level = inverse.sum(axis=2)
@@ -46,30 +48,32 @@ class Pool:
     def _scaled(self, values: Any) -> Any:
         return np.log(values) if self.log else values
 
-    def _given(self, x: Floats) -> tuple[Any, Floats, Floats]:
+    def _conditional(self, x: Floats) -> tuple[Any, Floats, Floats]:
         """The centre, and the offsets' mean and standard deviation."""
-        centre, spread = (
-            x[:, at, None, None] if isinstance(at, int) else np.full((len(x), 1, 1), at)
-            for at in (self.centre, self.spread)
-        )
-        centre, variance = self._scaled(centre), 1 / (self.precision + spread**-2)
+        centre = _hyperparameter(x, self.centre)
+        spread = _hyperparameter(x, self.spread)
+        centre = self._scaled(centre)
+        variance = 1 / (self.precision + spread**-2)
         return centre, variance * (self.evidence - self.precision * self.level * centre), np.sqrt(variance)
 
     def inward(self, x: Floats) -> Floats:
-        centre, mean, sd = self._given(x)
+        centre, mean, sd = self._conditional(x)
         return (_times(self.inverse, self._scaled(x[:, self.columns]) - centre) - mean) / sd
 
     def outward(self, u: Floats, x: Floats) -> tuple[Floats, Floats]:
         """The values and ln |Jacobian|. The centre and spread are read from `x`."""
-        centre, mean, sd = self._given(x)
+        centre, mean, sd = self._conditional(x)
         values = centre + _times(self.basis, mean + sd * u[:, self.columns])
-        return np.exp(values) if self.log else values, (np.log(sd) + values * self.log).sum(axis=(1, 2))
+        if self.log:
+            return np.exp(values), (np.log(sd) + values).sum(axis=(1, 2))
+        return values, np.log(sd).sum(axis=(1, 2))
 
-    def pull(self, u: Floats, x: Floats, slopes: Floats) -> None:
+    def pull_back(self, u: Floats, x: Floats, slopes: Floats) -> None:
         """Turns the values' slopes into those for their coordinates, and adds to those of the centre and spread."""
-        _, mean, sd = self._given(x)
+        _, mean, sd = self._conditional(x)
         by_value = slopes[:, self.columns] * x[:, self.columns] + 1 if self.log else slopes[:, self.columns]
-        by_offset, share = _times(self.basis.mT, by_value), self.precision * sd**2  # the data's share of the precision
+        by_offset = _times(self.basis.mT, by_value)
+        share = self.precision * sd**2  # the data's share of the precision
         slopes[:, self.columns] = by_offset * sd
         if isinstance(self.centre, int):
             total = (by_value - by_offset * share * self.level).sum(axis=(1, 2))
@@ -77,6 +81,13 @@ class Pool:
         if isinstance(self.spread, int):
             total = ((1 - share) * (by_offset * (2 * mean + sd * u[:, self.columns]) + 1)).sum(axis=(1, 2))
             slopes[:, self.spread] += total / x[:, self.spread]
+
+
+def _hyperparameter(x: Floats, source: int | float) -> Floats:
+    """(members, 1, 1), from a position in x or from the number itself."""
+    if isinstance(source, int):
+        return x[:, source, None, None]
+    return np.full((len(x), 1, 1), source)
 
 
 def _times(matrices: Floats, vectors: Floats) -> Floats:

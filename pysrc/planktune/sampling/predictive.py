@@ -1,5 +1,6 @@
 """`pt.predictive_check`: could the fitted model have made these data?"""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -46,12 +47,13 @@ class PredictiveCheck(Record):
     notes: list[Note]
 
     def _faults(self) -> list[str]:
-        return [
-            f"The data for {variable} {meaning} ({statistic}: p = {p:.3f})."
-            for statistic, (above, below) in STATISTICS.items()
-            for variable, p in self.table[statistic].items()
-            if (meaning := above if p < EXTREME else below if p > 1 - EXTREME else "")
-        ]
+        faults = []
+        for statistic, (above, below) in STATISTICS.items():
+            for variable, p in self.table[statistic].items():
+                meaning = above if p < 0.5 else below
+                if meaning and (p < EXTREME or p > 1 - EXTREME):
+                    faults.append(f"The data for {variable} {meaning} ({statistic}: p = {p:.3f}).")
+        return faults
 
     @property
     def passed(self) -> bool:
@@ -90,18 +92,39 @@ def predictive_check(
     """Compare the observations with `size` replicates, each from a draw of the posterior and the error models.
 
     A p-value is the share of replicates whose statistic exceeds the data's; one beyond 0.005 or 0.995 fails the check.
+
+    Parameters
+    ----------
+    problem : Problem
+        The problem that was sampled.
+    posterior : Posterior
+        What `pt.sample` gave for it.
+    size : int
+        The number of replicates, 200 or more.
+    seed : int or None
+        For the replicates. None gives others each time.
+
+    Returns
+    -------
+    PredictiveCheck
+        Whether it `passed`, the p-values in `table`, and each observation's `bands`.
     """
     import pandas as pd
 
-    draws, data = draws_for(problem, posterior, "pt.predictive_check"), problem.data
+    draws = draws_for(problem, posterior, "pt.predictive_check")
+    data = problem.data
     size = _size(problem, size)
-    picking, *seeds = seeds_from(seed).spawn(1 + -(-size // DRAWS_AT_ONCE))
-    picked = np.array_split(draws[np.random.default_rng(picking).integers(len(draws), size=size)], len(seeds))
-    units, parallel = list(zip(picked, seeds, strict=True)), problem.prepared.threadsafe
+    batches = math.ceil(size / DRAWS_AT_ONCE)
+    picking_seed, *seeds = seeds_from(seed).spawn(1 + batches)
+    rows = np.random.default_rng(picking_seed).integers(len(draws), size=size)
+    picked = np.array_split(draws[rows], batches)
+    units = list(zip(picked, seeds, strict=True))
+    parallel = problem.prepared.threadsafe
     parts = map_units(partial(_compare, problem), units, parallel=parallel, label="Replicating")
-    replicates, excess = (np.concatenate(each) for each in zip(*parts, strict=True))
+    replicates, excess = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     low, median, high = np.quantile(replicates, [0.025, 0.5, 0.975], axis=0, overwrite_input=True)
-    observed, counts = _observed(problem), np.bincount(data.variable)
+    observed = _observed(problem)
+    counts = np.bincount(data.variable)
     covered = np.bincount(data.variable, (low <= observed) & (observed <= high)) / counts
     p_values = (1 + np.sign(excess).mean(axis=0)) / 2
     table = pd.DataFrame(
@@ -117,7 +140,8 @@ def predictive_check(
 
 def _floor(problem: Problem) -> Floats:
     """For each observation, the highest detection limit of its variable. Data and replicates are both raised to it."""
-    data, floors = problem.data, np.full(len(problem.data.variables), -np.inf)
+    data = problem.data
+    floors = np.full(len(problem.data.variables), -np.inf)
     if data.limit is not None:
         np.fmax.at(floors, data.variable, data.limit)
     return floors[data.variable]
@@ -129,28 +153,37 @@ def _observed(problem: Problem) -> Floats:
 
 def _replicates(problem: Problem, x: Floats, random: np.random.Generator, size: int) -> Floats:
     """A σ that the posterior has integrated out is drawn from its distribution given `x`."""
-    likelihood, values = problem.likelihood, problem.likelihood_values(x)
+    likelihood = problem.likelihood
+    values = problem.likelihood_values(x)
     drawn = likelihood.draw(values, random, size)
-    common = likelihood.cost(values[None])[0] / random.chisquare(len(problem.data)) if likelihood.rescale else 1.0
+    common_variance = (
+        likelihood.cost(values[None])[0] / random.chisquare(len(problem.data)) if likelihood.rescale else 1.0
+    )
     for term in likelihood.terms:
         if term.rescale or term.closed_form:
-            own, model = drawn[:, term.rows], values[term.rows]
-            factor = np.sqrt(len(model) / random.chisquare(len(model)) if term.closed_form else common)
+            replicated = drawn[:, term.rows]
+            model = values[term.rows]
+            factor = np.sqrt(len(model) / random.chisquare(len(model)) if term.closed_form else common_variance)
             drawn[:, term.rows] = (
-                model * (own / model) ** factor if term.logarithmic else model + factor * (own - model)
+                model * (replicated / model) ** factor if term.logarithmic else model + factor * (replicated - model)
             )
     return drawn
 
 
 def _compare(problem: Problem, unit: tuple[Floats, np.random.SeedSequence]) -> tuple[Floats, Floats]:
     """A replicate for each draw, and by how much its statistics exceed the data's: (draws, variables, statistics)."""
-    data, random, floor, observed = problem.data, np.random.default_rng(unit[1]), _floor(problem), _observed(problem)
+    draws, seed = unit
+    data = problem.data
+    random = np.random.default_rng(seed)
+    floor = _floor(problem)
+    observed = _observed(problem)
     series = [
         rows[np.lexsort((data.time[rows], data.experiment[rows]))]
         for rows in split_by(data.variable, len(data.variables))
     ]
-    replicates, excess = np.empty((len(unit[0]), len(data))), np.empty((len(unit[0]), len(series), len(STATISTICS)))
-    for index, x in enumerate(unit[0]):
+    replicates = np.empty((len(draws), len(data)))
+    excess = np.empty((len(draws), len(series), len(STATISTICS)))
+    for index, x in enumerate(draws):
         values = np.vstack([observed, np.maximum(_replicates(problem, x, random, 1 + COMPANIONS), floor)])
         replicates[index] = values[1]
         for variable, rows in enumerate(series):
@@ -159,12 +192,12 @@ def _compare(problem: Problem, unit: tuple[Floats, np.random.SeedSequence]) -> t
     return replicates, excess
 
 
-def _statistics(values: Floats, follows: Floats) -> Floats:
+def _statistics(values: Floats, same_experiment: Floats) -> Floats:
     """For the first two rows, standardised by the rest. Both are treated alike, so any error model will do."""
     values = np.log(values) if (values > 0).all() else values
     scale = values[2:].std(axis=0)
     scale = np.where(scale > 1e-12 * np.abs(values[2]), scale, scale.max() or 1.0)  # as below a detection limit
     z = (values[:2] - values[2:].mean(axis=0)) / scale
     squares = np.mean(z**2, axis=1)
-    runs = (z[:, 1:] * z[:, :-1]) @ follows / (squares + 1e-300)
+    runs = (z[:, 1:] * z[:, :-1]) @ same_experiment / (squares + 1e-300)
     return np.column_stack([z.mean(axis=1), squares, np.abs(z).max(axis=1), runs])

@@ -11,35 +11,43 @@ from planktune.uncertainty.quantiles import prior_quantiles
 MOST_ROUNDS = 500  # of redrawing
 
 
-def _joint(problem: Problem) -> list[Gaussian]:
+def _joint_priors(problem: Problem) -> list[Gaussian]:
     """Correlated priors, and then random values, whose centres those may be."""
     populations = problem.penalty.populations
-    return [p for p in problem.penalty.parts if isinstance(p, Gaussian) and p not in populations] + populations
+    gaussians = [part for part in problem.penalty.parts if isinstance(part, Gaussian)]
+    return [part for part in gaussians if part not in populations] + populations
 
 
-def _alone(problem: Problem) -> list[int]:
-    joint = {column for part in _joint(problem) for column in part.columns.ravel()}
+def _independent_columns(problem: Problem) -> list[int]:
+    joint = {column for part in _joint_priors(problem) for column in part.columns.ravel()}
     return [column for column in range(len(problem.names)) if column not in joint]
 
 
 def improper(problem: Problem) -> list[str]:
     """The parameters that have neither a prior nor two bounds."""
-    free, parameters = problem.free, list(problem.free.parameters.values())
+    free = problem.free
+    parameters = list(problem.free.parameters.values())
     return [
-        free.names[i] for i in _alone(problem) if not parameters[i].prior and free.upper[i] - free.lower[i] == np.inf
+        free.names[i]
+        for i in _independent_columns(problem)
+        if not parameters[i].prior and free.upper[i] - free.lower[i] == np.inf
     ]
 
 
 def _draw(problem: Problem, count: int, random: np.random.Generator) -> tuple[Floats, Mask]:
     """Draws (count, parameters), and which of their values are out of bounds. Improper parameters get NaN."""
-    free, parameters, without = problem.free, list(problem.free.parameters.values()), set(improper(problem))
+    free = problem.free
+    parameters = list(problem.free.parameters.values())
+    improper_names = set(improper(problem))
     x = np.full((count, len(parameters)), np.nan)
-    for i in _alone(problem):
-        if free.names[i] not in without:
+    for i in _independent_columns(problem):
+        if free.names[i] not in improper_names:
             table = prior_quantiles(parameters[i].prior, free.lower[i], free.upper[i])
             x[:, i] = np.interp(random.random(count), *table)
-    for part in _joint(problem):
-        centre, spread = (x[:, at, None, None] if isinstance(at, int) else at for at in (part.centre, part.spread))
+    for part in _joint_priors(problem):
+        centre, spread = (
+            x[:, source, None, None] if isinstance(source, int) else source for source in (part.centre, part.spread)
+        )
         offsets = spread * random.standard_normal((count, *part.columns.shape)) @ part.factor.T
         with np.errstate(over="ignore"):
             x[:, part.columns] = centre * np.exp(offsets) if part.log else centre + offsets
@@ -51,7 +59,8 @@ def draw_prior(problem: Problem, count: int, random: np.random.Generator) -> Flo
     kept = np.empty((0, len(problem.names)))
     for _ in range(MOST_ROUNDS):
         x, outside = _draw(problem, count, random)
-        if len(kept := np.concatenate([kept, x[~outside.any(axis=1)]])) >= count:
+        kept = np.concatenate([kept, x[~outside.any(axis=1)]])
+        if len(kept) >= count:
             return kept[:count]
     worst = problem.names[outside.sum(axis=0).argmax()]
     raise InputError(

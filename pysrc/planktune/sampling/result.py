@@ -28,7 +28,23 @@ if TYPE_CHECKING:
 
 @dataclass(repr=False, eq=False)
 class Posterior(Draws):
-    """Draws after warm-up. The diagnostics are computed when they are first asked for."""
+    """Draws after warm-up. The diagnostics are computed when they are first asked for.
+
+    Attributes
+    ----------
+    names, units : list of str
+        Of the free parameters.
+    draws : ndarray, shape (ensembles, stored steps, walkers, parameters)
+        In natural units. `samples` has them as a table, and `summary()` their statistics.
+    costs : ndarray, shape (ensembles, stored steps, walkers)
+        -2 ln(posterior) of each draw, up to a constant.
+    steps, thin : int
+        The steps of each walker with warm-up, and those from one stored draw to the next.
+    runs, failed_runs : int
+        Runs of the model, and those of them that failed and were rejected.
+    method : str
+        The sampler: "nuts", "emcee" or "smc".
+    """
 
     model: str
     names: list[str]
@@ -51,8 +67,15 @@ class Posterior(Draws):
     @classmethod
     def of(cls, problem: Problem, tally: Tally, **values: Any) -> Self:
         units = [parameter.unit for parameter in problem.free.parameters.values()]
-        counts: dict[str, Any] = dict(zip(("runs", "failed_runs", "last_failure"), tally, strict=True))
-        result = cls(problem.card.name, problem.names, units, **counts, **values)
+        result = cls(
+            problem.card.name,
+            problem.names,
+            units,
+            runs=tally.runs,
+            failed_runs=tally.failed,
+            last_failure=tally.last_failure,
+            **values,
+        )
         result.problem = problem
         return result
 
@@ -207,7 +230,8 @@ class Posterior(Draws):
 
     @classmethod
     def from_groups(cls, groups: dict[str, "xr.Dataset"]) -> Self:
-        sampler, posterior = groups["sampler"], groups["posterior"]
+        sampler = groups["sampler"]
+        posterior = groups["posterior"]
         names = json.loads(sampler.attrs["names"])
 
         def walks(chains: "xr.DataArray") -> Floats:
@@ -241,9 +265,9 @@ def draws_for(problem: Problem, posterior: Posterior, caller: str) -> Floats:
 
 def doubts(posterior: Posterior) -> list[Note]:
     """The note for whatever is computed from a posterior that has not converged."""
-    return [Note.error("source_not_ok", "The posterior has not converged, so these figures may be wrong.")] * (
-        not posterior.converged
-    )
+    if posterior.converged:
+        return []
+    return [Note.error("source_not_ok", "The posterior has not converged, so these figures may be wrong.")]
 
 
 def _key(name: str) -> str:

@@ -1,5 +1,6 @@
 """`pt.sample`."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from planktune.fitting.fit import fit
 from planktune.fitting.result import Fit
 from planktune.problem.penalty import POSTERIOR
 from planktune.problem.problem import Problem
-from planktune.sampling.chains import room
+from planktune.sampling.chains import storable_steps
 from planktune.sampling.prior import improper
 from planktune.sampling.result import Posterior
 from planktune.sampling.smc import population, temper
@@ -36,7 +37,7 @@ def _walkers(problem: Problem, method: str, walkers: int | None) -> int:
     """How many each ensemble has."""
     count = len(problem.names)
     if method == "emcee":
-        usual = max(64, 16 * -(-count // 4))
+        usual = max(64, 16 * math.ceil(count / 4))
     elif count > FEW:
         usual = 8
     else:
@@ -69,7 +70,7 @@ def _check_sizes(
         return
     walkers = _walkers(problem, method or _default_method(problem, walkers, ensembles), walkers)
     if steps is not None:
-        whole_number(steps, "steps", 4, room(ensembles or 2, walkers, len(problem.names)))
+        whole_number(steps, "steps", 4, storable_steps(ensembles or 2, walkers, len(problem.names)))
 
 
 @options(
@@ -88,20 +89,45 @@ def sample(
 ) -> Posterior:
     """Sample the posterior exp(-J/2) within the bounds, with independent `ensembles` of so many `walkers`.
 
-    `method` is "nuts" (the walkers are chains that follow the gradient), "emcee" (which needs no gradient) or "smc"
-    (the walkers are particles, tempered from the prior; it weighs several modes and gives `log_evidence`). The default
-    is "nuts" where the model has an adjoint, and "emcee" where it has none, or if any walkers or ensembles are
-    given. If nothing is given, and the chains stay in separate modes that the search found, "smc" takes over.
+    Parameters
+    ----------
+    problem : Problem
+        The model, the data, the errors and the priors.
+    start : Fit, mapping or array, optional
+        A fit or a point, about which walkers are drawn by the Hessian; or one row for each walker. Without it, a
+        search is run first. "smc" uses none.
+    walkers : int, optional
+        The walkers, chains or particles of each ensemble. The default grows or shrinks with the problem.
+    steps : int, optional
+        Of each walker. Without it, sampling goes on until the ensembles agree and every parameter has an effective
+        size of 1,000. With "emcee" the first quarter is warm-up; with "nuts" the warm-up comes on top.
+    ensembles : int, optional
+        Convergence is judged by comparing them. The default is 2, or one for each rival minimum up to 8; for "smc", 8.
+    method : {"nuts", "emcee", "smc"}, optional
+        "nuts" follows the gradient, and "emcee" needs none. "smc" tempers particles from the prior; it weighs several
+        modes and gives `log_evidence`. The default is "nuts" where the model has an adjoint, and "emcee" where it has
+        none, or if any walkers or ensembles are given. If nothing is given, and the chains stay in separate modes that
+        the search found, "smc" takes over.
+    seed : int or None
+        The same seed gives the same draws. None gives others each time.
+    max_steps : int, optional
+        Where to give up, if `steps` is not given.
 
-    `start` is a Fit or a point, about which walkers are drawn by the Hessian; or one row for each walker. Without
-    it, a search is run first; "smc" uses none. Without `steps`, sampling goes on until the ensembles agree and every
-    parameter has an effective size of 1,000, or until `max_steps`. With "emcee" the first quarter of the steps is
-    warm-up; with "nuts" the warm-up comes on top of them.
+    Returns
+    -------
+    Posterior
+        The draws, their `summary()`, and whether they have `converged`.
+
+    Examples
+    --------
+    >>> posterior = pt.sample(problem, start=pt.fit(problem))
+    >>> posterior.summary()
     """
     if not isinstance(problem, Problem) or not problem.names:
         raise InputError("pt.sample takes a pt.Problem with at least one free parameter")
     seeds = seeds_from(seed)
-    problem, count = problem.for_estimate(POSTERIOR), len(problem.names)
+    problem = problem.for_estimate(POSTERIOR)
+    count = len(problem.names)
     if method == "smc":
         _check_tempering(steps, max_steps)
         if start is not None:
@@ -118,28 +144,31 @@ def sample(
     walkers = _walkers(problem, method, walkers)
     ensembles = ensembles or min(max(2, len(centres)), 8)
     if steps is not None:
-        whole_number(steps, "steps", 4, room(ensembles, walkers, count))
+        whole_number(steps, "steps", 4, storable_steps(ensembles, walkers, count))
     limit = steps or max_steps or MOST_STEPS[method]
-    posterior = _chains(problem, method, centres[:ensembles], walkers, seeds.spawn(ensembles), steps, limit)
-    if (
-        left_to_us
-        and len(centres) > 1
-        and count <= FEW
-        and posterior.diagnosis.growth == np.inf
-        and not improper(problem)
-    ):
-        tempered = temper(problem, None, None, seeds)  # the chains keep to their own modes, and cannot weigh them
-        posterior = tempered if tempered.converged else posterior
+    posterior = _run_chains(problem, method, centres[:ensembles], walkers, seeds.spawn(ensembles), steps, limit)
+    if left_to_us and len(centres) > 1 and _tempering_may_help(problem, posterior):
+        tempered = temper(problem, None, None, seeds)
+        if tempered.converged:
+            posterior = tempered
     return posterior.finished()
+
+
+def _tempering_may_help(problem: Problem, posterior: Posterior) -> bool:
+    """Whether the chains keep to their own modes, and particles from the prior could weigh those."""
+    return len(problem.names) <= FEW and posterior.diagnosis.growth == np.inf and not improper(problem)
 
 
 def _centres(problem: Problem, start: Any) -> list[Floats]:
     """The start, and any rival minima that its search found."""
-    given = problem.free.check_inside(problem.free.vectors(start.values if isinstance(start, Fit) else start))
-    return [given.copy(), *(start.rivals(RIVAL) if isinstance(start, Fit) and start.names == problem.names else [])]
+    values = start.values if isinstance(start, Fit) else start
+    centres = [problem.free.check_inside(problem.free.vectors(values)).copy()]
+    if isinstance(start, Fit) and start.names == problem.names:
+        centres.extend(start.rivals(RIVAL))
+    return centres
 
 
-def _chains(
+def _run_chains(
     problem: Problem,
     method: str,
     centres: list[Floats],
@@ -148,25 +177,29 @@ def _chains(
     steps: int | None,
     limit: int,
 ) -> Posterior:
-    target, rows = Target(problem), centres[0] if centres[0].ndim == 2 else None
-    centres = centres if rows is None else [rows[0]]
-    spreads = [spread_about(problem, centre) for centre in centres if rows is None or method == "nuts"]
+    """Run an ensemble for each seed. They take the `centres` in turn, unless the first has a row for each walker."""
+    target = Target(problem)
+    given_points = centres[0] if centres[0].ndim == 2 else None
+    centres = centres if given_points is None else [given_points[0]]
+    spreads = [spread_about(problem, centre) for centre in centres if given_points is None or method == "nuts"]
     starts = []
     for index, seed in enumerate(seeds):
-        at, random = index % len(centres), np.random.default_rng(seed)
-        starts.append(
-            (at, scatter(target, centres[at], spreads[at], walkers, random) if rows is None else rows, random)
+        mode = index % len(centres)
+        random = np.random.default_rng(seed)
+        points = (
+            scatter(target, centres[mode], spreads[mode], walkers, random) if given_points is None else given_points
         )
+        starts.append((mode, points, random))
     if method == "emcee":
-        from planktune.sampling.ensemble import Ensemble, walk
+        from planktune.sampling.ensemble import Ensemble, run_emcee
 
-        crowd = [Ensemble.at(target, points, random) for _, points, random in starts]
-        return walk(problem, crowd, target.tally, steps, limit)
+        ensembles = [Ensemble.at(target, points, random) for _, points, random in starts]
+        return run_emcee(problem, ensembles, target.tally, steps, limit)
 
     from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
-    from planktune.sampling.nuts import Chains, glide
+    from planktune.sampling.nuts import Chains, run_nuts
 
-    chains = [Chains.at(target, points, centres[at], spreads[at], random) for at, points, random in starts]
+    chains = [Chains.at(target, points, centres[mode], spreads[mode], random) for mode, points, random in starts]
     with threadpool_limits(1, user_api="blas"):  # its threads would fight those of the ensembles for the cores
-        return glide(problem, chains, target.tally, steps, limit)
+        return run_nuts(problem, chains, target.tally, steps, limit)

@@ -31,6 +31,8 @@ MOST_STAGES = 1000
 
 @dataclass(frozen=True)
 class Particles:
+    """One ensemble at the inverse temperature `beta`. `prior` and `likelihood` are each particle's logarithms."""
+
     x: Floats
     prior: Floats
     likelihood: Floats
@@ -43,10 +45,13 @@ class Particles:
     acceptance: float = 0.0  # in the last stage
 
 
-def _born(problem: Problem, count: int, seed: np.random.SeedSequence) -> Particles:
-    target, random = Target(problem), np.random.default_rng(seed)
-    prior, likelihood = target.prior_and_likelihood(x := draw_prior(problem, count, random))
-    if (ran := np.count_nonzero(likelihood > -np.inf)) < 4 * (x.shape[1] + 1):
+def _from_prior(problem: Problem, count: int, seed: np.random.SeedSequence) -> Particles:
+    target = Target(problem)
+    random = np.random.default_rng(seed)
+    x = draw_prior(problem, count, random)
+    prior, likelihood = target.prior_and_likelihood(x)
+    ran = np.count_nonzero(likelihood > -np.inf)
+    if ran < 4 * (x.shape[1] + 1):
         raise ModelFailure(
             f"only {ran} of {count} draws from the prior could be run; narrow the bounds, or give more walkers. The "
             f"last failure: {target.tally.last_failure}"
@@ -54,24 +59,28 @@ def _born(problem: Problem, count: int, seed: np.random.SeedSequence) -> Particl
     return Particles(x, prior, likelihood, random, target.tally)
 
 
-def _rise(likelihood: Floats, most: float) -> float:
-    """The rise of β that keeps the effective share KEPT of the particles that ran."""
+def _next_increment(likelihood: Floats, most: float) -> float:
+    """The increment of β that keeps the effective share KEPT of the particles that ran (Jasra et al. 2011)."""
     from scipy.optimize import brentq
 
-    heights = likelihood[likelihood > -np.inf] - likelihood.max()
+    log_ratios = likelihood[likelihood > -np.inf] - likelihood.max()
 
-    def excess(log_rise: float) -> float:
-        weights = np.exp(np.exp(log_rise) * heights)
+    def excess(log_increment: float) -> float:
+        weights = np.exp(np.exp(log_increment) * log_ratios)
         return float(weights.mean() ** 2 / np.mean(weights**2) - KEPT)
 
-    return most if excess(np.log(most)) >= 0 else float(np.exp(brentq(excess, -740, np.log(most), xtol=1e-3)))
+    if excess(np.log(most)) >= 0:
+        return most
+    return float(np.exp(brentq(excess, -740, np.log(most), xtol=1e-3)))
 
 
 def _stage(problem: Problem, before: Particles) -> Particles:
     """Weigh, resample and move."""
-    random, count = copy.deepcopy(before.random), len(before.x)
-    rise, peak = _rise(before.likelihood, 1 - before.beta), before.likelihood.max()
-    weights = np.exp(rise * (before.likelihood - peak))
+    random = copy.deepcopy(before.random)
+    count = len(before.x)
+    increment = _next_increment(before.likelihood, 1 - before.beta)
+    peak = before.likelihood.max()
+    weights = np.exp(increment * (before.likelihood - peak))
     totals = np.cumsum(weights)
     # Systematic resampling keeps copies side by side, so the two halves stay nearly unrelated.
     picked = np.searchsorted(totals / totals[-1], (np.arange(count) + random.random()) / count)
@@ -81,12 +90,13 @@ def _stage(problem: Problem, before: Particles) -> Particles:
         before.likelihood[picked],
         random,
         before.tally,
-        1.0 if rise >= 1 - before.beta else before.beta + rise,
-        before.log_evidence + rise * peak + np.log(totals[-1] / count),
-        before.variance + weights.var() / weights.mean() ** 2 / count,
-        before.stages + 1,
+        beta=1.0 if increment >= 1 - before.beta else before.beta + increment,
+        log_evidence=before.log_evidence + increment * peak + np.log(totals[-1] / count),
+        variance=before.variance + weights.var() / weights.mean() ** 2 / count,
+        stages=before.stages + 1,
     )
-    acceptance = _move(target := Target(problem), resampled)
+    target = Target(problem)
+    acceptance = _move(target, resampled)
     return replace(resampled, acceptance=acceptance, tally=before.tally.plus(target.tally))
 
 
@@ -94,34 +104,49 @@ def _stage(problem: Problem, before: Particles) -> Particles:
 def _move(target: Target, particles: Particles) -> float:
     """Metropolis steps in place, until the particles forget where they were. Returns the share accepted.
 
-    Each half draws its proposals from a mixture that is fitted to the other: anew, or as steps from where it is.
+    Each half draws its proposals from a mixture that is fitted to the other: independent, or as steps from where it is.
     """
-    x, prior, likelihood, random = particles.x, particles.prior, particles.likelihood, particles.random
+    x = particles.x
+    prior = particles.prior
+    likelihood = particles.likelihood
+    random = particles.random
     size, count = x.shape
     coordinates = Coordinates.about(target.problem.free, np.median(x, axis=0)).fitted(x)
-    u, halves = coordinates.inward(x), (slice(size // 2), slice(size // 2, size))
-    volume, first = coordinates.outward(u)[1], _ranks(x, likelihood)
+    u = coordinates.inward(x)
+    halves = (slice(size // 2), slice(size // 2, size))
+    log_jacobian = coordinates.outward(u)[1]
+    initial_ranks = _ranks(x, likelihood)
     mixtures = [Mixture(u[half], random) for half in reversed(halves)]
     length = 1.5 / np.sqrt(count)
     accepted: list[float] = []
     for sweep in range(12 + 4 * count):
-        fits = not sweep or accepted[0] > 0.05  # else draws from the mixture are mostly wasted
-        anew = sweep % 3 < 2 if fits else sweep % 6 == 0
-        trial, odds = np.empty_like(u), np.zeros(size)
+        mixture_fits = not sweep or accepted[0] > 0.05  # else draws from the mixture are mostly wasted
+        independent = sweep % 3 < 2 if mixture_fits else sweep % 6 == 0
+        trial = np.empty_like(u)
+        log_ratio = np.zeros(size)
         for half, mixture in zip(halves, mixtures, strict=True):
             centres, steps = mixture.steps(len(u[half]), random)
-            trial[half] = centres + steps if anew else u[half] + length * steps
-            if anew:
-                odds[half] = mixture.log_density(u[half]) - mixture.log_density(trial[half])
-        new_x, new_volume = coordinates.outward(trial)
+            trial[half] = centres + steps if independent else u[half] + length * steps
+            if independent:
+                log_ratio[half] = mixture.log_density(u[half]) - mixture.log_density(trial[half])
+        new_x, new_log_jacobian = coordinates.outward(trial)
         new_prior, new_likelihood = target.prior_and_likelihood(new_x)
-        odds += particles.beta * (new_likelihood - likelihood) + new_prior - prior + new_volume - volume
-        take = np.log(random.random(size)) < odds
-        for old, new in (u, trial), (x, new_x), (volume, new_volume), (prior, new_prior), (likelihood, new_likelihood):
-            old[take] = new[take]
-        accepted.append(take.mean())
-        length *= 1 if anew else np.exp(2 * (accepted[-1] - 0.25))
-        if sweep and np.mean(first * _ranks(x, likelihood), axis=0).max() < FORGOTTEN:
+        log_ratio += (
+            particles.beta * (new_likelihood - likelihood) + new_prior - prior + new_log_jacobian - log_jacobian
+        )
+        accept = np.log(random.random(size)) < log_ratio
+        for old, new in (
+            (u, trial),
+            (x, new_x),
+            (log_jacobian, new_log_jacobian),
+            (prior, new_prior),
+            (likelihood, new_likelihood),
+        ):
+            old[accept] = new[accept]
+        accepted.append(accept.mean())
+        if not independent:
+            length *= np.exp(2 * (accepted[-1] - 0.25))  # toward the best acceptance of a random walk
+        if sweep and np.mean(initial_ranks * _ranks(x, likelihood), axis=0).max() < FORGOTTEN:
             break
     return float(np.mean(accepted))
 
@@ -144,28 +169,36 @@ def population(problem: Problem, walkers: int | None, ensembles: int | None) -> 
     return ensembles, size, most
 
 
+def _temper_once(problem: Problem, size: int, seeds: list[np.random.SeedSequence]) -> list[Particles]:
+    """Take a population of `size` particles for each seed from β = 0 to 1 (Del Moral et al. 2006)."""
+    parallel = problem.prepared.threadsafe
+    populations = map_units(partial(_from_prior, problem, size), seeds, parallel=parallel, label="Tempering")
+    while unfinished := [index for index, particles in enumerate(populations) if particles.beta < 1]:
+        units = [populations[index] for index in unfinished]
+        if units[0].stages >= MOST_STAGES:
+            raise ModelFailure(f"tempering has reached only β = {units[0].beta:.2g} in {MOST_STAGES} stages")
+        moved = map_units(partial(_stage, problem), units, parallel=parallel, label="Tempering")
+        for index, particles in zip(unfinished, moved, strict=True):
+            populations[index] = particles
+    return populations
+
+
 def temper(problem: Problem, walkers: int | None, ensembles: int | None, seeds: np.random.SeedSequence) -> Posterior:
     """With `walkers` particles in each ensemble, or else with as many as convergence takes."""
     ensembles, size, most = population(problem, walkers, ensembles)
-    tally, parallel = Tally(), problem.prepared.threadsafe
+    tally = Tally()
     for _ in range(ATTEMPTS):
-        crowd = map_units(partial(_born, problem, size), seeds.spawn(ensembles), parallel=parallel, label="Tempering")
-        while cold := [index for index, particles in enumerate(crowd) if particles.beta < 1]:
-            if crowd[cold[0]].stages >= MOST_STAGES:
-                raise ModelFailure(f"tempering has reached only β = {crowd[cold[0]].beta:.2g} in {MOST_STAGES} stages")
-            units = [crowd[index] for index in cold]
-            moved = map_units(partial(_stage, problem), units, parallel=parallel, label="Tempering")
-            for index, particles in zip(cold, moved, strict=True):
-                crowd[index] = particles
-        for particles in crowd:
+        populations = _temper_once(problem, size, seeds.spawn(ensembles))
+        for particles in populations:
             tally = tally.plus(particles.tally)
-        posterior, size = _gather(problem, crowd, tally), 3 * size
+        posterior = _gather(problem, populations, tally)
+        size = 3 * size
         if walkers is not None or posterior.converged or size > most:
             break
     return posterior
 
 
-def _gather(problem: Problem, crowd: list[Particles], tally: Tally) -> Posterior:
+def _gather(problem: Problem, populations: list[Particles], tally: Tally) -> Posterior:
     remark = Note.info(
         "evidence_prior",
         f"For the evidence, each σ that is integrated out has the prior 1/σ over a factor of {SIGMA_RANGE:,.0f}. That "
@@ -174,13 +207,13 @@ def _gather(problem: Problem, crowd: list[Particles], tally: Tally) -> Posterior
     return Posterior.of(
         problem,
         tally,
-        draws=np.array([each.x for each in crowd])[:, None],
-        costs=-2 * np.array([each.prior + each.likelihood for each in crowd])[:, None],
-        acceptance=np.array([np.full(len(each.x), each.acceptance) for each in crowd]),
-        steps=max(each.stages for each in crowd),
+        draws=np.array([particles.x for particles in populations])[:, None],
+        costs=-2 * np.array([particles.prior + particles.likelihood for particles in populations])[:, None],
+        acceptance=np.array([np.full(len(particles.x), particles.acceptance) for particles in populations]),
+        steps=max(particles.stages for particles in populations),
         thin=1,
         method="smc",
-        log_evidences=np.array([each.log_evidence for each in crowd]),
-        least_error=float(np.sqrt(sum(each.variance for each in crowd)) / len(crowd)),
-        remarks=[remark] * bool(closed_forms(problem)),
+        log_evidences=np.array([particles.log_evidence for particles in populations]),
+        least_error=float(np.sqrt(sum(particles.variance for particles in populations)) / len(populations)),
+        remarks=[remark] if closed_forms(problem) else [],
     )

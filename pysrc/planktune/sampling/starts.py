@@ -31,8 +31,11 @@ def spread_about(problem: Problem, centre: Floats) -> Floats:
         shape = curvature(problem.for_estimate("log_map", about=centre) if free.random else problem, centre)
     except NoDerivatives as error:
         shape = without_errors(problem, centre, str(error))
-    widths, undetermined = free.upper - free.lower, set(shape.undetermined)
-    if unbounded := [n for n, width in zip(free.names, widths, strict=True) if width == np.inf and n in undetermined]:
+    widths = free.upper - free.lower
+    undetermined = set(shape.undetermined)
+    if unbounded := [
+        name for name, width in zip(free.names, widths, strict=True) if width == np.inf and name in undetermined
+    ]:
         raise InputError(f"the data do not determine {text.listing(unbounded)} here, so sampling needs finite bounds")
     scale = np.where(widths < np.inf, widths / 4, 100 * free.sizes(centre))
     precision = np.nan_to_num(shape.second_derivatives, nan=0.0) / 2 * np.outer(scale, scale)
@@ -46,12 +49,15 @@ def scatter(target: Target, centre: Floats, spread: Floats, count: int, random: 
     """Normal draws `centre + z @ spread`. One that is outside the bounds, or improbable, is redrawn nearer."""
     free = target.problem.free
     least = target.log_density(centre[None])[0] - 5 * (len(centre) + 2)
-    points, pending = np.empty((count, len(centre))), np.arange(count)
+    points = np.empty((count, len(centre)))
+    pending = np.arange(count)
     for attempt in range(REDRAWS):
         drawn = centre + 0.8**attempt * random.standard_normal((len(pending), len(centre))) @ spread
         points[pending] = np.where(
             drawn < free.lower, 2 * free.lower - drawn, np.minimum(drawn, 2 * free.upper - drawn)
         )
-        if not len(pending := pending[~(target.log_density(points[pending]) > least)]):
+        plausible = target.log_density(points[pending]) > least
+        pending = pending[~plausible]
+        if not len(pending):
             return points
     raise ModelFailure(f"found no place near the start for the walkers: {target.problem.failures.last}")

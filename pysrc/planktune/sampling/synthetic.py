@@ -30,11 +30,27 @@ def synthetic_problem(
 ) -> Problem:
     """A Problem whose likelihood is Gaussian in summary statistics, with their mean and covariance from simulations.
 
-    `simulate(random, size, **parameters)` returns `size` data sets like `observed`, along a first axis, with all their
-    noise drawn from the NumPy generator `random`. `statistics(data_sets)` returns {name: a value for each data set}.
-    Each pt.Parameter is free, and each number is fixed.
-
     The cost is noisy and has no derivatives, so use pt.sample, with a start.
+
+    Parameters
+    ----------
+    simulate : callable
+        `simulate(random, size, **parameters)` returns `size` data sets like `observed`, along a first axis, with all
+        their noise drawn from the NumPy generator `random`.
+    parameters : mapping
+        Each pt.Parameter is free, and each number is fixed.
+    observed : array_like
+        The data.
+    statistics : callable
+        `statistics(data_sets)` returns {name: a value for each data set}.
+    replicates : int
+        The data sets that are simulated for each value of the cost.
+    seed : int or None
+        With the parameters' values, it fixes the noise of the simulations.
+
+    Returns
+    -------
+    Problem
     """
     if not (callable(simulate) and callable(statistics) and isinstance(parameters, Mapping)):
         raise InputError("pt.synthetic_problem takes a function, a dict of parameters, the data and another function")
@@ -50,15 +66,15 @@ def synthetic_problem(
 
 
 def _summarise(statistics: Callable[[Any], Mapping[str, Any]], data: Any, size: int) -> tuple[list[str], Floats]:
-    found = statistics(data)
-    if not isinstance(found, Mapping) or not 0 < len(found) <= MOST_STATISTICS:
-        raise InputError(f"`statistics` must return a dict of 1 to {MOST_STATISTICS} arrays, not {found!r:.60}")
-    for name, values in found.items():
+    by_name = statistics(data)
+    if not isinstance(by_name, Mapping) or not 0 < len(by_name) <= MOST_STATISTICS:
+        raise InputError(f"`statistics` must return a dict of 1 to {MOST_STATISTICS} arrays, not {by_name!r:.60}")
+    for name, values in by_name.items():
         if np.shape(values) != (size,):
             raise InputError(
                 f"the statistic {name} must have one value for each of {size} data sets, not shape {np.shape(values)}"
             )
-    return list(map(str, found)), np.array(list(found.values()), dtype=float).T
+    return list(map(str, by_name)), np.array(list(by_name.values()), dtype=float).T
 
 
 @dataclass
@@ -77,14 +93,16 @@ class _Moments:
         data = self.simulate(np.random.default_rng(self.entropy + point), self.replicates, **parameters)
         values = _summarise(self.statistics, data, self.replicates)[1]
         spans = np.ptp(values, axis=0)
-        for index in np.flatnonzero(~((spans > 0) & (spans < np.inf)))[:1]:
-            raise ModelFailure(
-                f"the statistic {self.names[index]} {'is not finite' if spans[index] else 'never varies'}"
-            )
+        varies = (spans > 0) & (spans < np.inf)
+        if not varies.all():
+            index = varies.argmin()
+            fault = "is not finite" if spans[index] else "never varies"
+            raise ModelFailure(f"the statistic {self.names[index]} {fault}")
         mean = values.mean(axis=0)
         root = np.transpose(np.linalg.qr(values - mean, mode="r")) / np.sqrt(len(values) - 1)
-        for index in np.flatnonzero(np.abs(root.diagonal()) < 1e-10 * spans)[:1]:
-            raise ModelFailure(f"the statistic {self.names[index]} follows from those before it")
+        redundant = np.abs(root.diagonal()) < 1e-10 * spans
+        if redundant.any():
+            raise ModelFailure(f"the statistic {self.names[redundant.argmax()]} follows from those before it")
         if not np.isin(times, np.arange(len(mean) + 1)).all():
             raise InputError("a synthetic problem has statistics, but no curves in time; call your own simulator")
         return dict(zip(self.names, np.column_stack([mean, root])[:, times.astype(int)], strict=True))
@@ -102,7 +120,9 @@ class _SyntheticTerm(Term):
     estimated = True
 
     def __init__(self, observed: Floats, rows: Indices, replicates: int) -> None:
-        self.observed, self.rows, self.about = observed, rows, f"synthetic likelihood, {replicates} replicates"
+        self.observed = observed
+        self.rows = rows
+        self.about = f"synthetic likelihood, {replicates} replicates"
         self.constant = len(rows) * np.log(2 * np.pi)
         self.extra = Extra(np.repeat(rows, len(rows)), np.tile(np.arange(1.0, len(rows) + 1), len(rows)))
 
@@ -115,7 +135,8 @@ class _SyntheticTerm(Term):
         return np.linalg.solve(root, (self.observed - mean)[..., None])[..., 0].astype(float)
 
     def cost(self, values: Floats) -> Floats:
-        ran, costs = np.isfinite(values).all(axis=1), np.full(len(values), np.inf)
+        ran = np.isfinite(values).all(axis=1)
+        costs = np.full(len(values), np.inf)
         residuals = self.innovations(values[ran])
         costs[ran] = np.vecdot(residuals, residuals) + 2 * np.linalg.slogdet(self._moments(values[ran])[1])[1]
         return costs

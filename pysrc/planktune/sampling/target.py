@@ -46,13 +46,16 @@ class Target:
         return -0.5 * costs
 
     def log_density(self, x: Floats) -> Floats:
-        inside, costs = self._to_run(x), np.full(len(x), np.inf)
+        inside = self._to_run(x)
+        costs = np.full(len(x), np.inf)
         costs[inside] = self.problem.cost(x[inside])
         return self._from_costs(costs)
 
     def with_slopes(self, x: Floats) -> tuple[Floats, Floats]:
         """Also its gradient."""
-        inside, costs, gradients = self._to_run(x), np.full(len(x), np.inf), np.zeros_like(x)
+        inside = self._to_run(x)
+        costs = np.full(len(x), np.inf)
+        gradients = np.zeros_like(x)
         costs[inside], gradients[inside] = self.problem.cost_and_gradient(x[inside])
         if self.problem.likelihood.rescale:
             gradients *= len(self.problem.data) / (costs[:, None] + 1e-300)
@@ -60,11 +63,14 @@ class Target:
 
     def prior_and_likelihood(self, x: Floats) -> tuple[Floats, Floats]:
         """ln(prior) up to a constant, and ln(likelihood) with every term and with closed-form σ integrated out."""
-        problem, inside = self.problem, self._to_run(x)
+        problem = self.problem
+        inside = self._to_run(x)
         prior, likelihood = np.full((2, len(x)), -np.inf)
-        prior[inside], likelihood[inside] = problem.log_prior(x[inside]), problem.log_likelihood(x[inside])
+        prior[inside] = problem.log_prior(x[inside])
+        likelihood[inside] = problem.log_likelihood(x[inside])
         if problem.likelihood.rescale:
-            half, count = problem.likelihood.constant / 2, len(problem.data)
+            half = problem.likelihood.constant / 2
+            count = len(problem.data)
             likelihood = self._from_costs(np.maximum(-2 * (likelihood + half), 0)) - half
             likelihood += count / 2 * (math.log(count) - 1)  # this is now its maximum over the factor
         return prior, likelihood + sum(map(_integral_over_peak, closed_forms(problem)))
@@ -73,7 +79,9 @@ class Target:
 def closed_forms(problem: Problem) -> list[int]:
     """For each σ that is integrated out, its number of observations."""
     counts = [len(term.rows) for term in problem.likelihood.terms if term.closed_form]
-    return counts + [len(problem.data)] * problem.likelihood.rescale
+    if problem.likelihood.rescale:
+        counts.append(len(problem.data))
+    return counts
 
 
 def _integral_over_peak(count: int) -> float:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from planktune.core.arrays import Floats, Mask
+from planktune.core.arrays import Floats, Indices, Mask
 from planktune.sampling.coordinates import Coordinates
 from planktune.sampling.target import Target
 
@@ -23,7 +23,7 @@ POSITION, MOMENTUM, FORCE, X, SLOPE = range(5)
 
 
 @dataclass
-class Flight:
+class Transitions:
     """What the chains did: arrays are (draws, chains, ...)."""
 
     x: Floats
@@ -38,38 +38,50 @@ class Dynamics:
     """Motion in whitened coordinates z, where u = origin + z @ root."""
 
     def __init__(self, target: Target, coordinates: Coordinates, root: Floats, x: Floats) -> None:
-        self.target, self.coordinates, self.root = target, coordinates, root
+        self.target = target
+        self.coordinates = coordinates
+        self.root = root
         self.origin = coordinates.inward(x)  # each chain has its own
         self.lower, self.upper = coordinates.box
         self.normals = (root / np.linalg.norm(root, axis=0)).T
 
-    def settle(self, points: Floats, u: Floats, x: Floats, wanted: Mask) -> Floats:
-        """Runs the model for the `wanted` chains, and completes their points. Returns ln(density) of x."""
-        densities, points[:, SLOPE] = self.target.with_slopes(np.where(wanted[:, None], x, np.nan))
-        points[:, X], points[:, FORCE] = x, self.coordinates.pull(u, x, points[:, SLOPE]) @ self.root.T
+    def evaluate(self, points: Floats, u: Floats, x: Floats, active: Mask) -> Floats:
+        """Runs the model for the `active` chains, and completes their points. Returns ln(density) of x."""
+        densities, points[:, SLOPE] = self.target.with_slopes(np.where(active[:, None], x, np.nan))
+        points[:, X] = x
+        points[:, FORCE] = self.coordinates.pull_back(u, x, points[:, SLOPE]) @ self.root.T
         return densities
 
-    def leap(self, points: Floats, steps: Floats, wanted: Mask) -> tuple[Floats, Floats]:
+    def leapfrog(self, points: Floats, steps: Floats, active: Mask) -> tuple[Floats, Floats]:
         """One leapfrog step, in place. Returns ln(density) of x, and the energy."""
-        position, momentum, force = points[:, POSITION], points[:, MOMENTUM], points[:, FORCE]
-        half, left = steps[:, None] / 2, steps * wanted
-        momentum += half * force
+        momentum = points[:, MOMENTUM]
+        force = points[:, FORCE]  # a view, which `evaluate` renews
+        half_step = steps[:, None] / 2
+        momentum += half_step * force
+        u, arrived = self._drift(points[:, POSITION], momentum, steps * active)
+        x, log_jacobian = self.coordinates.outward(u)
+        densities = self.evaluate(points, u, x, active & arrived)
+        momentum += half_step * force
+        return densities, np.vecdot(momentum, momentum) / 2 - densities - log_jacobian
+
+    def _drift(self, position: Floats, momentum: Floats, remaining: Floats) -> tuple[Floats, Mask]:
+        """Move in place for the `remaining` time, reflected at the bounds (Neal 2011, section 5.1).
+
+        Returns u, and which chains used all their time within MOST_BOUNCES.
+        """
         u = self.origin + position @ self.root
         for _ in range(MOST_BOUNCES):
             velocity = momentum @ self.root
-            until = np.abs((np.where(velocity > 0, self.upper, self.lower) - u) / velocity)
-            flown = np.fmin(until.min(axis=1), left)
-            position += flown[:, None] * momentum
-            u += flown[:, None] * velocity
-            left -= flown
-            if not left.any():
+            time_to_bound = np.abs((np.where(velocity > 0, self.upper, self.lower) - u) / velocity)
+            duration = np.fmin(time_to_bound.min(axis=1), remaining)
+            position += duration[:, None] * momentum
+            u += duration[:, None] * velocity
+            remaining -= duration
+            if not remaining.any():
                 break
-            normal = self.normals[until.argmin(axis=1)] * (left > 0)[:, None]
+            normal = self.normals[time_to_bound.argmin(axis=1)] * (remaining > 0)[:, None]
             momentum -= 2 * np.vecdot(momentum, normal)[:, None] * normal
-        x, volume = self.coordinates.outward(u)
-        densities = self.settle(points, u, x, wanted & (left == 0))
-        momentum += half * force
-        return densities, np.vecdot(momentum, momentum) / 2 - densities - volume
+        return u, remaining == 0
 
 
 class Trees:
@@ -77,84 +89,117 @@ class Trees:
 
     def __init__(self, dynamics: Dynamics, x: Floats, depth: int, random: np.random.Generator) -> None:
         chains, count = x.shape
-        self.dynamics, self.random, self.spans = dynamics, random, 2 ** np.arange(1, depth)
-        # The draw so far, and the one from the branch that is growing, with their densities and log weights.
-        self.chosen, self.offered, self.tip, self.tail = np.zeros((4, chains, 5, count))
-        self.density = dynamics.settle(self.chosen, dynamics.origin, x, np.ones(chains, dtype=bool))
-        self.offered_density, self.weight, self.branch_weight, self.energy, self.steps = np.zeros((5, chains))
+        self.dynamics = dynamics
+        self.random = random
+        self.spans = 2 ** np.arange(1, depth)
+        # The draw so far, and the one from the subtree that is growing, with their densities and log weights.
+        self.sample, self.proposal, self.tip, self.tail = np.zeros((4, chains, 5, count))
+        self.density = dynamics.evaluate(self.sample, dynamics.origin, x, np.ones(chains, dtype=bool))
+        self.proposal_density, self.weight, self.subtree_weight, self.energy, self.steps = np.zeros((5, chains))
         self.accepted, self.tried = np.zeros((2, chains))
-        self.leaves, self.size = np.zeros((2, chains), dtype=int)  # of the branch: now, and when it is whole
-        self.marks = np.zeros((chains, depth - 1, 2, count))  # the first leaf of the latest part of each span
+        self.leaves, self.size = np.zeros((2, chains), dtype=int)  # of the subtree: now, and when it is whole
+        self.checkpoints = np.zeros((chains, depth - 1, 2, count))  # the first leaf of the latest part of each span
 
-    def plant(self, which: Mask, step: float) -> None:
-        points = self.chosen[which]
+    def start(self, which: Mask, step: float) -> None:
+        """Begin a new trajectory in `which` chains, from their last draw, with a fresh momentum."""
+        points = self.sample[which]
         momentum = points[:, MOMENTUM] = self.random.standard_normal(points[:, MOMENTUM].shape)
-        volume = self.dynamics.coordinates.outward(
-            self.dynamics.origin[which] + points[:, POSITION] @ self.dynamics.root
-        )[1]
-        self.energy[which] = np.vecdot(momentum, momentum) / 2 - self.density[which] - volume
+        u = self.dynamics.origin[which] + points[:, POSITION] @ self.dynamics.root
+        _, log_jacobian = self.dynamics.coordinates.outward(u)
+        self.energy[which] = np.vecdot(momentum, momentum) / 2 - self.density[which] - log_jacobian
         self.tip[which] = points
         points[:, MOMENTUM] *= -1
         self.tail[which] = points
         self.steps[which] = step * self.random.uniform(*JITTER, len(points))
         self.weight[which] = self.accepted[which] = self.tried[which] = self.leaves[which] = 0
-        self.size[which], self.branch_weight[which] = 1, -np.inf
+        self.size[which] = 1
+        self.subtree_weight[which] = -np.inf
 
-    def grow(self, wanted: Mask) -> tuple[Mask, Mask]:
+    def grow(self, active: Mask) -> tuple[Mask, Mask]:
         """Adds a leaf to each tree. Returns which have ended, and which of those diverged."""
-        densities, energy = self.dynamics.leap(self.tip, self.steps, wanted)
-        gain, luck = self.energy - energy, np.log(self.random.random((3, len(wanted))))
-        ran, sound = densities > -np.inf, gain > -DIVERGENT  # a failed run ends the tree, but says nothing of the step
-        self.accepted += np.where(sound, np.exp(np.minimum(gain, 0)), 0)
+        densities, energy = self.dynamics.leapfrog(self.tip, self.steps, active)
+        log_weight = self.energy - energy
+        log_uniform = np.log(self.random.random((3, len(active))))
+        ran = densities > -np.inf  # a failed run ends the tree, but says nothing of the step
+        stable = log_weight > -DIVERGENT
+        self.accepted += np.where(stable, np.exp(np.minimum(log_weight, 0)), 0)
         self.tried += ran
-        self.branch_weight = np.logaddexp(self.branch_weight, gain)
-        better = luck[0] < gain - self.branch_weight
-        self.offered[better], self.offered_density[better] = self.tip[better], densities[better]
+        self.subtree_weight = np.logaddexp(self.subtree_weight, log_weight)
+        accept = log_uniform[0] < log_weight - self.subtree_weight
+        self.proposal[accept] = self.tip[accept]
+        self.proposal_density[accept] = densities[accept]
 
-        here = self.tip[:, None, :FORCE]
-        np.copyto(self.marks, here, where=(self.leaves[:, None] % self.spans == 0)[..., None, None])
+        turned = self._count_leaf()
+        ended = ~stable | turned
+        whole = ~ended & (self.leaves == self.size)
+        if whole.any():
+            ended |= self._merge_subtrees(whole, log_uniform[1:])
+        return ended & active, ran & ~stable
+
+    def _count_leaf(self) -> Mask:
+        """Add the tip to the subtree. Returns where it completes a part of that which makes a U-turn.
+
+        Checkpoints take the place of the recursion, as in the iterative NUTS of Phan et al. (2019).
+        """
+        leaf = self.tip[:, None, :FORCE]
+        begins_part = self.leaves[:, None] % self.spans == 0
+        np.copyto(self.checkpoints, leaf, where=begins_part[..., None, None])
         self.leaves += 1
-        span = here[:, :, POSITION] - self.marks[:, :, POSITION]
-        turned = (np.vecdot(span, here[:, :, MOMENTUM]) < 0) | (np.vecdot(span, self.marks[:, :, MOMENTUM]) < 0)
-        ended = ~sound | (turned & (self.leaves[:, None] % self.spans == 0)).any(axis=1)
-        if (whole := ~ended & (self.leaves == self.size)).any():
-            ended |= self._join(whole, luck[1:])
-        return ended & wanted, ran & ~sound
+        ends_part = self.leaves[:, None] % self.spans == 0
+        span = leaf[:, :, POSITION] - self.checkpoints[:, :, POSITION]
+        turned = (np.vecdot(span, leaf[:, :, MOMENTUM]) < 0) | (np.vecdot(span, self.checkpoints[:, :, MOMENTUM]) < 0)
+        return (turned & ends_part).any(axis=1)
 
-    def _join(self, whole: Mask, luck: Floats) -> Mask:
-        """Takes whole branches into their trees, and picks the ends for the next. Returns which trees have ended."""
-        better = whole & (luck[0] < self.branch_weight - self.weight)
-        self.chosen[better], self.density[better] = self.offered[better], self.offered_density[better]
-        self.weight[whole] = np.logaddexp(self.weight[whole], self.branch_weight[whole])
+    def _merge_subtrees(self, whole: Mask, log_uniform: Floats) -> Mask:
+        """Take whole subtrees into their trees, and pick the ends for the next. Returns which trees have ended.
+
+        The draw moves to the subtree by biased progressive sampling (Betancourt 2017, appendix A.3).
+        """
+        accept = whole & (log_uniform[0] < self.subtree_weight - self.weight)
+        self.sample[accept] = self.proposal[accept]
+        self.density[accept] = self.proposal_density[accept]
+        self.weight[whole] = np.logaddexp(self.weight[whole], self.subtree_weight[whole])
         span = self.tip[:, POSITION] - self.tail[:, POSITION]
         turned = (np.vecdot(span, self.tip[:, MOMENTUM]) < 0) | (np.vecdot(span, self.tail[:, MOMENTUM]) > 0)
-        swap = whole & (luck[1] < np.log(0.5))
-        self.tip[swap], self.tail[swap] = self.tail[swap], self.tip[swap]
-        self.leaves[whole], self.branch_weight[whole] = 0, -np.inf
+        swap = whole & (log_uniform[1] < np.log(0.5))
+        old_tip = self.tip[swap]
+        self.tip[swap] = self.tail[swap]
+        self.tail[swap] = old_tip
+        self.leaves[whole] = 0
+        self.subtree_weight[whole] = -np.inf
         self.size[whole] *= 2
         return whole & (turned | (self.size > self.spans[-1]))
 
 
+def _adapt_step(step: float, excess_acceptance: Floats, done: Indices) -> float:
+    """A Robbins–Monro update of ln(step). Its rate falls with the draws that the chains have `done`."""
+    rate = 2 / len(done) / np.sqrt(1 + done.mean())
+    return min(step * np.exp(rate * excess_acceptance.sum()), LONGEST_STEP)
+
+
 @np.errstate(all="ignore")
-def fly(trees: Trees, draws: int, step: float, aim: float | None = None) -> Flight:
-    """So many draws from every chain. With `aim`, the step is adapted toward that mean acceptance."""
-    chains, _, count = trees.chosen.shape
+def build_trees(trees: Trees, draws: int, step: float, target_acceptance: float | None = None) -> Transitions:
+    """So many draws from every chain. With a `target_acceptance`, the step is adapted toward it."""
+    chains, _, count = trees.sample.shape
     x, slopes = np.empty((2, draws, chains, count))
     densities, acceptance = np.empty((2, draws, chains))
-    divergent, done = np.zeros((draws, chains), dtype=bool), np.zeros(chains, dtype=int)
-    wanted = done < draws
-    trees.plant(wanted, step)
-    while wanted.any():
-        ended, diverged = trees.grow(wanted)
+    divergent = np.zeros((draws, chains), dtype=bool)
+    done = np.zeros(chains, dtype=int)
+    active = done < draws
+    trees.start(active, step)
+    while active.any():
+        ended, diverged = trees.grow(active)
         if not ended.any():
             continue
         at = done[ended], np.flatnonzero(ended)
-        x[at], slopes[at], densities[at] = trees.chosen[ended, X], trees.chosen[ended, SLOPE], trees.density[ended]
-        acceptance[at], divergent[at] = trees.accepted[ended] / np.maximum(trees.tried[ended], 1), diverged[ended]
-        if aim is not None:
-            rate = 2 / chains / np.sqrt(1 + done.mean())
-            step = min(step * np.exp(rate * (acceptance[at] - aim).sum()), LONGEST_STEP)
+        x[at] = trees.sample[ended, X]
+        slopes[at] = trees.sample[ended, SLOPE]
+        densities[at] = trees.density[ended]
+        acceptance[at] = trees.accepted[ended] / np.maximum(trees.tried[ended], 1)
+        divergent[at] = diverged[ended]
+        if target_acceptance is not None:
+            step = _adapt_step(step, acceptance[at] - target_acceptance, done)
         done += ended
-        wanted = done < draws
-        trees.plant(ended, step)
-    return Flight(x, slopes, densities, acceptance, divergent, step)
+        active = done < draws
+        trees.start(ended, step)
+    return Transitions(x, slopes, densities, acceptance, divergent, step)
