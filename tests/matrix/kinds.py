@@ -1,5 +1,6 @@
 """One small model of each kind. All but the built-in ones are logistic growth, which has a closed form."""
 
+import shutil
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -104,6 +105,12 @@ def _card(folder):
     return Kind(pt.load_model(Path(__file__).parent / "logistic"))
 
 
+def _gfortran_card(folder):
+    copied = shutil.copytree(Path(__file__).parent / "logistic", folder / "logistic")
+    _written(copied, "model.toml", 'compiler = "gfortran"\n' + (copied / "model.toml").read_text())
+    return Kind(pt.load_model(copied))
+
+
 def _external(folder):
     places = {name: f"p({place})" for place, name in enumerate(VALUES, 1)}
     inputs = _written(folder, "values.nml", "&values p = 0.8, 10.0, 1.0 /\n")
@@ -137,6 +144,7 @@ def _ocean(folder):
 KINDS: dict[str, Callable[[Path], Kind]] = {
     "built-in": _npzd,
     "card": _card,
+    "gfortran": _gfortran_card,
     "equations": lambda _: Kind(pt.EquationModel(_rates, {"y": 1.0}, VALUES)),
     "stiff": lambda _: Kind(pt.EquationModel(_stiff_rates, {"y": 1.0, "crowding": 1.0}, VALUES)),
     "discrete": lambda _: Kind(pt.EquationModel(_step, {"y": 1.0}, VALUES, step=0.5)),

@@ -21,7 +21,7 @@ REFUSALS = [
     (["column"], ["learn_structure"], "takes no water column.*use the slab"),
     (STATELESS, ["advance"], "has 0 states"),
     (["column", "ocean"], ["advance"], "are (profiles|fields), which `advance`.* cannot carry"),
-    ([*STATELESS, "desolve", "ocean"], ["events"], "has no events"),
+    ([*STATELESS, "ocean"], ["events"], "has no events"),
     (["emulator"], ["design"], "only the outputs that it was trained on.*use the model itself"),
     (["emulator"], ["emulate", "calibrate", "history_match", "ensemble_smoother"], "emulator.*error.*pt.sample"),
 ]

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,9 +15,11 @@ from cases import REFERENCE, ROOT, central_differences, npzd_problem
 from planktune.models.card import read_card
 from planktune.models.kernels.gfortran import inspection, rewriting, tapenade, toolchain
 from planktune.models.kernels.gfortran.build import examine, library_path
+from planktune.models.kernels.gfortran.cache import workshop
 from planktune.models.kernels.gfortran.probe import Probe
+from planktune.models.kernels.gfortran.program import Program
 from planktune.models.kernels.libraries import installed
-from planktune.models.source import read_source
+from planktune.models.source import read_sources
 from planktune.study.cli import main
 
 needs_tapenade = pytest.mark.skipif(not shutil.which("tapenade"), reason="needs `tapenade` on PATH")
@@ -80,8 +83,13 @@ def write(folder, body, local="", shared="", prefix="", card=""):
     return folder
 
 
+def program_in(folder):
+    card = read_card(folder / "model.toml")
+    return Program(card, read_sources(card, folder))
+
+
 def examined(folder):
-    return examine(read_card(folder / "model.toml"), read_source(folder / "rates.f90"))
+    return examine(program_in(folder))
 
 
 BOTH = "dx%A = -p%k*x%A\ndx%B = p%k*x%A"
@@ -156,9 +164,9 @@ def test_a_callback_that_needs_an_executable_stack_is_refused(tmp_path):
 
 def test_single_precision_is_raised_to_double(tmp_path):
     write(tmp_path, "kept = x%A\ndx%A = kept\ndx%B = 0.1", local="real*4 :: kept")
-    files = {"rates.f90": (tmp_path / "rates.f90").read_text()}
-    with toolchain.workshop(files) as folder:
-        probe = Probe(read_card(tmp_path / "model.toml"), files, folder)
+    program = program_in(tmp_path)
+    with workshop(program.files) as folder:
+        probe = Probe(program, folder)
         assert probe.at(np.full((1, 5), 1 + 1e-12))[0].tolist() == [[1 + 1e-12, 0.1]]
 
 
@@ -170,7 +178,7 @@ def test_a_crash_does_not_end_python(tmp_path):
 
 def test_a_missing_compiler_is_explained(tmp_path, monkeypatch):
     monkeypatch.setenv("FC", "no-such-compiler")
-    with pytest.raises(pt.BuildError, match=r"FC names 'no-such-compiler'.*Install gfortran"):
+    with pytest.raises(pt.BuildError, match=r"FC names 'no-such-compiler'.*Install gfortran.*the card asks for it"):
         pt.load_model(write(tmp_path, BOTH + "  ! new to the cache"))
 
 
@@ -247,10 +255,11 @@ def test_check_finds_a_total_that_is_not_conserved(tmp_path, capsys):
     ],
 )
 def test_a_wrong_derivative_does_not_pass(tmp_path, name, old, new, message):
-    files = examined(write(tmp_path, BOTH)).derivatives | {"rates.f90": (tmp_path / "rates.f90").read_text()}
+    files = examined(write(tmp_path, BOTH)).derivatives
     assert old in files[name]
+    spoilt = files | {name: files[name].replace(old, new)}
     with pytest.raises(pt.BuildError, match=message):
-        inspection.derivative_error(read_card(tmp_path / "model.toml"), files | {name: files[name].replace(old, new)})
+        inspection.derivative_error(replace(program_in(tmp_path), derivatives=spoilt))
 
 
 @needs_tapenade
@@ -297,7 +306,7 @@ def test_the_starter_compiles_in_two_processes_at_once_then_passes_its_check_and
     first, second = (run.communicate()[0] for run in runs)
     assert first == second
     assert "Fit of tank by least squares: J = 32.53" in first
-    assert sorted(file.suffix for file in (tmp_path / "cache").glob("*/*")) == [".json", ".json", ".so"]
+    assert sorted(file.suffix for file in (tmp_path / "cache").glob("*/*.*")) == [".json", ".json", ".so"]
     assert len(list((tmp_path / "cache").iterdir())) == 2
     assert main(["check", "tank/model.toml"]) == 0
     report = capsys.readouterr().out
@@ -326,7 +335,7 @@ def test_the_cache_follows_included_files_and_the_compiler_but_not_values(tmp_pa
     card, compiler = tmp_path / "model.toml", tmp_path / "compiler"
 
     def path():
-        return library_path(read_card(card), {"rates.f90": read_source(tmp_path / "rates.f90").text})
+        return library_path(program_in(tmp_path))
 
     (tmp_path / "both.inc").write_text(BOTH)
     first = path()

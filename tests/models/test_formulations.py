@@ -7,8 +7,9 @@ from planktune.core.parameter import Parameter
 from planktune.models.card import Card, State
 from planktune.models.kernels.gfortran import rewriting
 from planktune.models.kernels.gfortran.build import examine
+from planktune.models.kernels.gfortran.cache import workshop
 from planktune.models.kernels.gfortran.probe import Probe
-from planktune.models.kernels.gfortran.toolchain import workshop
+from planktune.models.kernels.gfortran.program import Program
 from planktune.models.source import formulations_file, read_source
 
 # Each as it is usually printed, in a, b and c. The light curves take P_max = 1 and alpha = 1/b.
@@ -56,17 +57,17 @@ def test_every_formulation_has_its_usual_form(source):
         name for name, *_ in rewriting.FUNCTION.findall(formulations_file().read_text())
     ]
     inputs = np.random.default_rng(0).uniform([0.1, 0.5, 3], [5, 2, 6], (20, 3))
-    files = {"rates.f90": source.text}
-    with workshop(files) as folder:
+    program = Program(CARD, [source])
+    with workshop(program.files) as folder:
         points = np.column_stack([np.ones((20, 1 + len(FORMS))), inputs, np.ones(20)])
-        values = Probe(CARD, files, folder).at(points)[0]
+        values = Probe(program, folder).at(points)[0]
     for (call, form), column in zip(FORMS.items(), values.T, strict=True):
         assert column == pytest.approx(form(*inputs.T), rel=1e-9), call
 
 
 @pytest.mark.skipif(not shutil.which("tapenade"), reason="needs `tapenade` on PATH")
 def test_all_are_differentiated_and_only_a_kink_needs_the_stack(source):
-    examined = examine(CARD, source)
+    examined = examine(Program(CARD, [source]))
     assert examined.objection == ""
     assert examined.error < 1e-6
     assert "PUSHREAL" not in examined.derivatives["adjoint_b.f90"]

@@ -11,7 +11,7 @@ from scipy.integrate import solve_ivp
 
 import planktune as pt
 from cases import ROOT, central_differences
-from planktune.models.hosts.climate import daylight
+from planktune.models.climate import daylight
 from planktune.models.hosts.fixed_point import fixed_point
 from planktune.study.cli import main
 

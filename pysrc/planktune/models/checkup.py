@@ -12,7 +12,7 @@ from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, finite_number
 from planktune.core.text import listing
 from planktune.data.clock import Clock
-from planktune.models.card import Card, read_card
+from planktune.models.card import read_card
 from planktune.models.conditions import Conditions
 from planktune.models.hosts.biology import Biology
 from planktune.models.hosts.box import Box
@@ -30,7 +30,6 @@ from planktune.models.kernels.gfortran.toolchain import extra_flags
 from planktune.models.kernels.table import Usage
 from planktune.models.loading import kernels_of
 from planktune.models.model import Model
-from planktune.models.source import Source, read_source
 from planktune.models.trial_points import sample_points
 
 LEAK = 1e-10  # of a total's turnover; less is rounding
@@ -59,7 +58,7 @@ def check(path: Path, forcing: Any = None, start: float = 0.0, until: float | No
     seconds = time.perf_counter() - started
     if isinstance(kernels, GfortranKernels):
         yield Finding("compiling", "note", f"by gfortran, since {reason}")
-        yield from _findings_of_gfortran(card, kernels, read_source(path.parent / card.source))
+        yield from _findings_of_gfortran(kernels)
     else:
         yield Finding("compiling", "ok", f"by planktune's own reader, in {seconds:.1f} s")
         yield Finding("derivatives", "ok", "are exact, from the equations, and vectorised")
@@ -79,27 +78,32 @@ def check(path: Path, forcing: Any = None, start: float = 0.0, until: float | No
     yield from _trial(model, forcing, start, until)
 
 
-def _findings_of_gfortran(card: Card, kernels: GfortranKernels, source: Source) -> Iterator[Finding]:
-    examined = examine(card, source)
-    library = library_path(*kernels.made_from)
+def _findings_of_gfortran(kernels: GfortranKernels) -> Iterator[Finding]:
+    examined = examine(kernels.program)
+    library = library_path(kernels.program)
     compiled = Compiled(**record_in(library.parent))
     yield Finding("compiling", "ok", f"took {examined.seconds + compiled.seconds:.1f} s, and is cached as {library}")
-    yield _vectorising(compiled)
-    yield _origin_of_derivatives(examined)
+    if kernels.is_serial:
+        yield Finding("vectorising", "note", "no: runs take turns, since fixed form and `setup` may use COMMON blocks")
+        yield Finding("derivatives", "note", "by differences")
+    else:
+        yield _vectorising(compiled)
+        yield _origin_of_derivatives(examined)
 
 
 def _vectorising(compiled: Compiled) -> Finding:
     """By the compiler's notes on the adaptors' loops over lanes."""
     done = set(map(int, re.findall(r"unit\.F90:(\d+):\d+: \w+: +loop vectori", compiled.vectorised)))
     loops: dict[str, bool] = {}
-    many, vectorised = False, False
+    many = False
+    vectorised = False
     for number, line in enumerate(compiled.unit.split("\n"), 1):
         if line.startswith("subroutine loop_"):
             many = "scalar" not in line
             vectorised = False
         vectorised = vectorised or number in done
-        if many and (found := re.match(r"call (?!c_f_|loop_)(\w+?)(_d|_b)?\(", line)):
-            name = {"_d": "the tangent of ", "_b": "the adjoint of ", None: ""}[found[2]] + found[1]
+        if many and (call := re.match(r"call (?!c_f_|loop_)(\w+?)(_d|_b)?\(", line)):
+            name = {"_d": "the tangent of ", "_b": "the adjoint of ", None: ""}[call[2]] + call[1]
             loops[name] = vectorised and loops.get(name, True)
     # The others are called too seldom to matter.
     loops = {name: vectorised for name, vectorised in loops.items() if name.endswith(("rates", "step"))}
@@ -109,7 +113,8 @@ def _vectorising(compiled: Compiled) -> Finding:
             if all("adjoint" in name for name in slow)
             else "loops, local arrays or rare functions"
         )
-        why += ", and at PLANKTUNE_FFLAGS" * bool(extra_flags())
+        if extra_flags():
+            why += ", and at PLANKTUNE_FFLAGS"
         return Finding("vectorising", "note", f"not in {listing(slow)}, which slows ensembles; look for {why}")
     return Finding("vectorising", "ok", f"in {listing([*loops])}")
 

@@ -16,9 +16,9 @@ from planktune.data.forcing import TimeSeries, converted, load_forcing
 from planktune.data.names import folded, match
 from planktune.data.observations import ONLY_EXPERIMENT
 from planktune.data.units import to_model
+from planktune.models import climate
 from planktune.models.card import Card
 from planktune.models.elements import event_by_element, is_by_experiment, values_by_element
-from planktune.models.hosts import climate
 from planktune.models.interface import Experiment, Inputs, Plan
 
 SLACK = 1e-13  # relative; a time may pass the end of a span by rounding

@@ -27,6 +27,7 @@ class Differenced(Prepared):
     """A prepared model whose derivatives are second-order differences of its runs."""
 
     card: Card
+    relative_step = STEP
     replays_steps = True  # False where `follow` changes nothing, which spares the runs that only set the steps
 
     def jacobian(self, inputs: Inputs, seeds: Seeds) -> tuple[Outputs, Floats]:
@@ -103,9 +104,9 @@ class Differenced(Prepared):
             size = differences.step_sizes(at, LEAST_SHARE * np.where(usual > 0, usual, 1.0), *limits)
             axes = tuple(range(1, seed.ndim))
             with np.errstate(all="ignore"):
-                step = np.fmin(step, STEP * (size / np.abs(seed)).min(axes))
+                step = np.fmin(step, self.relative_step * (size / np.abs(seed)).min(axes))
                 if kind < 2:
                     rooms = np.where(seed == 0, np.inf, np.abs((limits[:, None, None] - at) / seed))
                     below = np.fmin(below, np.where(seed > 0, rooms[0], rooms[1]).min(axes))
                     above = np.fmin(above, np.where(seed < 0, rooms[0], rooms[1]).min(axes))
-        return differences.offsets(np.where(np.isfinite(step), step, STEP), below, above)
+        return differences.offsets(np.where(np.isfinite(step), step, self.relative_step), below, above)

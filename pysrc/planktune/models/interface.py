@@ -54,6 +54,13 @@ class Plan:
     place: Floats | None = None  # a depth or cell, for models that have them
     bounds: dict[str, tuple[float, float]] = field(default_factory=dict)  # of settings; differences stay inside
 
+    @property
+    def span(self) -> tuple[float, float]:
+        """From the earliest start to the last time that an output needs."""
+        start = min(experiment.start for experiment in self.experiments)
+        times = self.time if self.until is None else np.fmax(self.time, self.until)
+        return start, float(times.max(initial=start))
+
 
 class Segments(NamedTuple):
     """The stretches of time by which the forcing of Inputs is laid out. Each column is linear within each."""

@@ -1,6 +1,7 @@
 """`pt.load_model`: finds a card, chooses the source of its kernels, and puts it into a host."""
 
 import copy
+import functools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -57,6 +58,9 @@ def load_model(
     if host == "column" and tolerance is not None:
         raise InputError("a column takes steps of a fixed length, so give it a `step` in place of a tolerance")
 
+    if isinstance(name, Model) and name.runs_apart:
+        options: dict[str, Any] = {"tolerance": tolerance, "max_steps": max_steps, "spin_up": spin_up, "period": period}
+        return name.hosted(functools.partial(load_model, host=host, **options, **column))
     model = copy.copy(name) if isinstance(name, Model) else _from_card(name)
     if not isinstance(model, Box):
         raise InputError(f"load_model takes the name of a model, a card or equations, which {model.card.name} is not")
@@ -91,16 +95,20 @@ def kernels_of(card: Card, folder: Path) -> tuple[Kernels, str]:
     from planktune.core.executor import waiting
     from planktune.models.compiler.fortran import Unsupported, read_fortran
     from planktune.models.kernels.graph import GraphKernels
-    from planktune.models.source import read_source
+    from planktune.models.source import read_sources
 
-    source = read_source(folder / card.source)
+    sources = read_sources(card, folder)
+    in_fixed_form = [source.path.name for source in sources if source.is_fixed_form]
     with waiting("Compiling the model"):
-        reason = "the card asks for it"
-        try:
-            if not card.compiler:
-                return GraphKernels(read_fortran(card, source), Sizes.of(card)), ""
-        except Unsupported as refusal:
-            reason = f"planktune's own reader stopped at {refusal}"
+        if card.compiler:
+            reason = "the card asks for it"
+        elif in_fixed_form:
+            reason = f"{in_fixed_form[0]} is in fixed form"
+        else:
+            try:
+                return GraphKernels(read_fortran(card, sources[0]), Sizes.of(card)), ""
+            except Unsupported as refusal:
+                reason = f"planktune's own reader stopped at {refusal}"
         from planktune.models.kernels.gfortran.build import build
 
-        return build(card, source), reason
+        return build(card, sources, reason), reason

@@ -1,7 +1,7 @@
 """What users can do with any model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +39,7 @@ class Model(ABC):
     default_depth = np.nan  # where an output that names no depth is read
     default_place = ""  # that in words, such as "at 10 m"; empty for a model that has only one place
     own_experiments: Sequence[str] = ()  # of a model that is set up for certain ones only
+    runs_apart = False  # it holds a model that runs in other processes, and `hosted` puts that into a host
     is_from_r = False  # its author is used to runs that start at the first time that is asked for
 
     @abstractmethod
@@ -49,6 +50,10 @@ class Model(ABC):
     def placed_name(self) -> str:
         """Its name, with the place at which an output that names none is read."""
         return f"{self.card.name} {self.default_place}".rstrip()
+
+    def hosted(self, put_into_host: "Callable[[Model], Model]") -> "Model":
+        """Of a model that `runs_apart`: a copy, with the model that it holds passed through this function."""
+        raise NotImplementedError
 
     def card_for(self, times: Floats) -> Card:
         """The card; a model that learns its variables by running gets to do so."""

@@ -1,42 +1,53 @@
-"""A user's Fortran as one text, which remembers the file and line that each of its lines came from."""
+"""A user's Fortran as texts, which remember the file and line that each of their lines came from."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from planktune.core.exceptions import InputError
+from planktune.models.card import Card
 from planktune.models.kernels.libraries import installed
 
 MOST_BYTES = 2**22
 MOST_FILES = 1000
+MOST_DEPTH = 50  # of includes within includes
+FIXED_FORM = (".f", ".for", ".ftn", ".f77")
 INCLUDE = re.compile(r"""\s*include\s*(["'])(.+?)\1\s*(!.*)?$""", re.IGNORECASE)
 FORMULATIONS = re.compile(r"^[^!\n]*\buse\b[^!\n]*\bpt_formulations\b", re.IGNORECASE | re.MULTILINE)
+
+Place = tuple[Path, int]
+Line = tuple[str, Place]
 
 
 @dataclass(frozen=True)
 class Source:
-    """What the compiler sees as rates.f90."""
+    """One text for a compiler. `path` is the user's file, or the last of those that it was joined from."""
 
     path: Path
     text: str
-    places: list[tuple[Path, int]]
+    places: list[Place]
 
-    def located(self, messages: str) -> str:
-        """gfortran's messages, with the user's own files and line numbers."""
-        lines, ours = [], False
+    @property
+    def is_fixed_form(self) -> bool:
+        return _is_fixed_form(self.path)
+
+    def located(self, messages: str, name: str) -> str:
+        """gfortran's messages, with the user's files and lines wherever they speak of this text as `name`."""
+        lines = []
+        is_ours = False
         for line in messages.split("\n"):
-            if found := re.match(r"(\S+\.[fF]90):(\d+)", line):
-                ours = found[1] == "rates.f90"
-                if ours:
-                    line = "{}:{}".format(*self._place(found[2])) + line[found.end() :]
-            elif ours and (found := re.match(r" *(\d+)(?= \|)", line)):
-                line = f"{self._place(found[1])[1]:>{found.end()}}{line[found.end() :]}"
+            if heading := re.match(r"(\S+\.[fF](?:90)?):(\d+)", line):
+                is_ours = heading[1] == name
+                if is_ours:
+                    line = "{}:{}".format(*self._place(heading[2])) + line[heading.end() :]
+            elif is_ours and (margin := re.match(r" *(\d+)(?= \|)", line)):
+                line = f"{self._place(margin[1])[1]:>{margin.end()}}{line[margin.end() :]}"
             lines.append(line)
-        at_run_time = r"At line (\d+) of file rates\.f90"
-        return re.sub(at_run_time, lambda found: "At {}:{}".format(*self._place(found[1])), "\n".join(lines))
+        at_run_time = rf"At line (\d+) of file {re.escape(name)}\b"
+        return re.sub(at_run_time, lambda match: "At {}:{}".format(*self._place(match[1])), "\n".join(lines))
 
-    def _place(self, number: str) -> tuple[Path, int]:
+    def _place(self, number: str) -> Place:
         return self.places[min(int(number), len(self.places)) - 1]
 
 
@@ -44,24 +55,47 @@ def formulations_file() -> Path:
     return installed("share", "fortran", "formulations", "formulations.f90")
 
 
+def read_sources(card: Card, folder: Path) -> list[Source]:
+    """A card's files in their order, with all that they include, after the standard formulations if they use those.
+
+    If all are in free form, they are joined into one text.
+    """
+    return _read([folder / name for name in (*card.earlier_sources, card.source)])
+
+
 def read_source(path: Path) -> Source:
-    """The file, with all that it includes in place, and after the standard formulations if it uses them."""
-    lines = list(_Reader(path.parent).lines(path))
-    if FORMULATIONS.search("\n".join(line for line, _ in lines)):
+    """The same for one file in free form."""
+    return _read([path])[-1]
+
+
+def _read(paths: Sequence[Path]) -> list[Source]:
+    reader = _Reader()
+    files = [(path, list(reader.lines(path, path.parent))) for path in paths]
+    if FORMULATIONS.search("\n".join(text for _, lines in files for text, _ in lines)):
         library = formulations_file()
-        lines = [*_Reader(library.parent).lines(library), *lines]
-    return Source(path, "".join(f"{line}\n" for line, _ in lines), [place for _, place in lines])
+        files.insert(0, (library, list(_Reader().lines(library, library.parent))))
+    if any(map(_is_fixed_form, paths)):
+        return [_joined(path, lines) for path, lines in files]
+    return [_joined(paths[-1], [line for _, lines in files for line in lines])]
 
 
-@dataclass
+def _is_fixed_form(path: Path) -> bool:
+    return path.suffix.lower() in FIXED_FORM
+
+
+def _joined(path: Path, lines: list[Line]) -> Source:
+    return Source(path, "".join(f"{text}\n" for text, _ in lines), [place for _, place in lines])
+
+
 class _Reader:
-    folder: Path
-    size: int = 0
-    files: int = 0
+    """Counts what it has read, against the limits."""
 
-    def lines(
-        self, path: Path, within: tuple[Path, ...] = (), where: str = ""
-    ) -> Iterator[tuple[str, tuple[Path, int]]]:
+    def __init__(self) -> None:
+        self.characters = 0
+        self.files = 0
+
+    def lines(self, path: Path, home: Path, within: tuple[Path, ...] = (), where: str = "") -> Iterator[Line]:
+        """`home` is the outermost file's folder, `within` the files that include this one, and `where` the line."""
         try:
             with path.open(encoding="utf-8-sig", errors="replace") as file:
                 text = file.read(MOST_BYTES + 1)
@@ -69,15 +103,17 @@ class _Reader:
             raise InputError(f"{where}cannot read the model's source: {error}") from None
         if path.resolve() in within:
             raise InputError(f"{where}{path} includes itself")
-        self.size, self.files = self.size + len(text), self.files + 1
-        if self.size > MOST_BYTES or self.files > MOST_FILES or len(within) > 50:
+        self.characters += len(text)
+        self.files += 1
+        if self.characters > MOST_BYTES or self.files > MOST_FILES or len(within) > MOST_DEPTH:
             raise InputError(
-                f"{where}a source may have at most {MOST_BYTES:,} characters, in {MOST_FILES:,} files nested 50 deep"
+                f"{where}a source may have at most {MOST_BYTES:,} characters, in {MOST_FILES:,} files nested "
+                f"{MOST_DEPTH} deep"
             )
         for number, line in enumerate(text.split("\n"), 1):
-            if found := INCLUDE.match(line):
+            if include := INCLUDE.match(line):
                 # gfortran looks beside the main file; people also expect it to look beside the one that includes.
-                folder = self.folder if (self.folder / found[2]).exists() else path.parent
-                yield from self.lines(folder / found[2], (*within, path.resolve()), f"{path}:{number}: ")
+                folder = home if (home / include[2]).exists() else path.parent
+                yield from self.lines(folder / include[2], home, (*within, path.resolve()), f"{path}:{number}: ")
             else:
                 yield line, (path, number)

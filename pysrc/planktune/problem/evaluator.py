@@ -213,7 +213,8 @@ class Evaluator(HoldsCode):
         """The Hessian before it is made symmetric; its asymmetry shows its error. All runs take the steps of `x`."""
         if not len(x):
             return np.empty((0, 0))
-        step = self.free.sizes(x) * differences.relative_step(self.prepared.capabilities.gradient_noise, second_order)
+        noise = self.prepared.capabilities.gradient_noise
+        step = self.free.sizes(x) * differences.relative_step(noise, second_order)
         near, far = differences.offsets(step, np.abs(x - self.free.lower), np.abs(self.free.upper - x))
         points = x + (np.vstack([np.diag(near), np.diag(far)]) if second_order else np.diag(near))
 
@@ -226,6 +227,8 @@ class Evaluator(HoldsCode):
 
         smooth = self.sharing(penalty=self.penalty.rounded(x)) if self.penalty.parts else self
         changes = np.concatenate(smooth._in_units(gradient_changes, points, GRADIENTS_AT_ONCE - 1))
+        if self.prepared.capabilities.gradient_noise > noise:  # the model has just found that its rates jump
+            return self.gradient_slopes(x, second_order=True)
         self._check_derivatives(changes.T, x)
         if second_order:
             return differences.slopes(near, far, changes)

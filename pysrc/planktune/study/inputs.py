@@ -16,8 +16,9 @@ from typing import Any
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.files import digest
 from planktune.core.watch import Opened
+from planktune.models.blackbox.legacy.wrap import Library
 from planktune.models.model import Model
-from planktune.models.source import read_source
+from planktune.models.source import read_sources
 from planktune.study import unnamed
 
 CODE = re.compile(r"(.+\.py):(\w+)")
@@ -78,9 +79,10 @@ class Inputs:
         """Also what the model reads that the study does not name."""
         if model.origin and (card := Path(model.origin)).is_absolute():
             self.note(card)
-            for path in dict.fromkeys(path for path, _ in read_source(card.parent / model.card.source).places):
+            sources = read_sources(model.card, card.parent)
+            for path in dict.fromkeys(path for source in sources for path, _ in source.places):
                 self.note(path)
-        if isinstance(library := getattr(model, "library", None), Path):  # named for its sources and their includes
+        if isinstance(library := getattr(model, "library", None), Library):
             self.hashes[f"library of {model.card.name}"] = library.name
         program = getattr(model, "program", model)
         command = list(getattr(program, "command", ()))

@@ -1,3 +1,7 @@
+import copy
+import pickle
+import shutil
+
 import numpy as np
 import pytest
 
@@ -94,3 +98,74 @@ def test_the_legs_of_a_filter_share_one_process(build, monkeypatch):
     found = pt.assimilate(problem, "ekf", spread={"sum": 1.0})
     assert found.sd["sum"].values == pytest.approx((1 + times) ** -0.5, rel=1e-4)
     assert len(started) == 1
+
+
+SLOW = {"k2": 0, "k3": 0}  # which leaves da/dt = -k1 a
+
+
+def test_events_means_and_varying_parameters_in_two_experiments(build):
+    observations = {"experiment": ["x", "y"], "time": 2.0, "until": 4.0, "a": 1.0}
+    doubled = pt.TimeSeries([0, 1, 9], [0.1, 0.2, 0.2], "step")
+    problem = pt.Problem(
+        build(),
+        observations,
+        {"f": 1.0},
+        free=["initial.a"],
+        parameters=SLOW | {"k1": doubled},
+        events=[pt.Addition(1.0, {"a": 2.0}, experiment="y")],
+        errors=pt.errors.Normal(1),
+    )
+    mean_decay = (np.exp(-0.2) - np.exp(-0.6)) / 0.4
+    expected = np.array([np.exp(-0.1), np.exp(-0.1) + 2]) * mean_decay
+    assert problem.predict([1.0]) == pytest.approx(expected, rel=1e-7)
+    assert problem.gradient([1.0]) == pytest.approx([2 * (expected - 1).sum() * expected[0]], rel=1e-6)
+
+
+def test_a_stiff_run_takes_every_dose_of_stepwise_forcing(build):
+    doses = pt.TimeSeries([0, 24, 25, 48, 49, 96], [0, 1, 0, 1, 0, 0], "step")
+    assert build().simulate([50], {"f": doses})["sum"].item() == pytest.approx(2, rel=1e-7)
+
+
+PULSE = """
+subroutine initmod(give)
+external give
+double precision k
+common /values/ k
+call give(1, k)
+end
+subroutine derivs(n, t, y, dy)
+double precision t, y(n), dy(n), k, first_k
+logical :: is_first = .true.
+common /values/ k
+if (is_first) first_k = k
+is_first = .false.
+dy = -first_k*y
+if (t > 40.3d0 .and. t < 40.31d0) dy = dy + 100
+end
+"""
+
+
+@pytest.fixture(scope="module")
+def pulse(tmp_path_factory):
+    """Its source and its cache are gone by the time it is used."""
+    folder = tmp_path_factory.mktemp("pulse")
+    (folder / "pulse.f90").write_text(PULSE)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PLANKTUNE_CACHE", str(folder / "cache"))
+        model = pt.DeSolveModel(folder / "pulse.f90", {"y": 1.0}, {"k": 0.01})
+    shutil.rmtree(folder)
+    return pickle.loads(pickle.dumps(copy.deepcopy(model)))
+
+
+def test_a_short_pulse_is_not_passed_over_and_no_run_remembers_another(pulse):
+    k = np.array([0.01, 0.02])
+    expected = np.exp(-70 * k) + np.exp(-(70 - 40.305) * k)
+    assert pulse.simulate([70], parameters={"k": k}).y.values[:, 0] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("host", [{"host": "slab"}, {"host": "column", "levels": 4, "depth": 80}])
+def test_a_host_gives_the_same_as_for_equations(pulse, host):
+    equations = pt.EquationModel(lambda t, x, p, f: {"y": -p.k * x.y}, {"y": 1.0}, {"k": 0.01}, tolerance=1e-8)
+    forcing = {"mixed_layer": pt.TimeSeries([0, 10], [20, 50])}
+    ours, theirs = (pt.load_model(model, **host).simulate([5, 10], forcing).y for model in (pulse, equations))
+    assert ours.values == pytest.approx(theirs.values, rel=1e-7)

@@ -122,8 +122,9 @@ def test_other_processes_start_workers_of_their_own(problem):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads ELF")
-def test_the_stack_is_not_executable(problem):
-    headers = subprocess.check_output(["readelf", "-lW", problem.model.library / "wrapped.so"], text=True)
+def test_the_stack_is_not_executable(tmp_path, problem):
+    (tmp_path / "wrapped.so").write_bytes(problem.model.library.code)
+    headers = subprocess.check_output(["readelf", "-lW", tmp_path / "wrapped.so"], text=True)
     assert next(line for line in headers.splitlines() if "GNU_STACK" in line).split()[-2] == "RW"
 
 

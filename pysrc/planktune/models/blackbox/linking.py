@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from planktune.models.kernels.gfortran.toolchain import cached, gfortran
+from planktune.models.kernels.gfortran.cache import cached
+from planktune.models.kernels.gfortran.toolchain import gfortran
 from planktune.models.kernels.libraries import installed
 
 

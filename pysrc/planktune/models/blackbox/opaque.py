@@ -91,7 +91,6 @@ class WholeRuns(Differenced):
 
     replays_steps = False
     takes_means = False  # over intervals of time
-    least_noise = LEAST_NOISE  # for errors too rare to be measured
 
     def __init__(self, card: Card, plan: Plan, precision: float | None, depths: bool = False) -> None:
         has_means = plan.until is not None and not self.takes_means
@@ -160,7 +159,7 @@ class WholeRuns(Differenced):
             if moving.any() and (changes[:, moving].mean() > 0.5 or spacing == 1e-2):
                 errors = np.diff(values[:, moving], 6, axis=0) / np.abs(values[:, moving]).max(axis=0)
                 # The sixth difference of white noise has 924 times its variance.
-                return float(np.clip(np.quantile(np.abs(errors), 0.68) / 924**0.5, self.least_noise, MOST_NOISE))
+                return float(np.clip(np.quantile(np.abs(errors), 0.68) / 924**0.5, LEAST_NOISE, MOST_NOISE))
         return None
 
     def _offsets(self, centre: Inputs, along: Seeds) -> tuple[Floats, Floats]:

@@ -12,6 +12,7 @@ from planktune.core.text import listing
 from planktune.models.capabilities import Capabilities
 from planktune.models.card import Card, checked_tolerance
 from planktune.models.differences import Differenced
+from planktune.models.hosts.checked import Checked
 from planktune.models.hosts.schedule import Schedule, lay_out, piece_of
 from planktune.models.interface import (
     Derivatives,
@@ -33,6 +34,9 @@ from planktune.models.model import Model, default_settings
 
 # Unless `max_steps` is given, a run may take so many steps, and so many more for each time in its tables.
 STEPS, STEPS_PER_CUT = 100_000, 200
+MORE_WHEN_PRECISE = 10  # times `max_steps`, in the runs that derivatives are checked against
+MOST_STEPS = 10**9
+UNBOUNDED_STEP = 1e300
 # By the status codes of fortran/engine/interface.f90.
 CHATTERS = 7
 REASONS = {
@@ -63,7 +67,16 @@ class Box(Model):
         self.max_steps = None if max_steps is None else whole_number(max_steps, "max_steps", 1, 10**9)
 
     def prepare(self, plan: Plan) -> Prepared:
-        return (Differentiated if self.kernels.has_derivatives else Runs)(self, plan)
+        runs = (Differentiated if self.kernels.has_derivatives else Runs)(self, plan)
+        if self.kernels.is_opaque and not self.card.step:
+            return Checked(runs, self._prepare_within)
+        return runs
+
+    def _prepare_within(self, plan: Plan, tolerance: float) -> "Runs":
+        precise = copy.copy(self)
+        precise.tolerance = min(tolerance, self.tolerance)
+        precise.max_steps = self.max_steps and self.max_steps * MORE_WHEN_PRECISE
+        return Runs(precise, plan)
 
 
 @functools.cache
@@ -89,6 +102,11 @@ class Runs(Differenced):
         )
         self.table = model.kernels.table(self.usage)
         self.instances = _instances(installed_library("engine"))
+        self.threadsafe = not model.kernels.is_serial
+        self.longest_step = UNBOUNDED_STEP
+        if model.kernels.is_opaque:
+            self.longest_step = min(model.kernels.longest_step(*plan.span), UNBOUNDED_STEP)
+        self.tolerance = model.kernels.tolerance_for(model.tolerance)
         self._bind(plan, schedule, *default_settings(self.card, plan))
 
     def _bind(self, plan: Plan, schedule: Schedule, parameters: Floats, initial: Floats) -> None:
@@ -96,8 +114,18 @@ class Runs(Differenced):
         self.schedule = schedule
         self.defaults = Each(parameters, initial, schedule.forcing[None], schedule.increments[None])
         sizes = [array.size for array in self.defaults]
-        limits = (STEPS, STEPS_PER_CUT) if self.model.max_steps is None else (self.model.max_steps, 1)
-        self.engine = Engine(self.instances, self.table, schedule, sizes, self.model.tolerance, 1e300, *limits)
+        self.engine = Engine(
+            self.instances, self.table, schedule, sizes, self.tolerance, self.longest_step, *self._step_limits()
+        )
+
+    def _step_limits(self) -> tuple[int, int]:
+        """For a run, and for each cut."""
+        if self.model.max_steps is not None:
+            return min(self.model.max_steps, MOST_STEPS), 1
+        if self.longest_step == UNBOUNDED_STEP:
+            return STEPS, STEPS_PER_CUT
+        start, end = self.plan.span
+        return int(min(STEPS + STEPS_PER_CUT * (end - start) / self.longest_step, MOST_STEPS)), STEPS_PER_CUT
 
     @property
     def segments(self) -> Segments:

@@ -29,6 +29,8 @@ class SlabKernels(Kernels):
         self.biology = biology
         self.card = card
         self.has_derivatives = biology.has_derivatives
+        self.is_opaque = biology.kernels.is_opaque
+        self.is_serial = biology.kernels.is_serial
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SlabKernels, (self.biology, self.card)
@@ -60,6 +62,12 @@ class SlabKernels(Kernels):
             places.append(forcing.get(needs.below.get(state, ""), 0))
             places.append(parameters[f"lateral_{state}"])
         return places + [(forcing | GEOMETRY_CODES)[name] for name in self.biology.card.forcing]
+
+    def tolerance_for(self, wanted: float) -> float:
+        return self.biology.kernels.tolerance_for(wanted)
+
+    def longest_step(self, start: float, end: float) -> float:
+        return self.biology.kernels.longest_step(start, end)
 
     def switch_places(self, usage: Usage) -> list[str]:
         return self.biology.kernels.switch_places(self._inside(usage))

@@ -3,9 +3,9 @@
 from typing import Any
 
 from planktune.core.exceptions import InputError, finite_number, unknown
+from planktune.models.climate import YEAR
 from planktune.models.hosts.biology import Biology
 from planktune.models.hosts.cards import HOSTS, STATION_BIOLOGY
-from planktune.models.hosts.climate import YEAR
 from planktune.models.hosts.column import Column
 from planktune.models.hosts.slab import Slab
 from planktune.models.hosts.spin_up import SpunUp

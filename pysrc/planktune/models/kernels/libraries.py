@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -60,6 +61,8 @@ def address_of(library: ctypes.CDLL, name: str) -> int:
 class LibraryKernels(Kernels):
     """The kernels pt_ROUTINE_FORM of a library that gfortran has made. They show no switches."""
 
+    context: Sequence[int] = ()  # of the table
+
     def __init__(self, library: ctypes.CDLL, sizes: Sizes) -> None:
         super().__init__()
         self.library = library
@@ -71,12 +74,16 @@ class LibraryKernels(Kernels):
         return super().table(Usage())
 
     def _new_table(self, usage: Usage) -> Table:
-        table = Table(self.sizes, lambda table, form: None)
+        table = Table(self.sizes, lambda table, form: None, context=self.context)
         for form in Form:
             for routine in Routine.RATES, Routine.OBSERVE, Routine.INITIALISE:
-                table.put(routine, form, address_of(self.library, f"pt_{routine.name}_{form.name}".lower()))
-            table.put(Routine.INTEGRANDS, form, address_of(self.library, f"pt_observe_{form.name}".lower()))
+                table.put(routine, form, self.address(routine, form))
+            table.put(Routine.INTEGRANDS, form, self.address(Routine.OBSERVE, form))
         return table
+
+    def address(self, routine: Routine, form: Form) -> int:
+        """Of a kernel; 0 if there is none."""
+        return address_of(self.library, f"pt_{routine.name}_{form.name}".lower())
 
 
 class BuiltInKernels(LibraryKernels):

@@ -1,5 +1,6 @@
 """The names of fortran/table/table.f90, and what every source of kernels offers."""
 
+import math
 from abc import ABC, abstractmethod
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -84,6 +85,8 @@ class Kernels(ABC):
     """A source of a model's kernels. A copy or pickle of it is the same model, whatever has become of its files."""
 
     has_derivatives = True
+    is_opaque = False  # they may hide switches, so their derivatives need checking
+    is_serial = False  # they serve one thread at a time
 
     def __init__(self) -> None:
         self._tables: dict[Usage, Table] = {}
@@ -100,6 +103,14 @@ class Kernels(ABC):
     @abstractmethod
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process makes the kernels for itself, and for its own processor."""
+
+    def tolerance_for(self, wanted: float) -> float:
+        """That of each step, for results as good as a smooth model's at the `wanted` one."""
+        return wanted
+
+    def longest_step(self, start: float, end: float) -> float:
+        """One that passes over nothing which the equations do between these times."""
+        return math.inf
 
     def switch_places(self, usage: Usage) -> list[str]:
         """Where the switch of each margin was written."""

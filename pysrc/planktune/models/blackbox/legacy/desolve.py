@@ -1,6 +1,7 @@
 """A routine that was written for R's deSolve."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,17 +9,15 @@ import numpy as np
 from planktune.core.arrays import Floats, finite_array
 from planktune.core.exceptions import InputError, finite_number
 from planktune.core.parameter import Parameter
-from planktune.data.forcing import MOST_KNOTS, TimeSeries
 from planktune.models.blackbox import opaque, process
-from planktune.models.blackbox.legacy.runs import Call, WrappedModel, forcing_at
+from planktune.models.blackbox.legacy.apart import KernelsApart, ModelApart
 from planktune.models.blackbox.legacy.symbols import Routine, Sources
-from planktune.models.blackbox.legacy.wrap import wrap
+from planktune.models.blackbox.legacy.wrap import plain_library
 from planktune.models.blackbox.process import Where
-from planktune.models.card import Card, Driver, State, checked_tolerance
-from planktune.models.interface import Experiment
-from planktune.models.kernels.libraries import installed
+from planktune.models.card import Card, Driver, State, checked_tolerance, read_needs
+from planktune.models.kernels.gfortran.serial import KERNEL, TABLE
+from planktune.models.kernels.gfortran.toolchain import our_fortran
 
-SMALL = 1e-4  # of a state's initial value; below that, its error is no longer relative
 # What R offers to Fortran for errors and printing.
 R_ROUTINES = {
     "rexit": "(text)\ncharacter(*) text\nprint '(a)', text\nstop 1",
@@ -29,17 +28,44 @@ R_ROUTINES = {
 }
 
 
-class DeSolveModel(WrappedModel):
+class DeSolveModel(ModelApart):
     """Fortran in the convention of R's deSolve: `func(neq, t, y, ydot, yout, ip)`, with `initfunc` and `initforc`.
 
-    `states` gives the initial values in the order of `y`. `initfunc` receives the `parameters` in their order, and
-    then the `constants`. `forcing` names what `initforc` receives, and `outputs` what `func` puts into `yout`.
+    It runs in the engine, as a card does, and `pt.load_model` puts it into a slab or a column. Each run starts from a
+    freshly loaded routine, in another process.
 
-    Steps are Dormand-Prince ones, within `tolerance`, and no longer than `max_step`; a run that proves stiff is
-    repeated with LSODA. Each run starts from a freshly loaded routine, in another process, among copies of `files`.
+    Parameters
+    ----------
+    sources
+        The Fortran files, in the order of compiling.
+    states
+        The initial values, in the order of `y`.
+    parameters, constants
+        `initfunc` receives the parameters in their order, and then the constants.
+    forcing
+        The names of what `initforc` receives.
+    outputs
+        The names of what `func` puts into `yout`.
+    func, initfunc, initforc
+        The names of the routines. `initfunc` is None if there is none.
+    rpar, ipar
+        As in R: they follow the outputs in `yout`, and the first three values of `ip`.
+    tolerance
+        The relative error of each step.
+    max_step
+        The longest step. By default it is found by probing the routine for pulses in time.
+    files
+        Files and folders that the routine reads. It runs among copies of them.
+    flags
+        More flags for the compiler.
+    time_limit
+        Seconds, after which a run has failed.
+    time_unit
+        The unit of `t`.
+    biology
+        A card's [biology] table, for a host.
     """
 
-    solver = True
     is_from_r = True
 
     def __init__(
@@ -62,95 +88,72 @@ class DeSolveModel(WrappedModel):
         flags: Sequence[str] = (),
         time_limit: float = 600.0,
         time_unit: str = "day",
+        biology: Mapping[str, Any] | None = None,
     ) -> None:
-        self.files, self.time_limit = process.existing(files), process.checked_limit(time_limit)
-        initial, extra = opaque.declared(states), opaque.observables(outputs)
-        opaque.observables([*initial, *extra])
-        self.constants, self.rpar, self.ipar = (
-            finite_array(values, name).ravel()
-            for name, values in {"constants": constants, "rpar": rpar, "ipar": ipar}.items()
-        )
-        if not initial or (self.ipar % 1).any() or (max_step is not None and finite_number(max_step, "max_step") <= 0):
-            raise InputError("a model needs a state, ipar takes whole numbers, and max_step must be positive")
-        if initfunc is None and (parameters or len(self.constants)):
+        files = process.existing(files)
+        time_limit = process.checked_limit(time_limit)
+        initial = opaque.declared(states)
+        observables = opaque.observables(outputs)
+        opaque.observables([*initial, *observables])  # which refuses a name that is used twice
+        constants = finite_array(constants, "constants").ravel()
+        context = _context(constants, finite_array(rpar, "rpar").ravel(), finite_array(ipar, "ipar").ravel())
+        if not initial:
+            raise InputError("a model needs a state")
+        if max_step is not None and finite_number(max_step, "max_step") <= 0:
+            raise InputError(f"max_step must be positive, not {max_step:g}")
+        if initfunc is None and (parameters or len(constants)):
             raise InputError("without initfunc, the routine cannot receive parameters")
-        self.max_step, self.precision = max_step, None
-        self.card = Card(
+        card = Card(
             str(func),
             opaque.declared(parameters),
             {name: State(value, abs(value.start) or 1.0) for name, value in initial.items()},
             dict.fromkeys(opaque.observables(forcing), Driver()),
-            extra,
+            observables,
             time_unit,
             tolerance=checked_tolerance(tolerance),
         )
+        if biology is not None:
+            card = replace(card, biology=read_needs(dict(biology), card))
 
         code = Sources(process.existing(sources), flags)
-        derivs = code.routine(func)
-        kinds = [(argument.type, argument.kind) for argument in derivs.arguments]
-        if not 4 <= len(kinds) <= 6 or kinds[:4] != [("INTEGER", 4), *[("REAL", 8)] * 3]:
-            raise InputError(f"{func} must take (neq, t, y, ydot, yout, ip), with t, y and ydot in double precision")
         if not forcing and initforc.lower() in code.routines:
             raise InputError(f"there is a routine {initforc}, so name what it receives in `forcing`")
-        glue = [
-            _forwarding("pt_derivs", derivs, "integer n, ip(*)\nreal(8) t, y(*), dy(*), out(*)", "n t y dy out ip"),
-            _forwarding("pt_initfunc", code.routine(initfunc) if initfunc else None, "external give", "give"),
-            _forwarding("pt_initforc", code.routine(initforc) if forcing else None, "external give", "give"),
-            *(f"subroutine {name}{body}\nend\n" for name, body in R_ROUTINES.items() if name not in code.routines),
-        ]
-        solver, entry = (
-            installed("share", "fortran", "link", f"desolve{part}.f90").read_text() for part in ("", "_entry")
-        )
-        self.library = wrap(code, ["".join(glue), solver, entry], ["pt_call", "pt_rates"])
-
-    def lay_out(self, experiment: Experiment, wanted: Floats) -> Call:
-        card, start = self.card, experiment.start
-        end = max(wanted[-1], start)
-        series = [experiment.drivers[name] for name in card.forcing]
-        cuts = [each.covering(start, end)[0] for each in series if isinstance(each, TimeSeries)]
-        if self.max_step is not None:
-            if (end - start) / self.max_step > MOST_KNOTS:
-                raise InputError(f"a max_step of {self.max_step:g} makes more than {MOST_KNOTS:,} steps")
-            cuts.append(np.arange(start, end, self.max_step))
-        stops = np.unique(np.clip(np.concatenate([[start], wanted, *cuts]), start, end))
-        stops = np.append(stops, np.nextafter(end, np.inf)) if len(stops) == 1 else stops
-        ends = [[forcing_at(each, at, stops[:-1]) for each in series] for at in (stops[:-1], stops[1:])]
-        states, parameters = np.arange(len(card.states)), np.arange(len(card.parameters))
-        values = np.concatenate([np.zeros(len(parameters)), self.constants])
-        table = np.full(len(stops) * len(card.variables), np.nan)
-        counts = (
-            len(states),
-            len(card.observables),
-            len(values),
-            len(stops),
-            len(series),
-            len(self.rpar),
-            len(self.ipar),
-        )
-        arrays = [
-            np.zeros(1, np.int32),
-            np.array(counts, np.int32),
-            values,
-            table,
-            stops,
-            np.reshape(ends, (2, len(series), len(stops) - 1)).transpose(2, 0, 1).ravel(),
-            SMALL * np.array([state.scale for state in card.states.values()]),
-            np.array([card.tolerance]),
-            self.rpar,
-            self.ipar.astype(np.int32),
-        ]
-        kept = np.unique(np.searchsorted(stops, np.clip(wanted, start, end)))
-        reads = (np.arange(len(card.variables))[:, None] * len(stops) + kept).ravel()
-        writes = [(2, parameters, parameters), (3, states * len(stops), len(parameters) + states)]
-        return Call(stops[kept], arrays, writes, [(3, reads)], 0)
+        forwarding = _forwarding_module(code, func, initfunc, initforc if forcing else None)
+        services = [f"subroutine {name}{body}\nend\n" for name, body in R_ROUTINES.items() if name not in code.routines]
+        ours = [forwarding + "".join(services), *our_fortran(TABLE, "foreign/desolve.f90", KERNEL).values()]
+        super().__init__(KernelsApart(card, context), plain_library(code, ours), max_step, files, time_limit)
 
 
-def _forwarding(name: str, routine: Routine | None, declarations: str, dummies: str) -> str:
-    """A subroutine of a fixed name that calls the user's."""
-    lines = [f"subroutine {name}({', '.join(dummies.split())})", declarations]
-    if routine is not None:
-        if not 0 < len(routine.arguments) <= len(dummies.split()):
-            raise InputError(f"{routine.name} does not have the arguments that deSolve passes to it")
-        lines[1:1] = [f"use {routine.module}, only: {routine.name}"] * bool(routine.module)
-        lines.append(f"call {routine.name}({', '.join(dummies.split()[: len(routine.arguments)])})")
-    return "\n".join([*lines, "end\n"])
+def _context(constants: Floats, rpar: Floats, ipar: Floats) -> list[int]:
+    """The integers that fortran/foreign/desolve.f90 reads from its table."""
+    if (ipar % 1).any() or (np.abs(ipar) > np.iinfo(np.intc).max).any():
+        raise InputError("ipar takes whole numbers, of the size of Fortran's default integer")
+    reals = np.concatenate([constants, rpar]).view(np.intc)
+    return [len(constants), len(rpar), len(ipar), *reals.tolist(), *map(int, ipar)]
+
+
+def _forwarding_module(code: Sources, func: str, initfunc: str | None, initforc: str | None) -> str:
+    """Routines of fixed names that call the user's, with as many arguments as those take."""
+    derivs = code.routine(func)
+    kinds = [(argument.type, argument.kind) for argument in derivs.arguments]
+    if not 4 <= len(kinds) <= 6 or kinds[:4] != [("INTEGER", 4), ("REAL", 8), ("REAL", 8), ("REAL", 8)]:
+        raise InputError(f"{func} must take (neq, t, y, ydot, yout, ip), with t, y and ydot in double precision")
+    declarations = "integer n, ip(*)\nreal(8) t, y(*), dy(*), out(*)"
+    routines = [
+        _forwarding("pt_derivs", derivs, declarations, ["n", "t", "y", "dy", "out", "ip"]),
+        _forwarding("pt_initfunc", code.routine(initfunc) if initfunc else None, "external give", ["give"]),
+        _forwarding("pt_initforc", code.routine(initforc) if initforc else None, "external give", ["give"]),
+    ]
+    return "\n".join(["module pt_forwarding", "contains", *routines, "end module", ""])
+
+
+def _forwarding(name: str, routine: Routine | None, declarations: str, dummies: list[str]) -> str:
+    """Without a routine, it does nothing."""
+    head = f"subroutine {name}({', '.join(dummies)})"
+    if routine is None:
+        return "\n".join([head, declarations, "end subroutine"])
+    if not 0 < len(routine.arguments) <= len(dummies):
+        raise InputError(f"{routine.name} does not have the arguments that deSolve passes to it")
+    use = f"use {routine.module}, only: {routine.name}" if routine.module else ""
+    call = f"call {routine.name}({', '.join(dummies[: len(routine.arguments)])})"
+    return "\n".join([head, use, declarations, call, "end subroutine"])

@@ -15,7 +15,7 @@ from planktune.models.blackbox import opaque, process
 from planktune.models.blackbox.legacy.caller import caller, dtype, unset
 from planktune.models.blackbox.legacy.runs import Call, WrappedModel, forcing_at
 from planktune.models.blackbox.legacy.symbols import Sources, Symbol
-from planktune.models.blackbox.legacy.wrap import wrap
+from planktune.models.blackbox.legacy.wrap import extension_module
 from planktune.models.blackbox.process import Where
 from planktune.models.card import Card, Driver
 from planktune.models.interface import Experiment
@@ -93,7 +93,8 @@ class LegacyModel(WrappedModel):
         texts = {
             i: len(self._text(s)) for i, s in enumerate(self.symbols) if s.type == "CHARACTER" and s in self.inputs
         }
-        self.library = wrap(code, caller(found, self.symbols, texts, set(self.outputs) - set(self.inputs)), ["pt_call"])
+        calling = caller(found, self.symbols, texts, set(self.outputs) - set(self.inputs))
+        self.library = extension_module(code, calling, ["pt_call"])
 
     def _check(self, symbol: Symbol, value: Any) -> None:
         dtype(symbol)

@@ -12,6 +12,7 @@ from planktune.core.arrays import Floats, Indices
 from planktune.data.forcing import TimeSeries
 from planktune.models.blackbox import opaque
 from planktune.models.blackbox.legacy.servers import servers_for
+from planktune.models.blackbox.legacy.wrap import Library
 from planktune.models.interface import Experiment, Plan, Prepared
 from planktune.models.model import Model
 
@@ -30,11 +31,10 @@ class Call:
 class WrappedModel(Model):
     """A model whose routine runs in legacy/server.py."""
 
-    library: Path
+    library: Library
     files: Sequence[Path]
     time_limit: float
     precision: float | None
-    solver = False  # whether the routine is that of fortran/link/desolve_entry.f90
 
     @abstractmethod
     def lay_out(self, experiment: Experiment, wanted: Floats) -> Call:
@@ -48,36 +48,35 @@ class _Runs(opaque.WholeRuns):
     def __init__(self, model: WrappedModel, plan: Plan) -> None:
         super().__init__(model.card, plan, model.precision)
         self.model = model
-        if model.solver:  # its result jumps wherever a step is refused
-            self.least_noise = model.card.tolerance / 100
-        calls, self.samplers = [], []
+        calls = []
+        self.samplers = []
         for experiment, at in zip(plan.experiments, self.outputs_of, strict=True):
             calls.append(model.lay_out(experiment, np.unique(plan.time[at] if len(at) else [experiment.start])))
             self.samplers.append(opaque.Sampler(calls[-1].times, plan.time[at], plan.variable[at]))
         size = len(self.card.variables) * max(len(call.times) for call in calls)
-        self.pool = servers_for(self.card.name, model.library, model.solver, model.files, model.time_limit, size)
+        self.pool = servers_for(self.card.name, model.library, model.files, model.time_limit, size)
         self.numbers = [self.pool.post(vars(call), self) for call in calls]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Runs, (self.model, self.plan)
 
     def run_experiment(self, index: int, settings: Floats) -> tuple[Floats, opaque.Failures]:
-        values, failures = self.pool.run(np.hstack([np.full((len(settings), 1), self.numbers[index]), settings]))
+        values, failures = self.pool.call(self.numbers[index], settings)
         values = self.samplers[index](values)
-        for member in [] if self.model.solver else np.flatnonzero(np.isnan(values).any(axis=1)).tolist():
+        for member in np.flatnonzero(np.isnan(values).any(axis=1)).tolist():
             output = self.outputs_of[index][np.isnan(values[member]).argmax()]
-            name, time = list(self.card.variables)[self.plan.variable[output]], self.plan.time[output]
+            name = list(self.card.variables)[self.plan.variable[output]]
+            time = self.plan.time[output]
             failures.setdefault(
                 member, f"{name} is unset or NaN at time {time:g} (an output that must start at 0 needs an input of 0)"
             )
         return values, failures
 
 
-def forcing_at(series: TimeSeries | float, times: Floats, held_from: Floats | None = None) -> Floats:
-    """A series that changes in steps is read at `held_from`, if that is given."""
+def forcing_at(series: TimeSeries | float, times: Floats) -> Floats:
     if not isinstance(series, TimeSeries):
         return np.full(len(times), series)
     knots, values = series.covering(times.min(), times.max())
     if series.interpolation == "step":
-        return values[np.maximum(np.searchsorted(knots, times if held_from is None else held_from, "right") - 1, 0)]
+        return values[np.maximum(np.searchsorted(knots, times, "right") - 1, 0)]
     return np.interp(times, knots, values)

@@ -1,10 +1,10 @@
 """The worker for wrapped routines, which speaks as external/worker.py describes. It is run as a script.
 
 It loads the routine, but never calls it: each run happens in a forked copy of this process. So each starts from the
-same COMMON blocks and SAVE variables, and STOP or a crash ends only that copy. It imports nothing of planktune.
+same COMMON blocks and SAVE variables, and STOP or a crash ends only that copy.
+It imports planktune only to unpickle a task of legacy/apart.py.
 """
 
-import bisect
 import ctypes
 import functools
 import importlib
@@ -23,13 +23,17 @@ import numpy as np
 
 DONE, FAILED, MISUSED = range(3)
 HEADER = struct.Struct("5q")
-STIFF = 1  # a status of fortran/link/desolve.f90
+EXIT_MISUSED = 86  # as in fortran/foreign/desolve.f90
 KEPT = 16  # calls; the memory of each makes a fork slower
 LIBC = ctypes.PyDLL(None)  # its fork skips Python's own work around one, which only threads need
 
 
 class Failed(Exception):
     status = FAILED
+
+
+class Misused(Failed):
+    status = MISUSED
 
 
 def shared_like(array: Any) -> Any:
@@ -41,39 +45,50 @@ class Server:
     """`job` is made by legacy/servers.py."""
 
     def __init__(self, job: dict[str, Any]) -> None:
-        sys.path.insert(0, job["library"])
-        self.wrapped, self.job = importlib.import_module("wrapped"), job
+        self.folder = Path(job["folder"])
+        self.import_path = job["import_path"]
         self.call = functools.lru_cache(KEPT)(self.read)
         self.returned = shared_like(np.zeros(1))
         self.home = Path.cwd()
         self.listing: Any = None
 
-    def read(self, number: int) -> tuple[dict[str, Any], list[Any]]:
-        """A Call of legacy/runs.py, and room for its arguments."""
-        call = pickle.loads(Path(self.job["calls"], str(number)).read_bytes())
-        return call, [shared_like(array) for array in call["arrays"]]
+    def read(self, number: int) -> Callable[[Any], Any]:
+        """A function from a run's settings to its values."""
+        sys.path[:] = self.import_path
+        call = pickle.loads((self.folder / str(number)).read_bytes())
+        return self.of_routine(call) if isinstance(call, dict) else self.of_task(call)
 
-    def run(self, number: int, settings: Any) -> Any:
-        call, arrays = self.call(number)
+    def of_routine(self, call: dict[str, Any]) -> Callable[[Any], Any]:
+        """For a Call of legacy/runs.py."""
+        sys.path.insert(0, str(self.folder))
+        routine = importlib.import_module("wrapped").pt_call
+        arrays = [shared_like(array) for array in call["arrays"]]
 
-        def attempt(work: Callable[[], object]) -> None:
+        def run(settings: Any) -> Any:
             for array, first in zip(arrays, call["arrays"], strict=True):
                 array[:] = first
             for index, places, columns in call["writes"]:
                 arrays[index][places] = settings[columns]
-            self.apart(work)
+            self.apart(lambda: routine(*arrays))
+            if call["status"] is not None and (status := arrays[call["status"]][0]):
+                raise Failed(f"it returned the status {status}")
+            return np.concatenate([arrays[index][places] for index, places in call["reads"]])
 
-        attempt(lambda: self.wrapped.pt_call(*arrays))
-        if self.job["solver"] and arrays[0][0] == STIFF:
-            importlib.import_module("scipy.integrate")
-            attempt(lambda: self.lsoda(*arrays))
-        if call["status"] is not None and (status := arrays[call["status"]][0]):
-            failure = Failed("" if self.job["solver"] else f"it returned the status {status}")
-            failure.status = MISUSED if self.job["solver"] and status == MISUSED else FAILED
-            raise failure
-        return np.concatenate([arrays[index][places] for index, places in call["reads"]])
+        return run
 
-    def apart(self, work: Callable[[], object]) -> None:
+    def of_task(self, task: Any) -> Callable[[Any], Any]:
+        """For a task of legacy/apart.py."""
+        compute = task.open(self.folder)
+        values = shared_like(np.zeros(task.size))
+
+        def run(settings: Any) -> Any:
+            self.apart(lambda: np.copyto(values, compute(settings)), EXIT_MISUSED)
+            return values
+
+        return run
+
+    def apart(self, work: Callable[[], object], exit_misused: int | None = None) -> None:
+        """Does the work in a forked copy, which exits with the given status if it was described wrongly."""
         self.fresh_folder()
         self.returned[0] = 0
         child = LIBC.fork()
@@ -82,16 +97,20 @@ class Server:
                 work()
                 self.returned[0] = 1
             except BaseException as error:
-                print(error, file=sys.stderr)
+                print(error, file=sys.stderr, flush=True)
+                self.returned[0] = -1
             finally:
                 os._exit(0)
         if child < 0:
             raise Failed("no process could be started for it")
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        if not self.returned[0]:
-            raise Failed(
-                f"it stopped with status {status}" if status >= 0 else f"it crashed: {signal.strsignal(-status)}"
-            )
+        if self.returned[0] < 0:  # it has printed why
+            raise Failed
+        if self.returned[0] > 0:
+            return
+        if status == exit_misused:
+            raise Misused
+        raise Failed(f"it stopped with status {status}" if status >= 0 else f"it crashed: {signal.strsignal(-status)}")
 
     def fresh_folder(self) -> None:
         """Runs work on copies of the files, which are renewed whenever a run has touched the folder."""
@@ -103,24 +122,6 @@ class Server:
         shutil.copytree(self.home, folder, ignore=shutil.ignore_patterns("planktune.run", "planktune.job"))
         os.chdir(folder)
         self.listing = listing(folder)
-
-    def lsoda(self, task: Any, counts: Any, *rest: Any) -> None:
-        from scipy.integrate import odeint
-
-        _, table, stops, _, scale, (tolerance,), *_ = rest
-        states, times, rates = table.reshape(-1, len(stops))[: counts[0]], stops.tolist(), self.wrapped.pt_rates
-        task[0] = 1
-        self.wrapped.pt_call(task, counts, *rest)
-
-        def slope(y: Any, t: float) -> Any:
-            return rates(bisect.bisect_left(times, t, 1, len(times) - 1), t, y)
-
-        limits = {"rtol": tolerance, "atol": tolerance * scale, "tcrit": stops[1:], "mxstep": 100_000}
-        solution, report = odeint(slope, states[:, 0], stops, full_output=True, **limits)
-        if report["message"] != "Integration successful.":
-            raise Failed(f"LSODA failed: {report['message']}")
-        states[:], task[0] = solution.T, 2
-        self.wrapped.pt_call(task, counts, *rest)
 
 
 def listing(folder: Any) -> Any:
@@ -138,7 +139,7 @@ def main() -> None:
                 answer = np.zeros(1 + outputs)
                 os.ftruncate(sys.stderr.fileno(), 0)
                 try:
-                    values = server.run(int(row[0]), row[1:])
+                    values = server.call(int(row[0]))(row[1:])
                     answer[1 : 1 + len(values)] = values
                 except Failed as failure:
                     print(failure, file=sys.stderr, flush=True)

@@ -5,20 +5,26 @@ import platform
 import shutil
 import time
 import warnings
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from planktune.core.exceptions import BuildError
 from planktune.models.card import Card
 from planktune.models.kernels._bridge import instruction_sets
-from planktune.models.kernels.gfortran import codegen, flags, tapenade, toolchain
-from planktune.models.kernels.gfortran.toolchain import CompileError, cached, extra_flags, workshop
-from planktune.models.kernels.libraries import LibraryKernels, open_library
-from planktune.models.kernels.table import Sizes
+from planktune.models.kernels.gfortran import codegen, flags, inspection, rewriting, serial, tapenade, toolchain
+from planktune.models.kernels.gfortran.cache import cached, workshop
+from planktune.models.kernels.gfortran.program import Program
+from planktune.models.kernels.gfortran.toolchain import CompileError, NoCompiler, extra_flags
+from planktune.models.kernels.libraries import open_library
+from planktune.models.kernels.opaque import OpaqueKernels
 from planktune.models.source import Source
 
-LIBRARY, RECORD = "model.so", "record.json"
+LIBRARY = "model.so"
+RECORD = "record.json"
+CAUTION = 1e-3  # the share of the tolerance that each step gets where the source may switch
+LEAST_TOLERANCE = 1e-11
+CHECKS = ("inspection", "probe", "program", "rewriting", "tapenade")  # the modules whose verdicts are cached
 
 
 @dataclass
@@ -40,56 +46,63 @@ class Compiled:
     seconds: float
 
 
-class GfortranKernels(LibraryKernels):
-    """From the texts of rates.f90 and, if there are derivatives, of tangent_d.f90 and adjoint_b.f90.
+class GfortranKernels(OpaqueKernels):
+    """A copy holds the texts, so it compiles the same library if the cache has lost that."""
 
-    `origin` is the user's own name for rates.f90.
-    """
-
-    def __init__(self, card: Card, files: dict[str, str], origin: Path) -> None:
-        self.made_from = card, files, origin
-        super().__init__(open_library(library_path(card, files, origin)), Sizes.of(card))
+    def __init__(self, program: Program) -> None:
+        super().__init__(open_library(library_path(program)), program.card)
+        self.program = program
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return GfortranKernels, self.made_from
+        return GfortranKernels, (self.program,)
+
+    def tolerance_for(self, wanted: float) -> float:
+        """The estimate of a step's error is far too low where the step passes a kink or a jump."""
+        if not self.program.may_switch:
+            return wanted
+        return min(wanted, max(CAUTION * wanted, LEAST_TOLERANCE))
 
 
-def build(card: Card, source: Source) -> GfortranKernels:
-    examined = examine(card, source)
+def build(card: Card, sources: list[Source], reason: str) -> GfortranKernels:
+    """`reason` says why planktune's own reader does not take the card."""
+    program = Program(card, sources)
+    try:
+        examined = examine(program)
+        kernels = GfortranKernels(replace(program, derivatives=examined.derivatives))
+    except NoCompiler as error:
+        raise BuildError(f"{error}. It needs gfortran since {reason}") from None
     if examined.objection:
         message = f"the derivatives of {card.name} come from differences, which is slower. {examined.objection}"
-        warnings.warn(message, stacklevel=4)
-    return GfortranKernels(card, {"rates.f90": source.text} | examined.derivatives, source.path)
+        warnings.warn(message, stacklevel=5)
+    return kernels
 
 
-def examine(card: Card, source: Source) -> Examined:
-    """Check the source and, if Tapenade is on PATH, differentiate it and check that too."""
-    program = shutil.which("tapenade")
+def examine(program: Program) -> Examined:
+    """Check the sources and, if Tapenade is on PATH, differentiate them and check that too."""
+    differentiator = None if program.is_serial else shutil.which("tapenade")
 
     def fill(folder: Path) -> None:
-        from planktune.models.kernels.gfortran import inspection, rewriting
-
-        started, examined = time.perf_counter(), Examined()
-        inspection.inspect(card, source)
-        try:
-            if program:
-                texts = tapenade.derivatives(card, rewriting.for_tapenade(source.text), "-r8")
-                examined = Examined(texts, inspection.derivative_error(card, {"rates.f90": source.text} | texts))
-        except tapenade.Unavailable:
-            raise
-        except BuildError as error:
-            examined.objection = str(error)
+        started = time.perf_counter()
+        inspection.inspect(program)
+        examined = _differentiated(program) if differentiator else Examined()
         examined.seconds = time.perf_counter() - started
         (folder / RECORD).write_text(json.dumps(asdict(examined)), encoding="utf-8")
 
-    checks = [
-        Path(__file__).with_name(f"{name}.py").read_bytes() for name in ("inspection", "probe", "rewriting", "tapenade")
-    ]
-    options = flags.PROBE_FLAGS, extra_flags()
-    content = codegen.types_module(card), codegen.routines_in(card, source.text), source.text, options, checks
+    checks = [Path(__file__).with_name(f"{name}.py").read_bytes() for name in CHECKS]
+    content = program.units, program.routines, flags.PROBE_FLAGS, extra_flags(), checks
     try:
-        return Examined(**record_in(cached(card.name, content, fill, [program])))
+        return Examined(**record_in(cached(program.card.name, content, fill, [differentiator])))
     except tapenade.Unavailable as error:  # which is not kept, so that the next load tries again
+        return Examined(objection=str(error))
+
+
+def _differentiated(program: Program) -> Examined:
+    try:
+        texts = tapenade.derivatives(program.card, rewriting.for_tapenade(program.text), "-r8")
+        return Examined(texts, inspection.derivative_error(replace(program, derivatives=texts)))
+    except tapenade.Unavailable:
+        raise
+    except BuildError as error:
         return Examined(objection=str(error))
 
 
@@ -97,31 +110,35 @@ def record_in(folder: Path) -> Any:
     return json.loads((folder / RECORD).read_text(encoding="utf-8"))
 
 
-def library_path(card: Card, files: dict[str, str], origin: Path | None = None) -> Path:
+def library_path(program: Program) -> Path:
     """Where the library is in the cache. The record beside it holds its `Compiled`."""
-    unit = codegen.translation_unit(card, codegen.routines_in(card, files["rates.f90"]), "adjoint_b.f90" in files)
-    options = [*flags.FLAGS, *flags.USER_FLAGS, *flags.QUICK_FLAGS, flags.inlining(*files.values())]
-    options += flags.X86_BUILDS[instruction_sets()[-1]]
-    extra = extra_flags()
+    if program.is_serial:
+        files = serial.serial_units(program)
+    else:
+        unit = codegen.translation_unit(program.card, program.routines, bool(program.derivatives))
+        files = {"unit.F90": unit, "rates.f90": program.text} | program.derivatives
+    options = [*flags.FLAGS, *flags.USER_FLAGS, flags.inlining(*files.values()), *program.dialect, "-w"]
+    options += [*flags.X86_BUILDS[instruction_sets()[-1]], *extra_flags()]
 
     def fill(target: Path) -> None:
         started = time.perf_counter()
-        with workshop(files | {"unit.F90": unit}) as folder:
+        with workshop(files) as folder:
             try:
-                sources = ["unit.F90", *toolchain.stack_for(files, folder)]
-                linking = [*toolchain.link_time_flags(folder, large=len(card.states) > 20), "-shared"]
-                run = toolchain.gfortran(
-                    folder, *options, *linking, "-w", "-fopt-info-vec", *sources, *extra, "-o", target / LIBRARY
-                )
+                notes = _compile(program, folder, list(files), options, target / LIBRARY)
             except CompileError as error:
-                messages = str(error).replace("rates.f90:", f"{origin or 'rates.f90'}:")
-                raise BuildError(f"{origin or card.name} does not compile:\n{messages}") from None
-        compiled = Compiled(unit, run.stderr, time.perf_counter() - started)
+                raise BuildError(f"{program.path} does not compile:\n{program.located(error)}") from None
+        compiled = Compiled(files.get("unit.F90", ""), notes, time.perf_counter() - started)
         (target / RECORD).write_text(json.dumps(asdict(compiled)), encoding="utf-8")
 
-    ours = [
-        *sorted((toolchain.fortran_folder() / "table").iterdir()),
-        *sorted(toolchain.stack_source().parent.glob("stack*")),
-    ]
-    content = unit, options, extra, files, platform.machine(), [file.read_bytes() for file in ours]
-    return cached(card.name, content, fill) / LIBRARY
+    included = [*(toolchain.fortran_folder() / "table").iterdir(), *toolchain.stack_source().parent.glob("stack*")]
+    content = files, options, platform.machine(), [path.read_bytes() for path in sorted(included)]
+    return cached(program.card.name, content, fill) / LIBRARY
+
+
+def _compile(program: Program, folder: Path, names: list[str], options: list[str], library: Path) -> str:
+    """Gives the compiler's notes on vectorising."""
+    if program.is_serial:
+        serial.compile_serial(folder, names, options, library)
+        return ""
+    stack = toolchain.stack_for(program.derivatives, folder)
+    return toolchain.gfortran(folder, "-shared", "-fopt-info-vec", "unit.F90", *stack, *options, "-o", library).stderr

@@ -19,15 +19,6 @@ FLAGS = (
 )
 # All of a user's reals, and 0.1, are double precision; in single precision, differences would be mostly noise.
 USER_FLAGS = ("-fdefault-real-8", "-fdefault-double-8", "-freal-4-real-8", "-ffree-line-length-none", "-frecursive")
-# A user waits for the compiler. These spare it long searches, and passes that gain a run less than 5% in all.
-QUICK_FLAGS = (
-    *("--param=sccvn-max-alias-queries-per-access=100", "--param=dse-max-alias-queries-per-store=32"),
-    *("--param=iv-consider-all-candidates-bound=10", "--param=early-inlining-insns=0"),
-    *("-fno-gcse", "-fno-tree-vrp", "-fno-thread-jumps", "-fno-rerun-cse-after-loop", "-fno-tree-tail-merge"),
-    *("-fno-ipa-icf", "--param=ggc-min-heapsize=500000", "-pipe"),
-)
-# Making the code at link time works in parallel, where there is `make`.
-LINK_TIME_FLAGS = ("-flto=auto", "--param=lto-partitions=4", "--param=lto-min-partition=1000")
 # In the probe, what is read before it is set gives a NaN that can be told from others.
 PROBE_FLAGS = (*USER_FLAGS, "-O0", "-w", "-Wfatal-errors", "-finit-real=snan", "-finit-derived", "-fcheck=bounds")
 # The engine relies on NaN, and on the order of its arithmetic.
@@ -45,7 +36,7 @@ X86_BUILDS = {
 
 
 def inlining(*sources: str) -> str:
-    """A limit that admits these routines into the loops over lanes. A higher one would copy whole sweeps too."""
+    """A limit that admits these routines into the loops over lanes."""
     codes = [re.sub(r"!.*", "", source).lower() for source in sources]
     sizes = [len(re.findall(r"[-+*/%(]", code)) + 60 * code.count("exp(") for code in codes]
     return f"--param=max-inline-insns-auto={max([2000, *sizes])}"

@@ -6,16 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
+from planktune.core.arrays import Floats
 from planktune.core.exceptions import BuildError, InputError
 from planktune.core.text import listing
 from planktune.models.card import Card
-from planktune.models.kernels.gfortran import codegen, flags
-from planktune.models.kernels.gfortran.probe import Probe, arguments, is_unset, preamble
+from planktune.models.kernels.gfortran import flags
+from planktune.models.kernels.gfortran.cache import workshop
+from planktune.models.kernels.gfortran.probe import Probe, arguments, is_unset
+from planktune.models.kernels.gfortran.program import Program
 from planktune.models.kernels.gfortran.rewriting import statements
-from planktune.models.kernels.gfortran.toolchain import CompileError, extra_flags, gfortran, run_tool, workshop
-from planktune.models.source import Source
+from planktune.models.kernels.gfortran.toolchain import CompileError, extra_flags, gfortran, run_tool
 
 TOLERANCE = 1e-5  # of a derivative, against differences
+LEGACY = "Code that cannot be changed runs as a pt.LegacyModel"
 RESULTS = {
     "rates": "the rate of",
     "step": "the next value of",
@@ -24,67 +27,96 @@ RESULTS = {
 }
 
 
-def inspect(card: Card, source: Source) -> None:
+def inspect(program: Program) -> None:
     """Refuse a source that does not compile, or that would give wrong results in the engine."""
-    code = "\n".join(statements(source.text))
-    routines = codegen.routines_in(card, source.text)
-    _check_outline(card, source.path, code, routines)
-    files = {"rates.f90": source.text, "alone.F90": preamble(card)}
-    with workshop(files) as folder:
+    code = "\n".join(statements(program.text))
+    _check_outline(program.card, program.path, code, program.routines)
+    with workshop(program.files) as folder:
+        symbols = _symbols(program, folder)
+        _check_for_stop(program.path, symbols)
+        if not program.is_serial and not all(_is_pure(routine, code) for routine in program.routines):
+            _check_for_static_memory(program.path, symbols)
+        probe = _probe(program, folder)
         try:
-            # Optimising turns a variable that never changes into a constant. A trampoline needs an executable stack.
-            gfortran(
-                folder, *extra_flags(), *flags.USER_FLAGS, "-O1", "-fno-lto", "-Werror=trampolines", "-c", "alone.F90"
-            )
-        except CompileError as error:
-            raise BuildError(f"{source.path} does not compile:\n{source.located(str(error))}") from None
-        _check_symbols(source.path, folder / "alone.o", all(_is_pure(routine, code) for routine in routines))
-        try:
-            probe = Probe(card, files, folder)
-        except CompileError as error:
-            forms = listing([_signature(routine) for routine in routines])
-            raise BuildError(
-                f"{source.path} compiles, but cannot be called. The module {card.name}_model must make public {forms}, "
-                f"and the source must hold all that it calls:\n{source.located(str(error))}"
-            ) from None
-        try:
-            values = probe.survey()[1]
+            points, values, _ = probe.survey()
+            values_backwards = probe.at(points[::-1])[0][::-1]
         except BuildError as error:
-            raise BuildError(f"{source.path}: {source.located(str(error))}") from None
-    unset = is_unset(values).any(axis=0)
-    if unset.any():
-        names = [f"{RESULTS[routine]} {name}" for routine, name in np.array(probe.layout.outputs)[unset][:10]]
-        when = "" if is_unset(values)[:, unset].all() else " in some cases"
-        raise InputError(
-            f"{source.path} leaves {listing(names)} unset{when}, or computes from a variable that has no value yet. "
-            "Give each a value on every path, even if that is 0"
-        )
+            raise BuildError(f"{program.path}: {program.located(error)}") from None
+    _check_all_set(program.path, probe, values)
     first, second = np.split(values, 2)
-    if not np.array_equal(first, second, equal_nan=True):
-        raise InputError(f"{source.path} gives different results for the same arguments; a model may not be random")
+    if np.array_equal(first, second, equal_nan=True) and np.array_equal(values, values_backwards, equal_nan=True):
+        return
+    raise InputError(
+        f"{program.path} gives different results for the same arguments; a model may not be random, or remember "
+        f"earlier calls. What depends on the parameters must be set anew by each call of `setup`. {LEGACY}"
+    )
+
+
+def _symbols(program: Program, folder: Path) -> list[tuple[str, str]]:
+    """The name and kind of each symbol in the compiled sources."""
+    # Optimising turns a variable that never changes into a constant. A trampoline needs an executable stack.
+    options = [*program.dialect, *extra_flags(), *flags.USER_FLAGS, "-O1", "-fno-lto", "-Werror=trampolines"]
+    try:
+        gfortran(folder, *options, "-c", *program.units)
+    except CompileError as error:
+        raise BuildError(f"{program.path} does not compile:\n{program.located(error)}") from None
+    lister = shutil.which("nm")
+    if lister is None:
+        raise BuildError("the model has to be compiled, but there is no `nm` on PATH; install binutils")
+    objects = [Path(name).with_suffix(".o") for name in program.named_sources]
+    return re.findall(r"(?m)^(\S+) (\w)", run_tool(folder, lister, "-P", *objects).stdout)
+
+
+def _probe(program: Program, folder: Path) -> Probe:
+    try:
+        return Probe(program, folder)
+    except CompileError as error:
+        forms = [_signature(routine) for routine in program.routines]
+        if program.has_setup:
+            forms.append("`subroutine setup(p)`")
+        raise BuildError(
+            f"{program.path} compiles, but cannot be called. The module {program.card.name}_model must make public "
+            f"{listing(forms)}, and the card's `source` must hold all that it calls:\n{program.located(error)}"
+        ) from None
+
+
+def _check_all_set(path: Path, probe: Probe, values: Floats) -> None:
+    unset = is_unset(values).any(axis=0)
+    if not unset.any():
+        return
+    names = [f"{RESULTS[routine]} {name}" for routine, name in np.array(probe.layout.outputs)[unset][:10]]
+    when = "" if is_unset(values)[:, unset].all() else " in some cases"
+    raise InputError(
+        f"{path} leaves {listing(names)} unset{when}, or computes from a variable that has no value yet. "
+        "Give each a value on every path, even if that is 0"
+    )
 
 
 def _signature(routine: str) -> str:
-    names = ["t"] * (routine != "initialise") + [name for name, *_ in arguments(routine)]
-    return f"`subroutine {routine}({', '.join(names)})`".replace("dx", "next" if routine == "step" else "dx")
+    names = [name for name, *_ in arguments(routine)]
+    if routine != "initialise":
+        names.insert(0, "t")
+    if routine == "step":
+        names[-1] = "next"
+    return f"`subroutine {routine}({', '.join(names)})`"
 
 
 def _check_outline(card: Card, path: Path, code: str, routines: tuple[str, ...]) -> None:
-    def found(pattern: str) -> list[str]:
+    def names_in(pattern: str) -> list[str]:
         return [name.lower() for name in re.findall(pattern, code, re.IGNORECASE | re.MULTILINE)]
 
     model, types = f"{card.name}_model", f"{card.name}_types"
-    modules = [name for name in found(r"(?:^|;)\s*module\s+(\w+)\s*(?:;|$)") if name != "pt_formulations"]
+    modules = [name for name in names_in(r"(?:^|;)\s*module\s+(\w+)\s*(?:;|$)") if name != "pt_formulations"]
     if model.lower() not in modules:
         raise InputError(
             f"the card's name is {card.name!r}, so {path} must hold `module {model}`, with `use {types}`; "
             f"it has {listing([f'`module {name}`' for name in modules] or ['no module'])}"
         )
     for routine in routines:
-        if routine not in found(r"\bsubroutine\s+(\w+)"):
+        if routine not in names_in(r"\bsubroutine[ \t]+(\w+)"):
             why = {"observe": ", since the card has [observables]", "step": ", since the card has a `step`"}
             raise InputError(f"{path} needs a {_signature(routine)}{why.get(routine, '')}")
-    if "initialise" not in routines and "initialize" in found(r"\bsubroutine\s+(\w+)\s*\(\s*p\s*,\s*x\s*\)"):
+    if "initialise" not in routines and "initialize" in names_in(r"\bsubroutine[ \t]+(\w+)\s*\(\s*p\s*,\s*x\s*\)"):
         raise InputError(f"{path} has a subroutine `initialize`, which would not be called; spell it `initialise`")
 
 
@@ -93,36 +125,35 @@ def _is_pure(routine: str, code: str) -> bool:
     return all(re.search(r"(?i)\bpure\b", head) for head in heads) and bool(heads)
 
 
-def _check_symbols(path: Path, compiled: Path, pure: bool) -> None:
-    """Lanes and threads share all static memory. The compiler sees to it that a pure routine changes none."""
-    program = shutil.which("nm")
-    if program is None:
-        raise BuildError("the model has to be compiled, but there is no `nm` on PATH; install binutils")
-    symbols = re.findall(r"(?m)^(\S+) (\w)", run_tool(None, program, "-P", compiled).stdout)
+def _check_for_stop(path: Path, symbols: list[tuple[str, str]]) -> None:
     if any(re.search(r"_gfortran_((error_)?stop_|exit_|abort)", name) for name, _ in symbols):
         raise InputError(
-            f"{path} has a STOP, which would end Python too. Remove it: a run fails by itself where a rate is not "
-            "finite. Code that cannot be changed runs as a pt.LegacyModel"
+            f"{path} has a STOP, or calls a routine that has, which would end Python too. Remove it: a run fails by "
+            f"itself where a rate is not finite. {LEGACY}"
         )
+
+
+def _check_for_static_memory(path: Path, symbols: list[tuple[str, str]]) -> None:
+    """Lanes and threads share all of it. The compiler sees to it that a pure routine changes none."""
     kept = [f"the COMMON block {name.strip('_')}" for name, kind in symbols if kind == "C" and "_MOD_" not in name]
     for name, kind in symbols:
         variable = re.search(r"_MOD_([a-z]\w*)$|^_?(?!jumptable\.)([a-z]\w*)\.\d+$", name)
         if variable and kind in "bBCdDsS":
             kept.append(f"`{variable[1] or variable[2]}`")
-    if kept and not pure:
+    if kept:
         raise InputError(
             f"{path}: {listing(kept[:10])} can keep a value from one call to the next, and would mix up the runs that "
             "go side by side. That holds for SAVE, COMMON, module variables, and any variable that is given a value "
             "where it is declared. Make each a `parameter`, a plain local variable or a state, or declare the routines "
-            "`pure`. Code that cannot be changed runs as a pt.LegacyModel"
+            "`pure`. Or add a `subroutine setup(p)` that fills them, and the runs will take turns"
         )
 
 
-def derivative_error(card: Card, files: dict[str, str]) -> float:
+def derivative_error(program: Program) -> float:
     """The largest relative error of the tangent and the adjoint. BuildError unless every derivative is shown right."""
-    with workshop(files) as folder:
+    with workshop(program.files) as folder:
         try:
-            probe = Probe(card, files, folder)
+            probe = Probe(program, folder)
         except CompileError as error:
             raise BuildError(f"Tapenade's output does not compile:\n{str(error)[:1000]}") from None
         points, values, jacobians = probe.survey()
@@ -146,6 +177,8 @@ def derivative_error(card: Card, files: dict[str, str]) -> float:
             f"Tapenade's {('tangent', 'adjoint')[mode]} gives {jacobians[mode, point, wrt, of]:.6g} for "
             f"{term(wrt, of)}, where differences give {jacobians[3, point, wrt, of]:.6g}"
         )
-    for wrt, of in np.argwhere(~sound.any(axis=0)):
+    unchecked = np.argwhere(~sound.any(axis=0))
+    if len(unchecked):
+        wrt, of = unchecked[0]
         raise BuildError(f"{term(wrt, of)} could not be checked: at every trial point it is not finite, or too noisy")
     return float(errors.max())

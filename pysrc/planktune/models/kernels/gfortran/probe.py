@@ -5,7 +5,6 @@ each routine in turn.
 """
 
 import subprocess
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import BuildError
 from planktune.models.card import Card
 from planktune.models.kernels.gfortran import codegen, flags
+from planktune.models.kernels.gfortran.program import Program
 from planktune.models.kernels.gfortran.toolchain import extra_flags, gfortran, stack_for
 from planktune.models.trial_points import sample_points
 
@@ -22,16 +22,12 @@ INPUTS = {"state": "x", "parameters": "p", "forcing": "f"}
 UNSET = 0x7FF4000000000000  # the NaN of -finit-real=snan. Arithmetic passes it on, with the bit QUIET set.
 QUIET = 1 << 51
 MOST_SECONDS = 20
+ZEROS = "spread(0.0_dp, 1, n_inputs + n_outputs)"
 DERIVATIVES = ["#define INTRINSIC !", '#include "tangent_d.f90"', '#include "adjoint_b.f90"']
 
 
 def is_unset(values: Floats) -> Mask:
     return np.abs(values).view(np.int64) & ~QUIET == UNSET
-
-
-def preamble(card: Card) -> str:
-    """The model's source with the modules that it needs."""
-    return f'#include "table/math.f90"\n{codegen.types_module(card)}include "rates.f90"\n'
 
 
 @dataclass(frozen=True)
@@ -67,23 +63,26 @@ def _section(chosen: list[bool]) -> str:
 
 
 class Probe:
-    """The program in fortran/probe, built in a folder that holds `files`."""
+    """The program in fortran/probe, built in a folder that holds `program.files`."""
 
-    def __init__(self, card: Card, files: Mapping[str, str], folder: Path) -> None:
-        self.card, self.folder = card, folder
-        self.layout = layout = Layout(card, codegen.routines_in(card, files["rates.f90"]))
-        self.derivatives = "adjoint_b.f90" in files
-        lines = [preamble(card), *DERIVATIVES * self.derivatives, "module pt_probed", "use pt_math, only: dp"]
-        lines += [f"integer, parameter :: n_inputs = {len(layout.inputs)}, n_outputs = {len(layout.outputs)}"]
-        lines += [
+    def __init__(self, program: Program, folder: Path) -> None:
+        self.card = program.card
+        self.folder = folder
+        self.layout = Layout(program.card, program.routines)
+        has_derivatives = bool(program.derivatives)
+        lines = [
+            *(DERIVATIVES if has_derivatives else []),
+            "module pt_probed",
+            "use pt_math, only: dp",
+            f"integer, parameter :: n_inputs = {len(self.layout.inputs)}, n_outputs = {len(self.layout.outputs)}",
             "contains",
-            *(line for mode in ["", *["_d", "_b"] * self.derivatives] for line in _wrap(layout, mode)),
         ]
-        (folder / "probed.F90").write_text(
-            "\n".join([*lines, "end module", '#include "probe/probe.F90"', ""]), encoding="utf-8"
-        )
-        sources = ["probed.F90", *stack_for(files, folder)]
-        options = [*extra_flags(), *flags.PROBE_FLAGS, f"-DPT_DERIVATIVES={int(self.derivatives)}"]
+        for mode in ["", "_d", "_b"] if has_derivatives else [""]:
+            lines += _as_one_routine(self.layout, mode, program.has_setup)
+        lines += ["end module", '#include "probe/probe.F90"', ""]
+        (folder / "probed.F90").write_text("\n".join(lines), encoding="utf-8")
+        sources = [*program.units, "probed.F90", *stack_for(program.derivatives, folder)]
+        options = [*program.dialect, *extra_flags(), *flags.PROBE_FLAGS, f"-DPT_DERIVATIVES={int(has_derivatives)}"]
         gfortran(folder, *sources, *options, "-o", "probe")
 
     def at(self, points: Floats) -> tuple[Floats, Floats]:
@@ -105,7 +104,8 @@ class Probe:
         if run.returncode:
             printed = run.stderr.decode(errors="replace").strip().partition("\n\n")[0][:500]
             raise BuildError(f"a trial call of its routines crashed with status {run.returncode}: {printed}")
-        inputs, outputs = len(self.layout.inputs), len(self.layout.outputs)
+        inputs = len(self.layout.inputs)
+        outputs = len(self.layout.outputs)
         results = np.fromfile(self.folder / "results").reshape(len(points), -1, outputs)
         return results[:, 0], results[:, 1:].reshape(len(points), -1, inputs, outputs).swapaxes(0, 1)
 
@@ -120,36 +120,45 @@ class Probe:
             return points, *self.at(points)
 
 
-def _wrap(layout: Layout, mode: str) -> list[str]:
-    """All routines as one, on plain arrays. Each argument starts as it does in the engine's adaptors."""
-    model = layout.card.name
-    dummies = {"": "y", "_d": "ud, y", "_b": "ub, y"}[mode]
-    lines = [f"subroutine primal{mode}(t, u, {dummies})", "real(dp) :: t, u(n_inputs), y(n_outputs)"]
-    lines += [f"real(dp) :: u{mode[1:]}(n_inputs)"] * bool(mode)
+def _as_one_routine(layout: Layout, mode: str, has_setup: bool) -> list[str]:
+    """All routines as one, on plain arrays: u are the inputs, y the outputs, and ud or ub the derivatives of u."""
+    derivatives = [f"u{mode[1:]}"] if mode else []
+    lines = [f"subroutine primal{mode}({', '.join(['t', 'u', *derivatives, 'y'])})", "real(dp) :: t, y(n_outputs)"]
+    lines += [f"real(dp) :: {name}(n_inputs)" for name in ["u", *derivatives]]
     for routine in layout.routines:
-        result = "y" + _section([owner == routine for owner, _ in layout.outputs])
-        declared, before, after, actuals = [], [], [], ["t"] * (routine != "initialise")
-        for name, kind, intent in arguments(routine):
-            part, zero = layout.section(kind) if intent != "out" else "", "spread(0.0_dp, 1, n_inputs + n_outputs)"
-            starts = {f"one_{name}": f"u{part}" if part else f"spread({UNSET}_8, 1, n_outputs)"}
-            if mode == "_d":
-                starts[f"der_{name}"] = f"ud{part}" if part else zero
-            elif mode == "_b":
-                starts[f"der_{name}"] = result if intent != "in" else f"ub{part}" if name == "p" else zero
-                after += [f"ub{part} = {f'ub{part} + ' * (name != 'p')}transfer(der_{name}, u)"] * bool(part)
-            if mode != "_b" and intent != "in":
-                after.append(f"{result} = transfer({[*starts][-1]}, u)")
-            actuals += starts
-            declared.append(f"type({kind}) :: {', '.join(starts)}")
-            before += [f"{scalar} = transfer({start}, {scalar})" for scalar, start in starts.items()]
-        uses = [f"use {model}_types{mode}", f"use {model}_model{mode}, only: {routine}{mode}"]
-        lines += [
-            "block",
-            *uses,
-            *declared,
-            *before,
-            f"call {routine}{mode}({', '.join(actuals)})",
-            *after,
-            "end block",
-        ]
+        lines += _block(layout, routine, mode, has_setup)
     return [*lines, "end subroutine"]
+
+
+def _block(layout: Layout, routine: str, mode: str, has_setup: bool) -> list[str]:
+    """One call. Each argument starts as it does in the kernels, except that a result starts unset."""
+    model = layout.card.name
+    result = "y" + _section([owner == routine for owner, _ in layout.outputs])
+    declarations = [f"use {model}_types{mode}", f"use {model}_model{mode}, only: {routine}{mode}"]
+    if has_setup:
+        declarations.append(f"use {model}_model, only: setup")
+    actuals = [] if routine == "initialise" else ["t"]
+    before = []
+    after = []
+    for name, kind, intent in arguments(routine):
+        section = "" if intent == "out" else layout.section(kind)
+        value = f"one_{name}"
+        derivative = f"der_{name}"
+        starts = {value: f"u{section}" if section else f"spread({UNSET}_8, 1, n_outputs)"}
+        if mode == "_d":
+            starts[derivative] = f"ud{section}" if section else ZEROS
+        elif mode == "_b" and name == "p":  # whose adjoint accumulates
+            starts[derivative] = f"ub{section}"
+            after.append(f"ub{section} = transfer({derivative}, u)")
+        elif mode == "_b":
+            starts[derivative] = ZEROS if intent == "in" else result
+            if section:
+                after.append(f"ub{section} = ub{section} + transfer({derivative}, u)")
+        if mode != "_b" and intent != "in":
+            after.append(f"{result} = transfer({derivative if mode else value}, u)")
+        actuals += starts
+        declarations.append(f"type({kind}) :: {', '.join(starts)}")
+        before += [f"{variable} = transfer({start}, {variable})" for variable, start in starts.items()]
+    if has_setup:
+        before.append("call setup(one_p)")
+    return ["block", *declarations, *before, f"call {routine}{mode}({', '.join(actuals)})", *after, "end block"]
