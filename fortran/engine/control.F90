@@ -1,7 +1,5 @@
 ! Judges a step, takes it back if it was too long, and proposes the next.
 module PT_CONTROL
-  use, intrinsic :: iso_c_binding, only: c_f_pointer
-  use, intrinsic :: iso_fortran_env, only: int64
   use pt_math, only: dp
   use pt_interface, only: job, status_step_too_small, status_too_many_steps
   use pt_stepper, only: method, explicit_step, last, most_growth, stretch, step_factor, too_small
@@ -9,14 +7,14 @@ module PT_CONTROL
   use PT_CURSOR, only: cursor
   use PT_SOLUTION, only: solution, fail
   use PT_BATCH, only: batch
-  use PT_EXPLICIT, only: estimate_error, set_local_error
+  use PT_EXPLICIT, only: set_local_error
   use PT_INTEGRALS, only: average_step
   use PT_FLOORS, only: error_of, worst_state, keep_signs, ease_noise, eased_at_collapse
   use PT_STABILITY, only: bound_steps, longest_allowed, is_held_back
   use PT_MARGINS, only: sample_margins, phase_error
   implicit none
   private
-  public :: estimate_errors, judge_step
+  public :: any_doubtful, judge_step, propose_step
 
   real(dp), parameter, public :: review_every = 50.0_dp  ! steps, beyond one for each segment
   real(dp), parameter :: review_soon = 10.0_dp           ! the same, while a bound holds the steps back
@@ -24,56 +22,60 @@ module PT_CONTROL
 
 contains
 
-  ! Sets the errors of the explicit steps in the groups from `first` to `final`. True if any needs a closer look.
-  logical function estimate_errors(first, final, v) result(doubtful)
+  ! Whether any explicit step, in the groups from `first` to `final`, needs a closer look; `doubt` says which.
+  logical function any_doubtful(first, final, v) result(doubtful)
     integer, intent(in) :: first, final
     type(batch), intent(inout) :: v
-    real(dp), pointer, contiguous :: y(:), k(:), floor(:, :)
-    real(dp) :: error(lanes), doubts(lanes), segment
-    integer(int64) :: flips(lanes)
+    real(dp) :: doubts(lanes), segment
     integer :: b
 
     doubts = 0.0_dp
     segment = v%at(1)%segment
     do b = first, merge(first, final, lanes == 1)
       associate (u => v%u(b))
-        call c_f_pointer(u%arrays(1, 1)%x, y, [huge(1)])
-        call c_f_pointer(u%arrays(1, 1)%y, k, [huge(1)])
-        floor => u%floor
-        call estimate_error(v%table%n_states, y, k, floor, error, flips)
-        error = error*(v%weight*u%step**2)
-        u%error = merge(error, huge(1.0_dp), error < huge(1.0_dp))
-        u%doubt = merge(1.0_dp, 0.0_dp, flips < 0) + max(u%step - u%trusted, u%steps - u%review - segment, 0.0_dp)
-        u%doubt = merge(u%doubt, 0.0_dp, u%step > 0.0_dp) + merge(0.0_dp, 1.0_dp, error <= 1.0_dp)
+        u%doubt = max(u%doubt, u%step - u%trusted, u%steps - u%review - segment)
+        u%doubt = max(merge(u%doubt, 0.0_dp, u%step > 0.0_dp), merge(1.0_dp, 0.0_dp, u%error > 1.0_dp))
         doubts = doubts + u%doubt
       end associate
     end do
     doubtful = any_nonzero(doubts)
-  end function estimate_errors
+  end function any_doubtful
 
-  ! For the group b, whose step is `doubtful` if any was. Where it is taken back, it becomes a step of size 0.
-  subroutine judge_step(work, rule, doubtful, b, v)
+  ! For the group b. Where its step is taken back, it becomes a step of size 0.
+  subroutine judge_step(work, rule, b, v)
     type(job), intent(in) :: work
     type(method), intent(in) :: rule
-    logical, intent(in) :: doubtful
+    integer, intent(in) :: b
+    type(batch), intent(inout) :: v
+
+    associate (u => v%u(b), at => v%at(min(b, v%cursors)))
+      if (rule%kind /= explicit_step .or. v%integrating .or. v%switching .or. any_nonzero(u%doubt)) then
+        call look_closely(work, rule, v, at, u)
+      end if
+      call propose_step(b, v)
+      call take_back(work, rule, v, at, u)
+    end associate
+  end subroutine judge_step
+
+  ! From the error of this one. The first group is judged first, so its first lane holds the verdict for followers.
+  subroutine propose_step(b, v)
     integer, intent(in) :: b
     type(batch), intent(inout) :: v
     real(dp) :: factor(lanes)
 
-    associate (u => v%u(b), at => v%at(min(b, v%cursors)))
-      if (doubtful) then
-        if (rule%kind /= explicit_step .or. v%integrating .or. v%switching .or. any_nonzero(u%doubt)) then
-          call look_closely(work, rule, v, at, u)
-        end if
+    associate (u => v%u(b), lead => v%u(1))
+      if (lanes > 1 .and. v%follow) then
+        u%error = (lead%error(1))
+        u%limit = (lead%limit(1))
+        u%opening = (lead%opening(1))
+        u%stiff = (lead%stiff(1))
       end if
-      if (v%follow) call follow_the_first(v%u(1), u)
       factor = step_factor(u%error)
       ! A step that a cut made short says nothing against a longer one.
       u%proposed = max(u%step*factor, merge(u%proposed, 0.0_dp, factor >= most_growth .or. u%step == 0.0_dp))
       u%proposed = min(u%proposed, longest_allowed(u))
-      if (doubtful) call take_back(work, rule, v, at, u)
     end associate
-  end subroutine judge_step
+  end subroutine propose_step
 
   ! Adds to the error all else that speaks against the step, and reviews the lanes that are due.
   subroutine look_closely(work, rule, v, at, u)
@@ -108,17 +110,18 @@ contains
     call keep_signs(v, at, u)
 
     reviewed = u%step > 0.0_dp .and. u%error <= 1.0_dp .and. u%steps > u%review + at%segment
-    bounded = rule%kind == explicit_step .and. u%error <= 1.0_dp .and. (reviewed .or. u%step > u%trusted)
+    bounded = reviewed .or. (rule%kind == explicit_step .and. u%error <= 1.0_dp .and. u%step > u%trusted)
     if (any(bounded)) then
       call bound_steps(bounded, work%schedule%longest_step, v, at, u)
-      where (bounded .and. u%step > stretch*longest_allowed(u)) u%error = too_long
+      where (rule%kind == explicit_step .and. bounded .and. u%step > stretch*longest_allowed(u)) u%error = too_long
     end if
     do l = 1, lanes
       if (reviewed(l)) call review(work, rule, l, v, at, u)
     end do
   end subroutine look_closely
 
-  ! Moves a lane to implicit steps if stability limits its steps, and so many lie ahead that the dearer ones will pay.
+  ! A lane goes over to implicit steps once stability has cost it as much as ten of those, if so many steps lie ahead
+  ! that they will pay. It comes back if they do not.
   subroutine review(work, rule, l, v, at, u)
     type(job), intent(in) :: work
     type(method), intent(in) :: rule
@@ -126,22 +129,29 @@ contains
     type(batch), intent(inout) :: v
     type(cursor), intent(in) :: at
     type(solution), intent(inout) :: u
-    real(dp) :: steps_ahead
+    real(dp) :: steps_ahead, implicit_cost
 
+    implicit_cost = 10.0_dp + 0.5_dp*u%n  ! in explicit steps
     u%review(l) = u%steps(l) - at%segment + review_every
     if (is_spent(work, l, at, u)) then
       u%error(l) = too_long
     else if (rule%kind /= explicit_step) then
       call ease_noise(l, v, u)
+      if (u%step(l) < 0.25_dp*implicit_cost*u%limit(l)) u%stiff(l) = 0.0_dp
+      if (u%stiff(l) > 0.0_dp) u%limit(l) = work%schedule%longest_step
     else if (is_held_back(l, work%schedule%longest_step, u)) then
       u%review(l) = u%steps(l) - at%segment + review_soon
+      u%held(l) = u%held(l) + review_soon
       steps_ahead = (at%cuts(at%first(l) + at%count(l) - 1)%time - at%origin(l) - u%elapsed(l))/u%step(l)
-      if (steps_ahead > (10.0_dp + 0.5_dp*u%n)*(at%count(l) - at%segment + 50)) then
+      if (u%held(l) >= 10.0_dp*implicit_cost .and. steps_ahead > implicit_cost*(at%count(l) - at%segment + 50)) then
         u%stiff(l) = 1.0_dp
+        u%held(l) = 0.0_dp
+        u%review(l) = u%steps(l) - at%segment + review_every
         u%limit(l) = work%schedule%longest_step
         v%stiff = .true.
       end if
     else
+      u%held(l) = 0.5_dp*u%held(l)
       call set_local_error(l, u)
       call ease_noise(l, v, u)
     end if
@@ -155,16 +165,6 @@ contains
 
     is_spent = u%steps(l) > work%schedule%max_steps + real(work%schedule%steps_per_cut, dp)*at%segment
   end function is_spent
-
-  ! The first group is judged first, so its first lane holds the verdict.
-  subroutine follow_the_first(lead, u)
-    type(solution), target :: lead, u
-
-    u%error = lead%error(1)
-    u%limit = lead%limit(1)
-    u%opening = lead%opening(1)
-    u%stiff = lead%stiff(1)
-  end subroutine follow_the_first
 
   ! Makes each step whose error is too large one of size 0, and fails a lane that cannot go on.
   subroutine take_back(work, rule, v, at, u)

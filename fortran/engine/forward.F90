@@ -141,6 +141,7 @@ contains
     u%opening = unbounded
     u%limit = work%schedule%longest_step
     u%trusted = 0.0_dp
+    u%held = 0.0_dp
     u%stiff = 0.0_dp
     u%alive = 1.0_dp
     u%crossed = 0.0_dp

@@ -1,10 +1,11 @@
 ! Carries a batch across one segment, from a cut to the next.
 module PT_SEGMENT
+  use, intrinsic :: iso_c_binding, only: c_f_pointer
   use pt_math, only: dp
   use pt_interface, only: job, status_needs_jacobian, status_not_finite, status_out_of_memory
   use pt_stepper, only: method, explicit_pair, implicit_pair, discrete_map, discrete_step, explicit_step, last, &
-                        stretch, take_step
-  use PT_LANES, only: lanes, parts, most_groups, whole_form, any_nonzero, copy
+                        spare, stretch, take_step
+  use PT_LANES, only: lanes, parts, most_groups, whole_form, any_nonzero
   use PT_CURSOR, only: cursor
   use PT_SOLUTION, only: solution, evaluate_rates, fail
   use PT_BATCH, only: batch
@@ -12,7 +13,7 @@ module PT_SEGMENT
   use PT_EXPLICIT, only: take_stages
   use PT_IMPLICIT, only: solve_stages
   use PT_INTEGRALS, only: add_step, average_step
-  use PT_CONTROL, only: estimate_errors, judge_step
+  use PT_CONTROL, only: any_doubtful, judge_step, propose_step
   use PT_SWITCHES, only: end_at_switches, pass_switches
   implicit none
   private
@@ -37,10 +38,12 @@ contains
       return
     end if
     call take_steps(work, explicit_pair, v, paths)
-    if (v%stiff) then
+    do while (v%stiff)
       call prepare_stiff_lanes(v)
       call take_steps(work, implicit_pair, v, paths)
-    end if
+      if (.not. resume_other_lanes(v)) exit
+      call take_steps(work, explicit_pair, v, paths)
+    end do
   end subroutine cross_segment
 
   ! Until no lane has time remaining.
@@ -49,7 +52,8 @@ contains
     type(method), intent(in) :: rule
     type(batch), intent(inout) :: v
     type(tape), intent(inout), optional :: paths(most_groups)
-    logical :: shared, doubtful
+    real(dp) :: left(lanes)
+    logical :: shared, plain
     integer :: first, final, b
 
     first = 1
@@ -66,31 +70,57 @@ contains
       if (most_groups == 1) final = 1
 
       shared = choose_steps(first, final, v)
-      doubtful = .true.
-      if (rule%kind == explicit_step) then
+      plain = rule%kind == explicit_step
+      if (plain) then
         call take_stages(first, final, shared, v)
-        doubtful = estimate_errors(first, final, v)
-        doubtful = doubtful .or. v%integrating .or. v%switching
+        plain = .not. any_doubtful(first, final, v)
       end if
+      if (.not. plain .or. v%integrating .or. v%switching) then
+        do b = first, final
+          call conclude_step(work, rule, b, v, paths)
+        end do
+        cycle
+      end if
+
+      left = 0.0_dp
       do b = first, final
-        if (rule%kind /= explicit_step) call solve_stages(b, v)
-        call judge_step(work, rule, doubtful, b, v)
-        if (v%switching) call end_at_switches(rule, b, v)
         associate (u => v%u(b), at => v%at(min(b, v%cursors)))
-          if (v%integrating) call add_step(v%table%n_variables*parts, u%step, u%mean, u%integral)
-          if (present(paths)) call record_step(paths(b), at%segment, rule%kind, at%eventful, u)
-          call move_on(rule, at, u)
-          if (.not. v%switching) cycle
-          if (.not. any_nonzero(u%crossed)) cycle
-          if (present(paths)) then
-            call pass_switches((u%crossed), v, at, u, paths(b))
-          else
-            call pass_switches((u%crossed), v, at, u)
-          end if
+          call propose_step(b, v)
+          if (present(paths)) call record_step(paths(b), at%segment, explicit_step, at%eventful, u)
+          call move_on(at, u)
+          left = left + u%remaining
         end associate
       end do
+      if (.not. any_nonzero(left)) return
     end do
   end subroutine take_steps
+
+  ! All that may follow the stages of a step, for the group b. An implicit step has yet to solve them.
+  subroutine conclude_step(work, rule, b, v, paths)
+    type(job), intent(in) :: work
+    type(method), intent(in) :: rule
+    integer, intent(in) :: b
+    type(batch), intent(inout) :: v
+    type(tape), intent(inout), optional :: paths(most_groups)
+
+    if (rule%kind /= explicit_step) call solve_stages(b, v)
+    call judge_step(work, rule, b, v)
+    if (v%switching) call end_at_switches(rule, b, v)
+    associate (u => v%u(b), at => v%at(min(b, v%cursors)))
+      if (v%integrating) call add_step(v%table%n_variables*parts, u%step, u%mean, u%integral)
+      if (present(paths)) call record_step(paths(b), at%segment, rule%kind, at%eventful, u)
+      call move_on(at, u)
+      ! A lane that has just changed its method waits for that one's turn.
+      u%remaining = u%remaining*merge(1.0_dp - u%stiff, u%stiff, rule%kind == explicit_step)
+      if (.not. v%switching) return
+      if (.not. any_nonzero(u%crossed)) return
+      if (present(paths)) then
+        call pass_switches((u%crossed), v, at, u, paths(b))
+      else
+        call pass_switches((u%crossed), v, at, u)
+      end if
+    end associate
+  end subroutine conclude_step
 
   ! Sets each lane's step. True if all lanes then have the same times and forcing, and may share the work on those.
   logical function choose_steps(first, final, v) result(shared)
@@ -116,21 +146,32 @@ contains
     if (shared) shared = .not. any_nonzero(apart)
   end function choose_steps
 
-  ! The end of the step becomes the start of the next. A lane that has just turned out stiff waits for implicit steps.
-  subroutine move_on(rule, at, u)
-    type(method), intent(in) :: rule
+  ! The end of the step becomes the start of the next.
+  subroutine move_on(at, u)
     type(cursor), intent(in) :: at
     type(solution), intent(inout) :: u
-    real(dp), pointer, contiguous :: y(:, :, :, :), k(:, :, :, :)
+    real(dp), pointer, contiguous :: y(:, :)
 
-    y => u%y
-    k => u%k
-    call copy(u%n*parts, y(:, :, :, last), y(:, :, :, 1))
-    call copy(u%n*parts, k(:, :, :, last), k(:, :, :, 1))
+    call c_f_pointer(u%arrays(1, 1)%x, y, [lanes*u%n*parts, 2*spare])
+    call copy_both(u%n*parts, y(:, last), y(:, spare + last), y(:, 1), y(:, spare + 1))
     call take_step(at%length, u%step, u%elapsed, u%remaining)
     u%age = u%age + u%step
-    if (rule%kind == explicit_step) u%remaining = u%remaining*(1.0_dp - u%stiff)
   end subroutine move_on
+
+  pure subroutine copy_both(rows, state, rates, next_state, next_rates)
+    integer, intent(in) :: rows
+    real(dp), intent(in) :: state(lanes, rows), rates(lanes, rows)
+    real(dp), intent(out) :: next_state(lanes, rows), next_rates(lanes, rows)
+    integer :: i, l
+
+    !GCC$ novector
+    do i = 1, rows
+      do l = 1, lanes
+        next_state(l, i) = state(l, i)
+        next_rates(l, i) = rates(l, i)
+      end do
+    end do
+  end subroutine copy_both
 
   subroutine prepare_stiff_lanes(v)
     type(batch), intent(inout) :: v
@@ -152,6 +193,20 @@ contains
       end associate
     end do
   end subroutine prepare_stiff_lanes
+
+  ! True if any lane has gone back to explicit steps before the end of the segment.
+  logical function resume_other_lanes(v) result(resumed)
+    type(batch), intent(inout) :: v
+    integer :: b
+
+    resumed = .false.
+    do b = 1, v%groups
+      associate (u => v%u(b), at => v%at(min(b, v%cursors)))
+        u%remaining = max(at%length - u%elapsed, 0.0_dp)*u%alive*(1.0_dp - u%stiff)
+        resumed = resumed .or. any_nonzero(u%remaining)
+      end associate
+    end do
+  end function resume_other_lanes
 
   ! For a model that gives its next state itself, each segment is one step.
   subroutine take_discrete_steps(v, paths)

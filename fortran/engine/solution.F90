@@ -21,7 +21,8 @@ module PT_SOLUTION
     real(dp), dimension(lanes) :: steps       !! all that were tried
     real(dp), dimension(lanes) :: review      !! the count of steps, beyond one a segment, at the lane's next review
     real(dp), dimension(lanes) :: opening, limit, trusted  !! bounds on the step; see stability.F90
-    real(dp), dimension(lanes) :: stiff       !! 0, or 1 once a lane takes implicit steps
+    real(dp), dimension(lanes) :: held        !! about how many explicit steps stability has limited of late
+    real(dp), dimension(lanes) :: stiff       !! 0, or 1 while a lane takes implicit steps
     real(dp), dimension(lanes) :: alive       !! 1, or 0 once a lane has failed
     real(dp), dimension(lanes) :: crossed     !! the margin at whose zero the step ends, or 0
     real(dp), dimension(lanes) :: full_step   !! the step before it was shortened to end there
@@ -31,7 +32,7 @@ module PT_SOLUTION
     ! These have the lanes first. Every group of a batch has them in a block of the same layout.
     ! gfortran tests a component for gaps each time that it is passed, so the hot routines pass local pointers to them.
     real(dp), pointer, contiguous :: y(:, :, :, :)  !! (state, part, stage); stage 1 is the current state
-    real(dp), pointer, contiguous :: k(:, :, :, :)  !! the rates there
+    real(dp), pointer, contiguous :: k(:, :, :, :)  !! the rates there; they follow y in memory
     real(dp), pointer, contiguous :: p(:, :, :), constants(:, :, :), modes(:, :)
     real(dp), pointer, contiguous :: results(:, :, :)   !! (entry, part): of the last call of `evaluate`
     real(dp), pointer, contiguous :: floor(:, :)        !! (state): the size below which its error is absolute
