@@ -36,7 +36,7 @@ def main(task: str, *arguments: str) -> None:
         Path(arguments[0]).write_text("\n".join(texts), encoding="utf-8")
     elif task == "unit":
         card, source = built_in(arguments[0])
-        unit = codegen.translation_unit(card, codegen.routines_in(card, source), True)
+        unit = codegen.translation_unit(card, codegen.routines_in(card, source), True, len(card.states) <= 8)
         Path(arguments[1]).write_text(unit.replace('include "rates.f90"', source), encoding="utf-8")
     else:
         for name in (Path(path).parent.name for path in arguments):

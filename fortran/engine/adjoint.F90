@@ -2,11 +2,14 @@
 module PT_ADJOINT
   use, intrinsic :: iso_c_binding, only: c_int64_t, c_loc
   use pt_math, only: dp
-  use pt_table, only: operands, call_kernel, has_kernel, of_integrands, of_margins, of_rates, of_reset
+  use pt_table, only: operands, call_kernel, has_kernel, of_integrands, of_margins, of_rates, of_reset, &
+                      of_stages
   use pt_stepper, only: stages, last, a, c, diagonal, a_implicit, c_implicit
   use PT_LANES, only: lanes, adjoint_form, any_nonzero
   use PT_CURSOR, only: cursor, drive
   use PT_SOLUTION, only: solution
+  use PT_BATCH, only: most_fused_forcing
+  use PT_EXPLICIT, only: plan_stages
   use PT_LINEAR, only: factorise, solve
   use PT_IMPLICIT, only: exact_jacobian
   implicit none
@@ -19,6 +22,7 @@ module PT_ADJOINT
     real(dp), pointer, contiguous :: table(:, :, :)  !! (column, start or end): the forcing of the segment
     type(operands) :: arrays(2)                      !! of a kernel, but for x and y
     logical :: wants_table, integrating
+    logical :: fuses                                 !! one call undoes a step that all lanes took alike
   end type adjoint
 
 contains
@@ -88,9 +92,14 @@ contains
     type(cursor), intent(in) :: at
     type(adjoint), intent(inout) :: b
     real(dp), pointer, contiguous :: xb(:, :), yb(:, :, :, :), kb(:, :, :, :)
-    real(dp) :: elapsed(lanes)
+    real(dp) :: elapsed(lanes), apart(lanes)
     integer :: stage
 
+    apart = abs(start - start(1)) + abs(step - step(1))
+    if (b%fuses .and. .not. any_nonzero(apart)) then
+      call undo_stages_at_once(start(1), step(1), y, at, u, b)
+      return
+    end if
     xb => b%x
     yb => u%y
     kb => u%k
@@ -103,6 +112,23 @@ contains
     end do
     call add_stages(u%n, yb, xb)
   end subroutine undo_explicit_step
+
+  subroutine undo_stages_at_once(start, step, y, at, u, b)
+    type(solution), intent(in) :: u
+    real(dp), intent(in) :: start, step
+    real(dp), intent(in), target :: y(lanes, u%n, stages)
+    type(cursor), intent(in) :: at
+    type(adjoint), intent(inout) :: b
+    real(dp), target :: plan(stages*(stages + 1 + most_fused_forcing))
+    type(operands) :: arrays(2)
+
+    call plan_stages(c(:stages), start, step, at, plan)
+    arrays = b%arrays
+    arrays(1)%t = c_loc(plan)
+    arrays(1)%x = c_loc(y)
+    arrays(2)%y = c_loc(b%x)
+    call call_kernel(u%table, of_stages, adjoint_form, 1, 0_c_int64_t, arrays)
+  end subroutine undo_stages_at_once
 
   ! Each case is compiled with its own weights.
   pure subroutine weigh_stage(stage, n, step, xb, yb, kb)

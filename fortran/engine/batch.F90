@@ -3,7 +3,7 @@
 module PT_BATCH
   use, intrinsic :: iso_c_binding, only: c_f_pointer, c_int, c_int64_t, c_loc, c_ptr
   use pt_math, only: dp
-  use pt_table, only: kernel_table, operands, call_kernel, has_kernel, of_rates, of_setup
+  use pt_table, only: kernel_table, operands, call_kernel, has_kernel, of_rates, of_setup, of_stages
   use pt_interface, only: job, unit
   use pt_stepper, only: spare, stages
   use PT_LANES, only: lanes, parts, line, most_groups, shared_form, whole_form, aligned_start
@@ -15,6 +15,7 @@ module PT_BATCH
   public :: batch, open_batch, groups_for
 
   integer, parameter, public :: samples = 4  ! of the margins along a step
+  integer, parameter, public :: most_fused_forcing = 16
 
   type :: batch
     type(solution) :: u(most_groups)
@@ -32,6 +33,7 @@ module PT_BATCH
     integer :: cursors            !! 1 where the first cursor serves all groups
     logical :: follow             !! all lanes take the first one's steps
     logical :: may_share          !! lanes that take the same step may use the shared form of the rates
+    logical :: fuses              !! they may also take all their stages in one call
     logical :: stiff, fed         !! in any lane
     logical :: integrating, switching
     integer :: led_iterations(stages)  !! Newton's, in the first lane, for the lanes that follow it
@@ -82,6 +84,8 @@ contains
     v%may_share = lanes > 1 .and. v%cursors == 1 .and. v%at(1)%alike .and. work%schedule%n_varying == 0
     if (parts == 2) v%may_share = v%may_share .and. all(units%member == units(1)%member)
     v%may_share = v%may_share .and. has_kernel(v%table, of_rates, shared_form)
+    v%fuses = has_kernel(v%table, of_stages, merge(whole_form, shared_form, lanes == 1))
+    v%fuses = v%fuses .and. work%schedule%n_varying == 0 .and. v%table%n_forcing <= most_fused_forcing
   end subroutine open_batch
 
   subroutine set_up(v)

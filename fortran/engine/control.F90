@@ -120,7 +120,7 @@ contains
     end do
   end subroutine look_closely
 
-  ! A lane goes over to implicit steps once stability has cost it as much as ten of those, if so many steps lie ahead
+  ! A lane goes over to implicit steps once stability has cost it as much as 30 of those, if so many steps lie ahead
   ! that they will pay. It comes back if they do not.
   subroutine review(work, rule, l, v, at, u)
     type(job), intent(in) :: work
@@ -143,7 +143,7 @@ contains
       u%review(l) = u%steps(l) - at%segment + review_soon
       u%held(l) = u%held(l) + review_soon
       steps_ahead = (at%cuts(at%first(l) + at%count(l) - 1)%time - at%origin(l) - u%elapsed(l))/u%step(l)
-      if (u%held(l) >= 10.0_dp*implicit_cost .and. steps_ahead > implicit_cost*(at%count(l) - at%segment + 50)) then
+      if (u%held(l) >= 30.0_dp*implicit_cost .and. steps_ahead > implicit_cost*(at%count(l) - at%segment + 50)) then
         u%stiff(l) = 1.0_dp
         u%held(l) = 0.0_dp
         u%review(l) = u%steps(l) - at%segment + review_every

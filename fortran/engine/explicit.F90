@@ -4,15 +4,15 @@ module PT_EXPLICIT
   use, intrinsic :: iso_c_binding, only: c_f_pointer, c_loc
   use, intrinsic :: iso_fortran_env, only: int64
   use pt_math, only: dp
-  use pt_table, only: call_kernel, of_rates
-  use pt_stepper, only: stages, last, spare, a, c, e, rough_inverse
+  use pt_table, only: operands, call_kernel, of_rates, of_stages
+  use pt_stepper, only: stages, last, a, c, e, rough_inverse
   use PT_LANES, only: lanes, parts, shared_form, whole_form
-  use PT_CURSOR, only: drive
+  use PT_CURSOR, only: cursor, drive
   use PT_SOLUTION, only: solution, add_feed
-  use PT_BATCH, only: batch
+  use PT_BATCH, only: batch, most_fused_forcing
   implicit none
   private
-  public :: take_stages, set_local_error
+  public :: take_stages, plan_stages, set_local_error
 
 contains
 
@@ -23,33 +23,62 @@ contains
     integer, intent(in) :: first, final
     logical, intent(in) :: shared
     type(batch), intent(inout) :: v
+    real(dp), pointer, contiguous :: y(:), k(:), floor(:, :)
+    integer :: b
 
-    ! A small model spends much of its time in the loops over its states, so those are compiled for each small size.
-    select case (v%table%n_states)
-    case (2)
-      call take_sized_stages(2, first, final, shared, v)
-    case (3)
-      call take_sized_stages(3, first, final, shared, v)
-    case (4)
-      call take_sized_stages(4, first, final, shared, v)
-    case (5)
-      call take_sized_stages(5, first, final, shared, v)
-    case (6)
-      call take_sized_stages(6, first, final, shared, v)
-    case (7)
-      call take_sized_stages(7, first, final, shared, v)
-    case default
-      call take_sized_stages(v%table%n_states, first, final, shared, v)
-    end select
+    if (v%fuses .and. (shared .or. lanes == 1) .and. .not. v%fed) then
+      call take_stages_at_once(first, final, v)
+    else
+      call take_stages_in_turn(first, final, shared, v)
+    end if
+    do b = first, merge(first, final, lanes == 1)
+      associate (u => v%u(b))
+        call c_f_pointer(u%arrays(1, 1)%x, y, [huge(1)])
+        call c_f_pointer(u%arrays(1, 1)%y, k, [huge(1)])
+        floor => u%floor
+        call estimate_error(v%table%n_states, v%weight*u%step**2, y, k, floor, u%error, u%doubt)
+      end associate
+    end do
   end subroutine take_stages
 
-  subroutine take_sized_stages(n, first, final, shared, v)
-    integer, value, intent(in) :: n, first, final
-    logical, value, intent(in) :: shared
+  subroutine take_stages_at_once(first, final, v)
+    integer, intent(in) :: first, final
+    type(batch), intent(inout) :: v
+    real(dp), target :: plan(stages*(stages + 1 + most_fused_forcing))
+    type(operands) :: arrays(2)
+
+    associate (u => v%u(first))
+      call plan_stages(c(2:), u%elapsed(1), u%step(1), v%at(1), plan)
+      arrays = u%arrays(:, 1)
+    end associate
+    arrays(1)%t = c_loc(plan)
+    call call_kernel(v%table, of_stages, merge(whole_form, shared_form, lanes == 1), final - first + 1, v%stride, arrays)
+  end subroutine take_stages_at_once
+
+  ! What the kernel of_stages takes as t, for the stages at these `times` of the first lane's step.
+  pure subroutine plan_stages(times, elapsed, step, at, plan)
+    real(dp), intent(in) :: times(stages), elapsed, step
+    type(cursor), intent(in) :: at
+    real(dp), intent(out) :: plan(stages, stages + 1 + at%n_forcing)
+    real(dp) :: shares(stages)
+    integer :: j
+
+    plan(:, :stages) = step*a
+    plan(:, stages + 1) = at%origin(1) + (elapsed + times*step)
+    shares = (elapsed + times*step)*at%per_length(1)
+    do j = 1, at%n_forcing
+      plan(:, stages + 1 + j) = at%base(1, j, 1) + shares*at%rise(1, j, 1)
+    end do
+  end subroutine plan_stages
+
+  subroutine take_stages_in_turn(first, final, shared, v)
+    integer, intent(in) :: first, final
+    logical, intent(in) :: shared
     type(batch), intent(inout) :: v
     real(dp) :: elapsed(lanes)
-    integer :: stage, b
+    integer :: rows, stage, b
 
+    rows = v%table%n_states*parts
     do stage = 2, last
       do b = first, merge(first, final, shared .or. lanes == 1)
         elapsed = v%u(b)%elapsed + c(stage)*v%u(b)%step
@@ -58,17 +87,17 @@ contains
       ! Each case is compiled with its own weights.
       select case (stage)
       case (2)
-        call combine_groups(2, n*parts, first, final, v)
+        call combine_groups(2, rows, first, final, v)
       case (3)
-        call combine_groups(3, n*parts, first, final, v)
+        call combine_groups(3, rows, first, final, v)
       case (4)
-        call combine_groups(4, n*parts, first, final, v)
+        call combine_groups(4, rows, first, final, v)
       case (5)
-        call combine_groups(5, n*parts, first, final, v)
+        call combine_groups(5, rows, first, final, v)
       case (6)
-        call combine_groups(6, n*parts, first, final, v)
+        call combine_groups(6, rows, first, final, v)
       case (7)
-        call combine_groups(7, n*parts, first, final, v)
+        call combine_groups(7, rows, first, final, v)
       end select
       call call_kernel(v%table, of_rates, merge(shared_form, whole_form, shared), final - first + 1, v%stride, &
                        v%u(first)%arrays(:, stage))
@@ -77,21 +106,19 @@ contains
         call add_feed(stage, v%u(b))
       end do
     end do
-    do b = first, merge(first, final, lanes == 1)
-      call estimate_error(n, v%weight, v%u(b))
-    end do
-  end subroutine take_sized_stages
+  end subroutine take_stages_in_turn
 
   subroutine combine_groups(stage, rows, first, final, v)
     integer, value, intent(in) :: stage, rows, first, final
     type(batch), intent(inout) :: v
-    real(dp), pointer, contiguous :: y(:, :)
+    real(dp), pointer, contiguous :: start(:), y(:), k(:)
     integer :: b
 
     do b = first, merge(first, final, lanes == 1)
-      ! The rates of all stages follow their states.
-      call c_f_pointer(v%u(b)%arrays(1, 1)%x, y, [lanes*rows, 2*spare])
-      call combine(stage, rows, v%u(b)%step, y(:, spare + 1:), y(:, 1), y(:, stage))
+      call c_f_pointer(v%u(b)%arrays(1, 1)%x, start, [huge(1)])
+      call c_f_pointer(v%u(b)%arrays(1, 1)%y, k, [huge(1)])
+      call c_f_pointer(v%u(b)%arrays(1, stage)%x, y, [huge(1)])
+      call combine(stage, rows, v%u(b)%step, k, start, y)
     end do
   end subroutine combine_groups
 
@@ -108,7 +135,6 @@ contains
       weight(:, j) = a(j, stage)*step
     end do
     !GCC$ novector
-    !GCC$ unroll 8
     do i = 1, rows
       !GCC$ ivdep
       do l = 1, lanes
@@ -125,34 +151,28 @@ contains
 
   ! Sets the step's error: the weighted sum over the states of (error over twice the state's size)**2, or `huge` if the
   ! new state is not finite. Sets `doubt` to 1 where a state has changed its sign, and otherwise to 0.
-  subroutine estimate_error(n, weight, u)
-    integer, value, intent(in) :: n
-    real(dp), intent(in) :: weight
-    type(solution), intent(inout) :: u
-    real(dp), pointer, contiguous :: y(:, :, :, :), floor(:, :)
+  pure subroutine estimate_error(n, weight, y, k, floor, error, doubt)
+    integer, intent(in) :: n
+    real(dp), intent(in) :: weight(lanes), y(lanes, n, parts, last), k(lanes, n, parts, last), floor(lanes, n)
+    real(dp), intent(out) :: error(lanes), doubt(lanes)
     real(dp) :: squares(lanes), rate
     integer(int64) :: flips(lanes)
     integer :: i, l
 
-    call c_f_pointer(u%arrays(1, 1)%x, y, [lanes, n, parts, 2*spare])
-    call c_f_pointer(c_loc(u%floor), floor, [lanes, n])
     squares = 0.0_dp
     flips = 0
     !GCC$ novector
-    !GCC$ unroll 4
     do i = 1, n
       do l = 1, lanes
-        associate (old => y(l, i, 1, 1), new => y(l, i, 1, last))
-          rate = 0.0_dp*new + e(1)*y(l, i, 1, spare + 1) + e(3)*y(l, i, 1, spare + 3) + e(4)*y(l, i, 1, spare + 4) &
-                 + e(5)*y(l, i, 1, spare + 5) + e(6)*y(l, i, 1, spare + 6) + e(7)*y(l, i, 1, spare + 7)
-          squares(l) = squares(l) + (rate*rough_inverse(abs(old) + floor(l, i) + abs(new)))**2
-          flips(l) = ior(flips(l), ieor(transfer(old, 1_int64), transfer(new, 1_int64)))
-        end associate
+        rate = (0.0_dp*y(l, i, 1, last) + e(1)*k(l, i, 1, 1) + e(3)*k(l, i, 1, 3) + e(4)*k(l, i, 1, 4)) &
+               + (e(5)*k(l, i, 1, 5) + e(6)*k(l, i, 1, 6) + e(7)*k(l, i, 1, 7))
+        squares(l) = squares(l) + (rate*rough_inverse(abs(y(l, i, 1, 1)) + floor(l, i) + abs(y(l, i, 1, last))))**2
+        flips(l) = ior(flips(l), ieor(transfer(y(l, i, 1, 1), 1_int64), transfer(y(l, i, 1, last), 1_int64)))
       end do
     end do
-    squares = squares*(weight*u%step**2)
-    u%error = merge(squares, huge(1.0_dp), squares < huge(1.0_dp))
-    u%doubt = merge(1.0_dp, 0.0_dp, flips < 0)
+    squares = squares*weight
+    error = merge(squares, huge(1.0_dp), squares < huge(1.0_dp))
+    doubt = merge(1.0_dp, 0.0_dp, flips < 0)
   end subroutine estimate_error
 
   ! The error of each state, for a closer look at one lane's step.

@@ -173,11 +173,9 @@ contains
     type(solution), intent(in) :: u
     real(dp), pointer, contiguous :: outputs(:)
     type(array) :: written
-    type(tap) :: this
     integer(int64) :: before(lanes)
-    integer :: n_variables, lead, last, l, j, part
+    integer :: l, part
 
-    n_variables = u%table%n_variables
     do part = 1, parts
       written = merge(work%outputs, work%output_derivatives, part == 1)
       call c_f_pointer(written%values, outputs, [written%size*written%directions*written%members])
@@ -185,24 +183,42 @@ contains
         before(l) = ((g%units(l)%member - 1)*written%directions + g%units(l)%direction - 1)*written%size
       end do
       ! Lanes that are alike share their taps. Of a member's directions, the first writes the values.
-      do lead = 1, merge(1, g%used, at%alike)
-        if (at%segment >= at%count(lead)) cycle
-        last = merge(g%used, lead, at%alike)
-        do j = at%cuts(at%first(lead) + at%segment)%first_tap, at%cuts(at%first(lead) + at%segment)%last_tap
-          this = at%taps(j)
-          do l = lead, last
-            if (part < parts .and. g%units(l)%direction > 1) cycle
-            if (this%variable <= n_variables) then
-              outputs(before(l) + this%output) = u%results(l, this%variable, part)
-            else
-              ! The tap at the end of an interval is the one with a positive weight.
-              outputs(before(l) + this%output) = this%weight*u%integral(l, this%variable - n_variables, part) &
-                                                 + merge(outputs(before(l) + this%output), 0.0_dp, this%weight > 0.0_dp)
-            end if
+      if (at%alike .and. part == parts) then
+        call write_outputs(1, g%used)
+      else
+        do l = 1, g%used
+          if (part == parts .or. g%units(l)%direction == 1) call write_outputs(l, l)
+        end do
+      end if
+    end do
+
+  contains
+
+    ! For lanes that stand at the same cut.
+    subroutine write_outputs(first, final)
+      integer, intent(in) :: first, final
+      type(tap) :: this
+      integer :: j, lane
+
+      if (at%segment >= at%count(first)) return
+      do j = at%cuts(at%first(first) + at%segment)%first_tap, at%cuts(at%first(first) + at%segment)%last_tap
+        this = at%taps(j)
+        if (this%variable <= u%table%n_variables) then
+          do lane = first, final
+            outputs(before(lane) + this%output) = u%results(lane, this%variable, part)
           end do
+          cycle
+        end if
+        do lane = first, final
+          associate (output => outputs(before(lane) + this%output))
+            ! The tap at the end of an interval is the one with a positive weight.
+            output = this%weight*u%integral(lane, this%variable - u%table%n_variables, part) &
+                     + merge(output, 0.0_dp, this%weight > 0.0_dp)
+          end associate
         end do
       end do
-    end do
+    end subroutine write_outputs
+
   end subroutine read_taps
 
   subroutine apply_events(work, g, at, u)

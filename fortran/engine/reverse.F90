@@ -2,7 +2,7 @@
 module PT_REVERSE
   use, intrinsic :: iso_c_binding, only: c_associated, c_f_pointer, c_int64_t, c_loc
   use pt_math, only: dp
-  use pt_table, only: kernel_table, operands, call_kernel, of_initialise, of_observe, of_setup
+  use pt_table, only: kernel_table, operands, call_kernel, has_kernel, of_initialise, of_observe, of_setup, of_stages
   use pt_interface, only: job, unit
   use pt_stepper, only: stages, last, explicit_step, implicit_step, discrete_step
   use PT_LANES, only: lanes, line, nan, adjoint_form, value_form, aligned_start, copy
@@ -142,6 +142,8 @@ contains
     call c_f_pointer(c_loc(room(next)), b%table, [lanes, v%at(1)%columns, 2])
     b%wants_table = c_associated(work%derivatives%forcing%values)
     b%integrating = v%integrating
+    b%fuses = v%fuses .and. has_kernel(v%table, of_stages, adjoint_form) .and. .not. (b%wants_table .or. b%integrating)
+    b%fuses = b%fuses .and. (lanes == 1 .or. v%may_share)
 
   contains
 

@@ -3,8 +3,7 @@ module PT_SEGMENT
   use, intrinsic :: iso_c_binding, only: c_f_pointer
   use pt_math, only: dp
   use pt_interface, only: job, status_needs_jacobian, status_not_finite, status_out_of_memory
-  use pt_stepper, only: method, explicit_pair, implicit_pair, discrete_map, discrete_step, explicit_step, last, &
-                        spare, stretch, take_step
+  use pt_stepper, only: method, explicit_pair, implicit_pair, discrete_map, discrete_step, explicit_step, last, stretch
   use PT_LANES, only: lanes, parts, most_groups, whole_form, any_nonzero
   use PT_CURSOR, only: cursor
   use PT_SOLUTION, only: solution, evaluate_rates, fail
@@ -150,28 +149,37 @@ contains
   subroutine move_on(at, u)
     type(cursor), intent(in) :: at
     type(solution), intent(inout) :: u
-    real(dp), pointer, contiguous :: y(:, :)
+    real(dp), pointer, contiguous :: y(:), k(:)
+    real(dp), dimension(lanes) :: length, step, elapsed, going
 
-    call c_f_pointer(u%arrays(1, 1)%x, y, [lanes*u%n*parts, 2*spare])
-    call copy_both(u%n*parts, y(:, last), y(:, spare + last), y(:, 1), y(:, spare + 1))
-    call take_step(at%length, u%step, u%elapsed, u%remaining)
-    u%age = u%age + u%step
+    call c_f_pointer(u%arrays(1, 1)%x, y, [huge(1)])
+    call c_f_pointer(u%arrays(1, 1)%y, k, [huge(1)])
+    call copy_ends(u%n*parts, y, k)
+    ! Time is counted from the start of the segment, so that steps far shorter than it still add up.
+    length = at%length
+    step = u%step
+    going = merge(1.0_dp, 0.0_dp, step < u%remaining)
+    elapsed = u%elapsed + step
+    elapsed = merge(length, elapsed, (1.0_dp - going)*step > 0.0_dp)
+    u%elapsed = elapsed
+    u%remaining = going*max(length - elapsed, 0.0_dp)
+    u%age = u%age + step
   end subroutine move_on
 
-  pure subroutine copy_both(rows, state, rates, next_state, next_rates)
+  pure subroutine copy_ends(rows, y, k)
     integer, intent(in) :: rows
-    real(dp), intent(in) :: state(lanes, rows), rates(lanes, rows)
-    real(dp), intent(out) :: next_state(lanes, rows), next_rates(lanes, rows)
+    real(dp), intent(inout) :: y(lanes, rows, last), k(lanes, rows, last)
     integer :: i, l
 
     !GCC$ novector
     do i = 1, rows
+      !GCC$ ivdep
       do l = 1, lanes
-        next_state(l, i) = state(l, i)
-        next_rates(l, i) = rates(l, i)
+        y(l, i, 1) = y(l, i, last)
+        k(l, i, 1) = k(l, i, last)
       end do
     end do
-  end subroutine copy_both
+  end subroutine copy_ends
 
   subroutine prepare_stiff_lanes(v)
     type(batch), intent(inout) :: v

@@ -6,7 +6,7 @@ module pt_stepper
   private
   public :: method, explicit_pair, implicit_pair, discrete_map, last, spare
   public :: stages, a, c, e, diagonal, a_implicit, c_implicit, e_implicit
-  public :: most_growth, stretch, step_factor, coarse, rough_inverse, take_step, too_small
+  public :: most_growth, stretch, step_factor, coarse, rough_inverse, too_small
 
   ! Dormand and Prince (1980), order 5(4). Stage `stages + 1` is the end of the step, and the first stage of the next.
   integer, parameter :: stages = 6
@@ -88,16 +88,6 @@ contains
 
     rounded = transfer(iand(transfer(x, 1_int64), shiftl(-1_int64, 49)), x)
   end function coarse
-
-  ! Time is counted from the start of the segment, so that steps far shorter than it still add up.
-  elemental subroutine take_step(length, step, elapsed, remaining)
-    real(dp), intent(in) :: length, step
-    real(dp), intent(inout) :: elapsed, remaining
-
-    elapsed = elapsed + step
-    elapsed = merge(length, elapsed, step >= max(remaining, tiny(step)))
-    remaining = merge(max(length - elapsed, 0.0_dp), 0.0_dp, step < remaining)
-  end subroutine take_step
 
   elemental logical function too_small(step, elapsed, length)
     real(dp), intent(in) :: step, elapsed, length

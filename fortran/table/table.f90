@@ -18,7 +18,14 @@ module pt_table
   integer(c_int), parameter, public :: of_modes = 7       !! the branch that each switch takes here
   integer(c_int), parameter, public :: of_reset = 8       !! the states after each trigger that is true but not its mode
   integer(c_int), parameter, public :: of_jacobian = 9    !! * the entries of d(rates)/dx that `pattern` lists
-  integer, parameter, public :: n_routines = 9
+  ! Optional, in the scalar, shared and adjoint forms: all the stages of an explicit step at once, which spares a small model
+  ! the way through memory between them. For s from 2 to 7 it sets x(s) = x(1) + sum_j w(j, s) k(j), and k(s) to the
+  ! rates there. x is (lanes, state, part, 16), with k in the second half.
+  ! t holds w(6, 2:7), then six times, then six values of each forcing.
+  ! The adjoint, which has no parts, reads x(1:6) and takes the weights in y from the step's end to its start.
+  ! Its times are those of the stages 1 to 6.
+  integer(c_int), parameter, public :: of_stages = 10
+  integer, parameter, public :: n_routines = 10
 
   ! The forms of a routine. A tangent writes y and its change. An adjoint reads that of y, sets those of x and f, and
   ! adds to those of p and the constants; it has one group.

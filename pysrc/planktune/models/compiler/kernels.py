@@ -1,152 +1,216 @@
-"""Writes one routine, in one of its forms, as a kernel of fortran/table/table.f90 in LLVM's language."""
+"""Writes kernels of fortran/table/table.f90 in LLVM's language."""
 
 import copy
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from planktune.models.compiler.assembly import Code, Register
-from planktune.models.compiler.derivatives import ChainRule
 from planktune.models.compiler.elementary import INLINED
 from planktune.models.compiler.graph import INPUTS, Graph
+from planktune.models.compiler.stages import stage_stores
+from planktune.models.compiler.stores import Store, stores_of
 from planktune.models.kernels.table import Form, Routine, Sizes
 
 # The fields of `operands`: those of the values, then those of their tangents or adjoints.
 FIELDS = ("t", "x", "p", "f", "constants", "modes", "y", "td", "xd", "pd", "fd", "constantsd", "modesd", "yd")
-DIFFERENTIABLE = ("x", "p", "f", "constants")
 PREDICATES = {"less": "olt", "less_equal": "ole", "equal": "oeq"}
 ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div"}
 INTRINSICS = {"sqrt": "sqrt", "floor": "floor", "magnitude": "fabs"}
-MOST_INLINED = 40  # calls of elementary functions; more would slow the compiler, and gain a run little
+MOST_INLINED = 60  # calls of elementary functions; more would slow the compiler, and gain a run little
+# LLVM's time grows faster than a function's length, so a long kernel is written in pieces of this many operations.
+LONGEST_WHOLE, PIECE = 1200, 200
+# Optimising takes ten times as long. It is left out beyond these counts, for what is called once a run and at each stage.
+MOST_OPTIMISED = {False: 1000, True: 60_000}
+HOT = (Routine.RATES, Routine.STAGES, Routine.MARGINS, Routine.INTEGRANDS, Routine.JACOBIAN)
 ATTRIBUTES = 'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }'
 
 
-class Store(NamedTuple):
-    """A node's value goes to a row of one of FIELDS, or is added to it."""
-
-    node: int
-    field: str
-    row: int
-    adds: bool = False
-
-
-def stores_of(graph: Graph, results: list[int], routine: Routine, form: Form, sizes: Sizes) -> list[Store]:
-    """All that a kernel writes. The derivatives are added to the graph."""
-    values = [Store(node, "y", row) for row, node in enumerate(results)]
-    if not (form.is_tangent or form.is_adjoint):
-        return values
-    varied = [kind for kind in DIFFERENTIABLE if not (kind == "f" and form.is_shared)]
-    inputs = graph.inputs(*varied)
-    rule = ChainRule(graph, results, inputs)
-    if form.is_tangent:
-        seeds = {node: graph.input(f"{graph.nodes[node].operation}d", int(graph.nodes[node].detail)) for node in inputs}
-        return values + [Store(node, "yd", row) for row, node in enumerate(rule.tangent(seeds))]
-
-    weights = [graph.input("yd", row) for row in range(len(results))]
-    adjoints = rule.adjoint(weights, all_needed=routine == Routine.RATES)
-    stores = []
-    for node in inputs:
-        kind, _, row = graph.nodes[node]
-        if kind in ("p", "constants") and node in adjoints:
-            stores.append(Store(adjoints[node], f"{kind}d", int(row), adds=True))
-    for kind, count in (("x", sizes.states), ("f", sizes.forcing)) if routine != Routine.SETUP else ():
-        for row in range(count):
-            stores.append(Store(adjoints.get(graph.input(kind, row), graph.constant(0)), f"{kind}d", row))
-    return stores
-
-
 class Module:
-    """Kernels that are compiled together."""
+    """One routine's kernel in one form, with the functions that it calls. It is named `kernel`."""
 
-    def __init__(self, sizes: Sizes) -> None:
-        self.sizes = sizes
-        self.names: dict[tuple[Routine, Form], str] = {}
+    def __init__(self, graph: Graph, results: list[int], routine: Routine, form: Form, sizes: Sizes) -> None:
+        self.graph = copy.copy(graph)
+        self.routine = routine
+        self.form = form
         self.declarations: set[str] = set()
-        self._functions: dict[str, str] = {}
-
-    def add(self, graph: Graph, results: list[int], routine: Routine, form: Form) -> None:
-        graph = copy.copy(graph)
-        name = self.names[routine, form] = f"{routine.name}_{form.name}".lower()
+        self.functions: dict[str, str] = {}
         # A margin must have the sign of its own comparison, so neither is rounded in another way.
-        code = Code(self.declarations, fused=routine not in (Routine.MARGINS, Routine.MODES, Routine.RESET))
-        is_hot = routine in (Routine.RATES, Routine.MARGINS, Routine.INTEGRANDS)
-        _Kernel(self, graph, form, code, is_hot).write(stores_of(graph, results, routine, form, self.sizes))
-        head = f"define void @{name}(ptr %table, i32 %routine, i32 %form, i32 %groups, i64 %stride, ptr %arrays) #0"
-        self._functions[name] = "\n".join([head + " {", "start:", *code.lines, "}"])
+        self.fused = routine not in (Routine.MARGINS, Routine.MODES, Routine.RESET)
+        if routine == Routine.STAGES:
+            passes = stage_stores(self.graph, results, form, sizes)
+        else:
+            passes = [stores_of(self.graph, results, routine, form, sizes)]
+        orders = [_in_order(self.graph, stores, len(graph.nodes)) for stores in passes]
+        operations = [self.graph.nodes[node].operation for order in orders for node in order]
+        self.optimised = len(operations) <= MOST_OPTIMISED[routine in HOT]
+        self.inlines = routine in HOT and sum(operation in INLINED for operation in operations) <= MOST_INLINED
+
+        code = Code(self.declarations, self.fused)
+        if len(operations) <= LONGEST_WHOLE or routine == Routine.STAGES or form.is_shared:
+            for stores, order in zip(passes, orders, strict=True):
+                _Writer(self, code).write_whole(order, stores)
+        else:
+            self._write_in_pieces(code, orders[0], passes[0])
+        self._define("@kernel(ptr %table, i32 %routine, i32 %form, i32 %groups, i64 %stride, ptr %arrays)", code)
+
+    def _define(self, head: str, code: Code, linkage: str = "") -> None:
+        self.functions[head] = "\n".join([f"define {linkage} void {head} #0 {{", *code.lines, "ret void", "}"])
+
+    def _write_in_pieces(self, code: Code, order: list[int], stores: list[Store]) -> None:
+        """A value that a later piece needs waits in a row of scratch memory, which is used again once it is free."""
+        pieces = [order[first : first + PIECE] for first in range(0, len(order), PIECE)]
+        last_use = {
+            operand: index
+            for index, piece in enumerate(pieces)
+            for node in piece
+            for operand in self.graph.nodes[node].operands
+        }
+        waiting = _by_node(stores)
+        rows: dict[int, int] = {}
+        free: list[int] = []
+        released: list[list[int]] = [[] for _ in pieces]
+        size = 0
+        for index, piece in enumerate(pieces):
+            writer = _Writer(self, Code(self.declarations, self.fused), rows)
+            writer.point_at("%offset")
+            for node in piece:
+                writer.compute(node, waiting.pop(node, []))
+                if last_use.get(node, index) > index:
+                    rows[node] = free.pop() if free else size
+                    size = max(size, rows[node] + 1)
+                    released[last_use[node]].append(rows[node])
+                    writer.store(Store(node, "scratch", rows[node]))
+            if piece is pieces[-1]:
+                writer.store_rest(waiting)
+            free += released[index]
+            self._define(f"@piece{index}(ptr %arrays, i64 %offset, ptr %scratch)", writer.code, "internal")
+
+        # A thread's stack could be too small for it.
+        self.declarations |= {"declare ptr @malloc(i64)", "declare void @free(ptr)"}
+        memory = code.write(f"call ptr @malloc(i64 {8 * self.form.lanes * size + 64})", "ptr", 1).name
+        self.declarations.add("declare ptr @llvm.ptrmask.p0.i64(ptr, i64)")
+        scratch = code.write(f"call ptr @llvm.ptrmask.p0.i64(ptr {code.address(memory, 8)}, i64 -64)", "ptr", 1).name
+        for offset in _each_group(code, self.form):
+            calls = (f"call void @piece{index}(ptr %arrays, i64 {offset}, ptr {scratch})" for index in range(len(pieces)))
+            code.lines += calls
+        code.lines.append(f"call void @free(ptr {memory})")
 
     def outlined(self, operation: str, operands: list[Register]) -> str:
         """The name of a function that does one of INLINED."""
         name = f"{operation}_in_{operands[0].lanes}"
-        if name not in self._functions:
+        if name not in self.functions:
             code = Code(self.declarations)
             dummies = [operand._replace(code=code, name=f"%a{place}") for place, operand in enumerate(operands)]
             result = INLINED[operation](*dummies)
             listed = ", ".join(f"{dummy.type} {dummy.name}" for dummy in dummies)
             head = f"define internal {result.type} @{name}({listed}) #0 {{"
-            self._functions[name] = "\n".join([head, *code.lines, f"ret {result.type} {result.name}", "}"])
+            self.functions[name] = "\n".join([head, *code.lines, f"ret {result.type} {result.name}", "}"])
         return name
 
     def text(self) -> str:
-        return "\n".join([*self._functions.values(), *sorted(self.declarations), ATTRIBUTES, ""])
+        return "\n".join([*self.functions.values(), *sorted(self.declarations), ATTRIBUTES, ""])
 
 
-@dataclass
-class _Kernel:
-    """What all lanes share is computed first, once. A loop over the groups does the rest."""
+def _by_node(stores: list[Store]) -> dict[int, list[Store]]:
+    waiting: dict[int, list[Store]] = {}
+    for store in stores:
+        waiting.setdefault(store.node, []).append(store)
+    return waiting
 
-    module: Module
-    graph: Graph
-    form: Form
-    code: Code
-    is_hot: bool
 
-    def write(self, stores: list[Store]) -> None:
-        graph, code = self.graph, self.code
-        needed = sorted(graph.behind(store.node for store in stores))
-        self.inlines = self.is_hot and sum(graph.nodes[node].operation in INLINED for node in needed) <= MOST_INLINED
+def _in_order(graph: Graph, stores: list[Store], first_derived: int) -> list[int]:
+    """The operations that the stores need. A long model's own are put off until its derivatives need them, so that few
+    values wait at any time."""
+    needed = [node for node in sorted(graph.behind(store.node for store in stores)) if graph.nodes[node].operands]
+    if len(needed) <= LONGEST_WHOLE or needed[-1] < first_derived:
+        return needed
+    order: dict[int, None] = {}
+    for wanted in sorted(needed, key=lambda node: node < first_derived):
+        pending = [wanted]
+        while pending:
+            operands = graph.nodes[pending[-1]].operands
+            missing = [operand for operand in operands if operand not in order and graph.nodes[operand].operands]
+            if missing:
+                pending += missing
+            else:
+                order[pending.pop()] = None
+    return list(order)
+
+
+def _each_group(code: Code, form: Form) -> Iterator[str]:
+    """Yields once, within a loop over the groups, the name of a group's offset."""
+    if form.lanes == 1 or form.is_adjoint:
+        yield "0"
+        return
+    n = len(code.lines)
+    code.lines += [f"br label %before{n}", f"before{n}:", f"br label %group{n}", f"group{n}:"]
+    code.lines.append(f"%done{n} = phi i32 [0, %before{n}], [%next{n}, %group{n}]")
+    code.lines.append(f"%offset{n} = phi i64 [0, %before{n}], [%further{n}, %group{n}]")
+    yield f"%offset{n}"
+    code.lines += [f"%next{n} = add i32 %done{n}, 1", f"%further{n} = add i64 %offset{n}, %stride"]
+    code.lines += [f"%more{n} = icmp slt i32 %next{n}, %groups", f"br i1 %more{n}, label %group{n}, label %end{n}"]
+    code.lines.append(f"end{n}:")
+
+
+class _Writer:
+    """Writes nodes into one stretch of code. `scratch` has the row of each that an earlier piece has computed."""
+
+    def __init__(self, module: Module, code: Code, scratch: dict[int, int] | None = None) -> None:
+        self.module = module
+        self.graph = module.graph
+        self.form = module.form
+        self.code = code
+        self.scratch = {} if scratch is None else scratch
+        self.shared: set[int] = set()  # the nodes that are the same in all lanes
         self.values: dict[int, Register] = {}
         self.wide: dict[int, Register] = {}
-        self.by_lane = graph.following(graph.inputs(*self._inputs_by_lane()))
-        fields = {graph.nodes[node].operation for node in needed} | {store.field for store in stores}
-        self.first = {field: self._field(field) for field in FIELDS if field in fields}
+        self.first = {field: self._field(field) for field in FIELDS}
         self.pointers = self.first
-        for node in needed:
-            if node not in self.by_lane and graph.nodes[node].operands:
-                self._compute(node, 1)
-
-        loops = self.form.lanes > 1 and not self.form.is_adjoint
-        if loops:
-            code.lines += ["br label %group", "group:", "%done = phi i32 [0, %start], [%next, %group]"]
-            code.lines += ["%offset = phi i64 [0, %start], [%further, %group]"]
-            self.pointers = {field: code.address(pointer, "%offset") for field, pointer in self.first.items()}
-        self._store_all(stores, [node for node in needed if node in self.by_lane and graph.nodes[node].operands])
-        if loops:
-            code.lines += ["%next = add i32 %done, 1", "%further = add i64 %offset, %stride"]
-            code.lines += ["%more = icmp slt i32 %next, %groups", "br i1 %more, label %group, label %end", "end:"]
-        code.lines.append("ret void")
-
-    def _inputs_by_lane(self) -> list[str]:
-        if self.form == Form.SHARED_TANGENT:
-            return ["xd", "pd", "constantsd"]
-        return [kind for kind in INPUTS if not (self.form.is_shared and kind in ("t", "f"))]
 
     def _field(self, field: str) -> str:
         address = self.code.write(f"getelementptr ptr, ptr %arrays, i64 {FIELDS.index(field)}", "ptr", 1)
         return self.code.write(f"load ptr, ptr {address.name}", "ptr", 1).name
 
-    def _store_all(self, stores: list[Store], computed: list[int]) -> None:
-        """Each result is stored as soon as it is known, which frees its register."""
-        waiting: dict[int, list[Store]] = {}
-        for store in stores:
-            waiting.setdefault(store.node, []).append(store)
-        for node in computed:
-            self._compute(node, self.form.lanes)
-            for store in waiting.pop(node, []):
-                self._store(store)
-        for rest in waiting.values():
-            for store in rest:
-                self._store(store)
+    def point_at(self, offset: str) -> None:
+        """At the group that lies so far beyond the first."""
+        self.pointers = {field: self.code.address(pointer, offset) for field, pointer in self.first.items()}
+        self.pointers["scratch"] = "%scratch"
 
-    def _store(self, store: Store) -> None:
+    def write_whole(self, order: list[int], stores: list[Store]) -> None:
+        """What all lanes share is computed first, once. A loop over the groups does the rest."""
+        if self.form.is_shared or self.module.routine == Routine.STAGES:
+            by_lane = [kind for kind in INPUTS if kind not in ("t", "f")]
+            if self.form == Form.SHARED_TANGENT:
+                by_lane = ["xd", "pd", "constantsd"]
+            self.shared = set(range(len(self.graph.nodes))) - self.graph.following(self.graph.inputs(*by_lane))
+        for node in order:
+            if node in self.shared:
+                self.compute(node, [])
+        waiting = _by_node(stores)
+        for offset in _each_group(self.code, self.form):
+            self.point_at(offset)
+            for node in order:
+                if node not in self.shared:
+                    self.compute(node, waiting.pop(node, []))
+            self.store_rest(waiting)
+
+    def compute(self, node: int, stores: list[Store]) -> None:
+        """A result is stored as soon as it is known, which frees its register."""
+        lanes = 1 if node in self.shared else self.form.lanes
+        operation, nodes, _ = self.graph.nodes[node]
+        if operation == "where":
+            condition = self._truth(nodes[0], lanes)
+            self.values[node] = self.code.select(condition, *(self._number(branch, lanes) for branch in nodes[1:]))
+        else:
+            self.values[node] = self._applied(operation, [self._number(operand, lanes) for operand in nodes])
+        for store in stores:
+            self.store(store)
+
+    def store_rest(self, waiting: dict[int, list[Store]]) -> None:
+        for stores in waiting.values():
+            for store in stores:
+                self.store(store)
+
+    def store(self, store: Store) -> None:
         lanes = self.form.lanes
         value = self._number(store.node, lanes)
         if store.adds:
@@ -154,21 +218,26 @@ class _Kernel:
         self.code.store(value, self.pointers[store.field], store.row * lanes)
 
     def _value(self, node: int, lanes: int) -> Register:
-        """An input is loaded where it is first used."""
-        operation, _, detail = self.graph.nodes[node]
-        if (number := self.graph.value_of(node)) is not None:
-            return self.code.constant(number, "double", lanes)
         if node not in self.values:
-            offset = int(detail) * self.form.lanes
-            if node in self.by_lane:
-                self.values[node] = self.code.load(self.pointers[operation], offset, lanes)
-            else:
-                self.values[node] = self.code.load(self.first[operation], offset, 1)
+            if (number := self.graph.value_of(node)) is not None:
+                return self.code.constant(number, "double", lanes)
+            self.values[node] = self._loaded(node)
         if self.values[node].lanes == lanes:
             return self.values[node]
         if node not in self.wide:
             self.wide[node] = self.code.widened(self.values[node], lanes)
         return self.wide[node]
+
+    def _loaded(self, node: int) -> Register:
+        """An input is loaded where it is first used. Only of_stages has more than one t, and has those without lanes."""
+        lanes = self.form.lanes
+        if node in self.scratch:
+            return self.code.load("%scratch", self.scratch[node] * lanes, lanes)
+        field, _, row = self.graph.nodes[node]
+        offset = int(row) * (1 if field == "t" else lanes)
+        if node in self.shared:
+            return self.code.load(self.first[field], offset, 1)
+        return self.code.load(self.pointers[field], offset, lanes)
 
     def _number(self, node: int, lanes: int) -> Register:
         value = self._value(node, lanes)
@@ -177,14 +246,6 @@ class _Kernel:
     def _truth(self, node: int, lanes: int) -> Register:
         value = self._value(node, lanes)
         return value if value.element == "i1" else self.code.compare(value, "une", 0.0)
-
-    def _compute(self, node: int, lanes: int) -> None:
-        operation, nodes, _ = self.graph.nodes[node]
-        if operation == "where":
-            condition = self._truth(nodes[0], lanes)
-            self.values[node] = self.code.select(condition, *(self._number(branch, lanes) for branch in nodes[1:]))
-        else:
-            self.values[node] = self._applied(operation, [self._number(operand, lanes) for operand in nodes])
 
     def _applied(self, operation: str, operands: list[Register]) -> Register:
         code = self.code
@@ -198,7 +259,7 @@ class _Kernel:
             return code.intrinsic(INTRINSICS[operation], *operands)
         if operation not in INLINED:
             return code.call_in_each_lane(operation.replace("arc", "a"), *operands)
-        if not self.inlines:
+        if not self.module.inlines:
             return code.call(self.module.outlined(operation, operands), *operands, declare=False)
         # Within these, a product and a sum are fused wherever they stand, so that all routines agree.
         flags, code.flags = code.flags, " contract"

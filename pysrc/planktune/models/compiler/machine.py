@@ -10,13 +10,13 @@ from planktune.models.kernels.libraries import chosen_instruction_set
 PROCESSORS = {"baseline": "x86-64", "avx2": "x86-64-v3"}
 
 
-def compiled(text: str) -> Any:
+def compiled(text: str, optimised: bool) -> Any:
     """An engine whose `get_function_address` finds each function. Its code lives as long as it does."""
-    return _compiled(text, chosen_instruction_set())
+    return _compiled(text, optimised, chosen_instruction_set())
 
 
-@functools.lru_cache(maxsize=32)
-def _compiled(text: str, instruction_set: str) -> Any:
+@functools.lru_cache(maxsize=128)
+def _compiled(text: str, optimised: bool, instruction_set: str) -> Any:
     """The text is already as its graph's passes left it, so only LLVM's code generator runs."""
     from llvmlite import binding as llvm  # type: ignore[import-untyped]
 
@@ -26,7 +26,7 @@ def _compiled(text: str, instruction_set: str) -> Any:
         processor = {"cpu": llvm.get_host_cpu_name(), "features": llvm.get_host_cpu_features().flatten()}
     else:
         processor = {"cpu": PROCESSORS[instruction_set]}
-    machine = llvm.Target.from_default_triple().create_target_machine(opt=2, jit=True, **processor)
+    machine = llvm.Target.from_default_triple().create_target_machine(opt=2 if optimised else 0, jit=True, **processor)
     # A context of its own is freed with the module; the global one would keep every constant.
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(text, llvm.create_context()), machine)
     engine.finalize_object()

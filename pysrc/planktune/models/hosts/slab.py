@@ -80,7 +80,7 @@ def _wrap(inner: Table, table: Table, form: int) -> None:
     inner.require(form)
     kernel = address_of(installed_library("engine"), "pt_slab_scalar" if Form(form).lanes == 1 else "pt_slab_vector")
     for routine in Routine:
-        if inner.has(routine, form):
+        if inner.has(routine, form) and routine != Routine.STAGES:
             table.put(routine, form, kernel)
 
 

@@ -6,14 +6,16 @@ from typing import Any
 
 from planktune.core.executor import waiting
 from planktune.models.compiler.derivatives import ChainRule
-from planktune.models.compiler.graph import Equations
+from planktune.models.compiler.graph import Equations, Graph
 from planktune.models.compiler.kernels import Module
 from planktune.models.compiler.machine import compiled
 from planktune.models.compiler.routines import Routines, parameters_without_slope, routines_of
 from planktune.models.kernels._bridge import Table
 from planktune.models.kernels.table import SHARED, Form, Kernels, Routine, Sizes, Usage
 
-MOST_JACOBIAN_WORK = 100_000  # derivatives of nodes by states; a denser model's Jacobian comes from its other kernels
+# The optional kernels repay their compiling only for rates of up to so many nodes.
+MOST_SHARED, MOST_FUSED = 1000, 160
+MOST_JACOBIAN_WORK = 30_000  # derivatives of nodes by states; a denser model's Jacobian comes from its other kernels
 
 
 class GraphKernels(Kernels):
@@ -49,14 +51,18 @@ class GraphKernels(Kernels):
 
 def _fill(routines: Routines, shares: bool, table: Table, number: int) -> None:
     form = Form(number)
+    rates = routines.results[Routine.RATES]
+    size = len(routines.graph.behind(rates))
+    wanted = [(routine, form) for routine in routines.results]
+    if form not in (Form.SCALAR, Form.VECTOR) and Routine.MODES in routines.results:
+        wanted.remove((Routine.MODES, form))
+    if shares and form in SHARED and size <= MOST_SHARED:
+        wanted.append((Routine.RATES, SHARED[form]))
+    if shares and size <= MOST_FUSED:
+        wanted.append((Routine.STAGES, SHARED.get(form, form)))
     with waiting("Compiling the model"):
-        module = Module(table.sizes)
-        for routine, results in routines.results.items():
-            if routine != Routine.MODES or form in (Form.SCALAR, Form.VECTOR):
-                module.add(routines.graph, results, routine, form)
-        if shares and form in SHARED:
-            module.add(routines.graph, routines.results[Routine.RATES], Routine.RATES, SHARED[form])
-        _put(module, table)
+        for routine, its_form in wanted:
+            _put(routines.graph, routines.results.get(routine, rates), routine, its_form, table)
 
 
 def _add_jacobian(routines: Routines, table: Table) -> None:
@@ -65,14 +71,12 @@ def _add_jacobian(routines: Routines, table: Table) -> None:
         states = [graph.input("x", position) for position in range(table.sizes.states)]
         entries = ChainRule(graph, routines.results[Routine.RATES], states).jacobian(states, MOST_JACOBIAN_WORK) or []
         if entries:
-            module = Module(table.sizes)
             for form in Form.SCALAR, Form.VECTOR:
-                module.add(graph, [node for _, _, node in entries], Routine.JACOBIAN, form)
-            _put(module, table)
+                _put(graph, [node for _, _, node in entries], Routine.JACOBIAN, form, table)
         table.put_pattern([(row, column) for row, column, _ in entries])
 
 
-def _put(module: Module, table: Table) -> None:
-    engine = compiled(module.text())
-    for (routine, form), name in module.names.items():
-        table.put(routine, form, engine.get_function_address(name), engine)
+def _put(graph: Graph, results: list[int], routine: Routine, form: Form, table: Table) -> None:
+    module = Module(graph, results, routine, form, table.sizes)
+    engine = compiled(module.text(), module.optimised)
+    table.put(routine, form, engine.get_function_address("kernel"), engine)

@@ -95,3 +95,9 @@ class BuiltInKernels(LibraryKernels):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BuiltInKernels, (self.name, self.sizes)
+
+    def _new_table(self, usage: Usage) -> Table:
+        table = super()._new_table(usage)
+        for form in Form:
+            table.put(Routine.STAGES, form, self.address(Routine.STAGES, form))
+        return table

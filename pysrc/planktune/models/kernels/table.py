@@ -19,6 +19,7 @@ class Routine(IntEnum):
     MODES = 7
     RESET = 8
     JACOBIAN = 9
+    STAGES = 10
 
 
 class Form(IntEnum):

@@ -65,11 +65,11 @@ FORMS = (
 OPERANDS = {"x": "x", "p": "p", "f": "f", "dx": "y", "y": "y"}
 
 
-def translation_unit(card: Card, routines: tuple[str, ...], derivatives: bool) -> str:
+def translation_unit(card: Card, routines: tuple[str, ...], derivatives: bool, fused: bool = False) -> str:
     """All of a model's library, so that the compiler can inline the model into the loops over lanes.
 
     The model's files are included by fixed names: `rates.f90` and, with derivatives, Tapenade's two. The library
-    exports pt_ROUTINE_FORM for each kernel.
+    exports pt_ROUTINE_FORM for each kernel. With `fused`, it has those that take all the stages of a step at once.
     """
     lines = ['#include "table/math.f90"', '#include "table/table.f90"', types_module(card), 'include "rates.f90"']
     if derivatives:
@@ -83,6 +83,9 @@ def translation_unit(card: Card, routines: tuple[str, ...], derivatives: bool) -
             if (derivatives or not form.mode) and (is_shareable or not form.shared):
                 kernel = _Kernel(card, routine, routine in (*routines, "rates"), form)
                 lines += [*kernel.entry(), *kernel.loop()]
+                if fused and routine == "rates" and is_shareable and (form.shared or form.name not in ("vector", "tangent")):
+                    stages = _Stages(card, routine, True, form)
+                    lines += [*stages.entry(), *stages.loop()]
     return "\n".join([*lines, "end module", ""])
 
 
@@ -144,21 +147,13 @@ class _Kernel:
                 before += loads
                 after += stores
         call = [f"call {called}({', '.join(actuals)})"] if self.defined else []
-        one_group = self.form.lanes == 1 or mode == "_b"
-        return [
-            *lines,
-            f"do group = 0, {0 if one_group else 'groups - 1'}",
-            "!GCC$ ivdep",
-            "!GCC$ vector",
-            f"do l = group*stride, group*stride + {self.form.lanes - 1}",
-            *before,
-            *call,
-            *after,
-            *self._without_the_model(),
-            "end do",
-            "end do",
-            "end subroutine",
-        ]
+        return [*lines, *self._over_lanes([*before, *call, *after, *self._without_the_model()]), "end subroutine"]
+
+    def _over_lanes(self, body: list[str]) -> list[str]:
+        one_group = self.form.lanes == 1 or self.form.mode == "_b"
+        groups = f"do group = 0, {0 if one_group else 'groups - 1'}"
+        lanes = f"do l = group*stride, group*stride + {self.form.lanes - 1}"
+        return [groups, "!GCC$ ivdep", "!GCC$ vector", lanes, *body, "end do", "end do"]
 
     def _transfers(self, name: str, intent: str, component: str, offset: int) -> tuple[list[str], list[str]]:
         """The statements that carry one component into the routine, and out of it."""
@@ -196,3 +191,69 @@ class _Kernel:
             return [f"xd{here} = xd{here} + yd{here}" for here in states]
         parts = ["", "d"] if self.form.mode else [""]
         return [f"y{part}{here} = x{part}{here}" for part in parts for here in states]
+
+
+class _Stages(_Kernel):
+    """The kernel of_stages, which fortran/table/table.f90 describes: the loop of the rates, once for each stage."""
+
+    @property
+    def name(self) -> str:
+        return f"stages_{self.form.name}"
+
+    def loop(self) -> list[str]:
+        mode = self.form.mode
+        lines = [f"subroutine loop_{self.name}(groups, stride, {', '.join(name for name, _ in self.arrays)})"]
+        lines += [f"use {self.card.name}_types{mode}", f"use {self.card.name}_model{mode}, only: rates{mode}"]
+        lines += ["integer(c_int), intent(in) :: groups", "integer(c_int64_t), intent(in) :: stride"]
+        lines.append(f"real(dp), dimension(0:*) :: {', '.join(name for name, _ in self.arrays)}")
+        lines += ["type(state) :: one_x, one_xd, one_dx, one_dxd, lead, later(7)", "type(parameters) :: one_p, one_pd"]
+        lines += ["type(forcing) :: one_f, one_fd", "integer(c_int64_t) :: group, l"]
+        if mode == "_b":
+            return [*lines, *self._over_lanes(self._backward()), "end subroutine"]
+        return [*lines, *(line for stage in range(2, 8) for line in self._forward(stage)), "end subroutine"]
+
+    def _each(self, kind: str, statement: str) -> list[str]:
+        """`statement` for each component, whose name is {name}, its column {column} and its place in lanes {offset}."""
+        names = components(self.card)[kind]
+        lanes = self.form.lanes
+        return [statement.format(name=name, column=column, offset=column * lanes) for column, name in enumerate(names)]
+
+    def _forward(self, stage: int) -> list[str]:
+        is_tangent = self.form.mode == "_d"
+        rows = len(self.card.states) * self.form.lanes
+        slot = rows * (2 if is_tangent else 1)
+
+        def combination(first: str) -> str:
+            """The newest rate enters last, since all else can be done while it is being computed."""
+            terms = [f"t({6 * (stage - 2) + j})*x({first} + {(8 + j) * slot})" for j in range(stage - 1)]
+            return f"(x({first}) + ({' + '.join(terms[:-1]) or '-0.0_dp'})) + {terms[-1]}"
+
+        before = self._each("state", f"lead%{{name}} = {combination('{offset}')}") if is_tangent else []
+        body = self._each("forcing", f"one_f%{{name}} = t({40 + stage} + 6*{{column}})")
+        if is_tangent:
+            body += ["one_x = lead", *self._each("state", f"one_xd%{{name}} = {combination(f'l + {rows} + {{offset}}')}")]
+            body += self._each("parameters", "one_p%{name} = p({offset}); one_pd%{name} = pd(l + {offset})")
+            body += self._each("forcing", "one_fd%{name} = 0.0_dp") + self._each("state", "one_dxd%{name} = 0.0_dp")
+            body.append(f"call rates_d(t({34 + stage}), one_x, one_xd, one_p, one_pd, one_f, one_fd, one_dx, one_dxd)")
+        else:
+            body += self._each("state", f"one_x%{{name}} = {combination('l + {offset}')}")
+            body += self._each("parameters", "one_p%{name} = p(l + {offset})")
+            body.append(f"call rates(t({34 + stage}), one_x, one_p, one_f, one_dx)")
+        for part, suffix in enumerate(["", "d"] if is_tangent else [""]):
+            body += self._each("state", f"x(l + {(stage - 1) * slot + part * rows} + {{offset}}) = one_x{suffix}%{{name}}")
+            body += self._each("state", f"x(l + {(stage + 7) * slot + part * rows} + {{offset}}) = one_dx{suffix}%{{name}}")
+        return [*before, *self._over_lanes(body)]
+
+    def _backward(self) -> list[str]:
+        rows = len(self.card.states) * self.form.lanes
+        lines = self._each("state", "later(7)%{name} = yd(l + {offset})")
+        lines += self._each("parameters", "one_p%{name} = p(l + {offset}); one_pd%{name} = pd(l + {offset})")
+        for stage in range(6, 0, -1):
+            weights = " + ".join(f"t({6 * (s - 2) + stage - 1})*later({s})%{{name}}" for s in range(7, stage, -1))
+            lines += self._each("state", f"one_dxd%{{name}} = {weights}; one_xd%{{name}} = -0.0_dp")
+            lines += self._each("state", f"one_x%{{name}} = x(l + {(stage - 1) * rows} + {{offset}})")
+            lines += self._each("forcing", f"one_f%{{name}} = t({41 + stage} + 6*{{column}}); one_fd%{{name}} = 0.0_dp")
+            lines.append(f"call rates_b(t({35 + stage}), one_x, one_xd, one_p, one_pd, one_f, one_fd, one_dx, one_dxd)")
+            lines.append(f"later({stage}) = one_xd")
+        total = " + ".join(f"later({stage})%{{name}}" for stage in range(7, 0, -1))
+        return lines + self._each("state", f"yd(l + {{offset}}) = {total}") + self._each("parameters", "pd(l + {offset}) = one_pd%{name}")
