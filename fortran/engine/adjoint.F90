@@ -31,10 +31,11 @@ contains
   subroutine pull(routine, elapsed, x, yb, xb, at, u, b)
     integer, intent(in) :: routine
     real(dp), intent(in) :: elapsed(lanes)
-    real(dp), intent(in), target :: x(lanes, *), yb(lanes, *)  ! allow(assumed-size)
-    real(dp), intent(inout), target :: xb(lanes, *)            ! allow(assumed-size)
-    type(cursor), intent(in) :: at
     type(solution), intent(inout) :: u
+    ! allow(assumed-size)
+    real(dp), intent(in), target :: x(lanes, u%n), yb(lanes, *)
+    real(dp), intent(inout), target :: xb(lanes, u%n)
+    type(cursor), intent(in) :: at
     type(adjoint), intent(inout) :: b
 
     call drive(at, elapsed, u%arrays(1, 1))
@@ -147,7 +148,7 @@ contains
       call weigh_later_stages(4, n, step, xb, yb, kb)
     case (5)
       call weigh_later_stages(5, n, step, xb, yb, kb)
-    case (6)
+    case default
       call weigh_later_stages(6, n, step, xb, yb, kb)
     end select
   end subroutine weigh_stage

@@ -9,7 +9,7 @@ module PT_CONTROL
   use PT_BATCH, only: batch
   use PT_EXPLICIT, only: set_local_error
   use PT_INTEGRALS, only: average_step
-  use PT_FLOORS, only: error_of, worst_state, keep_signs, ease_noise, eased_at_collapse
+  use PT_FLOORS, only: error_of, worst_state, any_sign_changed, keep_signs, ease_noise, eased_at_collapse, instant
   use PT_STABILITY, only: bound_steps, longest_allowed, is_held_back
   use PT_MARGINS, only: sample_margins, phase_error
   implicit none
@@ -84,6 +84,7 @@ contains
     type(batch), intent(inout) :: v
     type(cursor), intent(in) :: at
     type(solution), intent(inout) :: u
+    real(dp), pointer, contiguous :: y(:, :, :, :)
     real(dp) :: error(lanes)
     logical :: reviewed(lanes), bounded(lanes)
     integer :: l
@@ -93,7 +94,7 @@ contains
       if (rule%kind /= explicit_step) then
         error(l) = error_of(l, v, at, u)
         u%error(l) = merge(max(u%error(l), error(l)), huge(1.0_dp), error(l) < huge(1.0_dp))
-      else if (u%error(l) > 1.0_dp) then
+      else if (u%error(l) > 1.0_dp .and. u%step(l) <= instant*at%length(l)) then
         call set_local_error(l, u)
         error(l) = error_of(l, v, at, u)
         if (error(l) < u%error(l)) u%error(l) = error(l)
@@ -107,7 +108,8 @@ contains
       call average_step(rule, v, at, u, error)
       u%error = max(u%error, min(error, 1.0e100_dp))
     end if
-    call keep_signs(v, at, u)
+    y => u%y
+    if (any_sign_changed(u%n, y)) call keep_signs(v, at, u)
 
     reviewed = u%step > 0.0_dp .and. u%error <= 1.0_dp .and. u%steps > u%review + at%segment
     bounded = reviewed .or. (rule%kind == explicit_step .and. u%error <= 1.0_dp .and. u%step > u%trusted)
@@ -191,7 +193,8 @@ contains
       else if (rule%kind == explicit_step .and. u%doubt(l) == 0.0_dp) then
         cycle
       end if
-      do stage = 2, last
+      ! The stages of a step of size 0 have no weight, but must be finite.
+      do stage = merge(last, 2, rule%kind == explicit_step .and. u%error(l) < 1.0e6_dp), last
         u%y(l, :, :, stage) = u%y(l, :, :, 1)
       end do
       u%k(l, :, :, last) = u%k(l, :, :, 1)

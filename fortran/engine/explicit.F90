@@ -52,7 +52,8 @@ contains
       arrays = u%arrays(:, 1)
     end associate
     arrays(1)%t = c_loc(plan)
-    call call_kernel(v%table, of_stages, merge(whole_form, shared_form, lanes == 1), final - first + 1, v%stride, arrays)
+    call call_kernel(v%table, of_stages, merge(whole_form, shared_form, lanes == 1), final - first + 1, &
+                     v%stride, arrays)
   end subroutine take_stages_at_once
 
   ! What the kernel of_stages takes as t, for the stages at these `times` of the first lane's step.
@@ -96,7 +97,7 @@ contains
         call combine_groups(5, rows, first, final, v)
       case (6)
         call combine_groups(6, rows, first, final, v)
-      case (7)
+      case default
         call combine_groups(7, rows, first, final, v)
       end select
       call call_kernel(v%table, of_rates, merge(shared_form, whole_form, shared), final - first + 1, v%stride, &

@@ -4,18 +4,19 @@
 ! state that rises from exactly zero, passes through zero, ends in a finite time, or is rounding noise. Each of those is
 ! recognised here, and eased no further than to `ordinary` times the scale.
 module PT_FLOORS
+  use, intrinsic :: iso_fortran_env, only: int64
   use pt_math, only: dp
   use pt_stepper, only: last, spare
-  use PT_LANES, only: lanes, value_form, copy
+  use PT_LANES, only: lanes, parts, value_form, copy
   use PT_CURSOR, only: cursor
   use PT_SOLUTION, only: solution, evaluate_rates
   use PT_BATCH, only: batch
   implicit none
   private
-  public :: error_of, worst_state, keep_signs, ease_noise, eased_at_collapse
+  public :: error_of, worst_state, any_sign_changed, keep_signs, ease_noise, eased_at_collapse
 
   real(dp), parameter, public :: deepest = 1.0e-60_dp, ordinary = 1.0e-6_dp  ! floors, as shares of the scale
-  real(dp), parameter :: instant = 1.0e-6_dp       ! of the segment
+  real(dp), parameter, public :: instant = 1.0e-6_dp  ! of the segment
   real(dp), parameter :: overshoot = 1.0e3_dp      ! as an error, it halves the step
 
 contains
@@ -75,6 +76,21 @@ contains
       largest = error
     end do
   end function worst_state
+
+  pure logical function any_sign_changed(n, y)
+    integer, intent(in) :: n
+    real(dp), intent(in) :: y(lanes*n, parts, last)
+    integer(int64) :: bits(lanes)
+    integer :: i, l
+
+    bits = 0
+    do i = 0, lanes*(n - 1), lanes
+      do l = 1, lanes
+        bits(l) = ior(bits(l), ieor(transfer(y(i + l, 1, 1), 1_int64), transfer(y(i + l, 1, last), 1_int64)))
+      end do
+    end do
+    any_sign_changed = any(bits < 0)
+  end function any_sign_changed
 
   ! A state can fall below zero only if its rate at zero is negative. Otherwise the step has overshot, perhaps past a
   ! pole such as that of N/(K + N), and is too long; or the state is too small to resolve, and is set to zero.

@@ -49,7 +49,7 @@ contains
     error = min(largest, 100.0_dp)**10
   end function phase_error
 
-  ! The share of each lane's step at which a margin first seems to vanish, or comes close and turns back; above 1 if none.
+  ! The share of each lane's step at which a margin first seems to vanish, or nears 0 and turns; above 1 if none.
   pure function first_crossing(rule, u) result(share)
     type(method), intent(in) :: rule
     type(solution), intent(in) :: u

@@ -10,7 +10,7 @@ module PT_REVERSE
   use PT_CURSOR, only: cursor, enter, events_here
   use PT_SOLUTION, only: solution, evaluate_rates
   use PT_BATCH, only: batch, open_batch
-  use PT_TAPE, only: tape, tapped_cut, passed_switch, with_stages, with_checkpoint, clear, push_stages, rows_of
+  use PT_TAPE, only: tape, tapped_cut, with_stages, with_checkpoint, clear, push_stages, rows_of
   use PT_EXPLICIT, only: take_stages
   use PT_IMPLICIT, only: solve_stages
   use PT_ADJOINT, only: adjoint, pull, undo_explicit_step, undo_implicit_step, undo_discrete_step, undo_switch
@@ -173,7 +173,7 @@ contains
           call undo_implicit_step(values(elapsed), values(step), values(state), v%matrix, at, u, b)
         case (discrete_step)
           call undo_discrete_step(values(elapsed), values(step), values(state), at, u, b)
-        case (passed_switch)
+        case default
           call undo_switch(values(elapsed), values(state), values(state + lanes*u%n), at, u, b)
         end select
       end associate

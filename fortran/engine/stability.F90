@@ -52,7 +52,7 @@ contains
     radius = spectral_radius(sizes, at, u)
     where (due .and. u%age == 0.0_dp) u%opening = coarse(opening/radius)
     limit = stable/radius
-    ! Over a short step every state seems at rest. The bound matters only where a step can reach it before the next look.
+    ! Over a short step every state seems at rest. The bound matters only if it may be reached before the next look.
     do i = 1, u%n
       at_rest(:, i) = merge(at_rest(:, i), 0.0_dp, 4.0_dp*u%step*radius > accurate)
     end do

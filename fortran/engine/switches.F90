@@ -57,7 +57,8 @@ contains
       do l = 1, lanes
         searches(l) = search(0.0_dp, huge(1.0_dp), u%step(l), 0.0_dp, share(l) <= 1.0_dp)
         if (.not. searches(l)%open) cycle
-        searches(l)%slack = max(precision*v%tolerance*u%step(l), 1.0e-15_dp*(abs(at%origin(l)) + u%elapsed(l) + u%step(l)))
+        searches(l)%slack = max(precision*v%tolerance*u%step(l), &
+                                1.0e-15_dp*(abs(at%origin(l)) + u%elapsed(l) + u%step(l)))
         if (any(beyond(l, :) < 0.0_dp)) searches(l)%long = u%step(l)
         u%step(l) = min(u%step(l), share(l)*u%step(l) + 0.5_dp*searches(l)%slack)
       end do

@@ -69,7 +69,8 @@ contains
     integer :: status
 
     if (path%full) return
-    allocate (records(2*path%top + 512), values(2*path%used + max(lanes*rows, 16384)), stat=status)
+    allocate (records(2*path%top + 512), stat=status)
+    if (status == 0) allocate (values(2*path%used + max(lanes*rows, 16384)), stat=status)
     path%full = status /= 0
     if (path%full) return
     if (path%top > 0) then

@@ -33,8 +33,9 @@ contains
     ! Vectors load fastest from the start of a line of the cache.
     first = 1 + int(modulo(-transfer(c_loc(room), 1_c_intptr_t), 64_c_intptr_t))/8
     associate (n => table%n_states, np => table%n_parameters, nf => table%n_forcing, nc => table%n_constants)
-      call work_in(room(first), room(first + lanes), room(first + lanes*(1 + 2*n)), room(first + lanes*(1 + 2*(n + np))), &
-                   room(first + lanes*(1 + 2*(n + np + nf))), room(first + lanes*(1 + 2*(n + np + nf + nc))))
+      call work_in(room(first), room(first + lanes), room(first + lanes*(1 + 2*n)), &
+                   room(first + lanes*(1 + 2*(n + np))), room(first + lanes*(1 + 2*(n + np + nf))), &
+                   room(first + lanes*(1 + 2*(n + np + nf + nc))))
     end associate
 
   contains

@@ -18,7 +18,7 @@ INTRINSICS = {"sqrt": "sqrt", "floor": "floor", "magnitude": "fabs"}
 MOST_INLINED = 60  # calls of elementary functions; more would slow the compiler, and gain a run little
 # LLVM's time grows faster than a function's length, so a long kernel is written in pieces of this many operations.
 LONGEST_WHOLE, PIECE = 1200, 200
-# Optimising takes ten times as long. It is left out beyond these counts, for what is called once a run and at each stage.
+# Optimising takes ten times as long. It is left out beyond these counts, for cold routines and for hot ones.
 MOST_OPTIMISED = {False: 1000, True: 60_000}
 HOT = (Routine.RATES, Routine.STAGES, Routine.MARGINS, Routine.INTEGRANDS, Routine.JACOBIAN)
 ATTRIBUTES = 'attributes #0 = { nounwind "min-legal-vector-width"="512" "prefer-vector-width"="512" }'
@@ -90,7 +90,9 @@ class Module:
         self.declarations.add("declare ptr @llvm.ptrmask.p0.i64(ptr, i64)")
         scratch = code.write(f"call ptr @llvm.ptrmask.p0.i64(ptr {code.address(memory, 8)}, i64 -64)", "ptr", 1).name
         for offset in _each_group(code, self.form):
-            calls = (f"call void @piece{index}(ptr %arrays, i64 {offset}, ptr {scratch})" for index in range(len(pieces)))
+            calls = (
+                f"call void @piece{index}(ptr %arrays, i64 {offset}, ptr {scratch})" for index in range(len(pieces))
+            )
             code.lines += calls
         code.lines.append(f"call void @free(ptr {memory})")
 
@@ -229,7 +231,7 @@ class _Writer:
         return self.wide[node]
 
     def _loaded(self, node: int) -> Register:
-        """An input is loaded where it is first used. Only of_stages has more than one t, and has those without lanes."""
+        """An input is loaded where it is first used. Only of_stages has more than one t, and without lanes."""
         lanes = self.form.lanes
         if node in self.scratch:
             return self.code.load("%scratch", self.scratch[node] * lanes, lanes)

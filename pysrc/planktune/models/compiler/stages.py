@@ -50,7 +50,9 @@ def _backward(graph: Graph, rates: list[int], sizes: Sizes) -> list[Store]:
         adjoints = rule.adjoint([_combined(graph, weights, list(row)) for row in zip(*later, strict=True)], True)
         later.append([adjoints.get(node, graph.constant(0)) for node in state])
         for node in adjoints.keys() & parameters:
-            by_parameter[node] = _sum(graph, [by_parameter[node], adjoints[node]]) if node in by_parameter else adjoints[node]
+            by_parameter[node] = (
+                _sum(graph, [by_parameter[node], adjoints[node]]) if node in by_parameter else adjoints[node]
+            )
     totals = [Store(_sum(graph, list(terms)), "yd", row) for row, terms in enumerate(zip(*later, strict=True))]
     return totals + parameter_adjoints(graph, by_parameter)
 

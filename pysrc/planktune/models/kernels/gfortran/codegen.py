@@ -83,7 +83,12 @@ def translation_unit(card: Card, routines: tuple[str, ...], derivatives: bool, f
             if (derivatives or not form.mode) and (is_shareable or not form.shared):
                 kernel = _Kernel(card, routine, routine in (*routines, "rates"), form)
                 lines += [*kernel.entry(), *kernel.loop()]
-                if fused and routine == "rates" and is_shareable and (form.shared or form.name not in ("vector", "tangent")):
+                if (
+                    fused
+                    and routine == "rates"
+                    and is_shareable
+                    and (form.shared or form.name not in ("vector", "tangent"))
+                ):
                     stages = _Stages(card, routine, True, form)
                     lines += [*stages.entry(), *stages.loop()]
     return "\n".join([*lines, "end module", ""])
@@ -231,7 +236,10 @@ class _Stages(_Kernel):
         before = self._each("state", f"lead%{{name}} = {combination('{offset}')}") if is_tangent else []
         body = self._each("forcing", f"one_f%{{name}} = t({40 + stage} + 6*{{column}})")
         if is_tangent:
-            body += ["one_x = lead", *self._each("state", f"one_xd%{{name}} = {combination(f'l + {rows} + {{offset}}')}")]
+            body += [
+                "one_x = lead",
+                *self._each("state", f"one_xd%{{name}} = {combination(f'l + {rows} + {{offset}}')}"),
+            ]
             body += self._each("parameters", "one_p%{name} = p({offset}); one_pd%{name} = pd(l + {offset})")
             body += self._each("forcing", "one_fd%{name} = 0.0_dp") + self._each("state", "one_dxd%{name} = 0.0_dp")
             body.append(f"call rates_d(t({34 + stage}), one_x, one_xd, one_p, one_pd, one_f, one_fd, one_dx, one_dxd)")
@@ -240,8 +248,12 @@ class _Stages(_Kernel):
             body += self._each("parameters", "one_p%{name} = p(l + {offset})")
             body.append(f"call rates(t({34 + stage}), one_x, one_p, one_f, one_dx)")
         for part, suffix in enumerate(["", "d"] if is_tangent else [""]):
-            body += self._each("state", f"x(l + {(stage - 1) * slot + part * rows} + {{offset}}) = one_x{suffix}%{{name}}")
-            body += self._each("state", f"x(l + {(stage + 7) * slot + part * rows} + {{offset}}) = one_dx{suffix}%{{name}}")
+            body += self._each(
+                "state", f"x(l + {(stage - 1) * slot + part * rows} + {{offset}}) = one_x{suffix}%{{name}}"
+            )
+            body += self._each(
+                "state", f"x(l + {(stage + 7) * slot + part * rows} + {{offset}}) = one_dx{suffix}%{{name}}"
+            )
         return [*before, *self._over_lanes(body)]
 
     def _backward(self) -> list[str]:
@@ -256,4 +268,8 @@ class _Stages(_Kernel):
             lines.append(f"call rates_b(t({35 + stage}), one_x, one_xd, one_p, one_pd, one_f, one_fd, one_dx, one_dxd)")
             lines.append(f"later({stage}) = one_xd")
         total = " + ".join(f"later({stage})%{{name}}" for stage in range(7, 0, -1))
-        return lines + self._each("state", f"yd(l + {{offset}}) = {total}") + self._each("parameters", "pd(l + {offset}) = one_pd%{name}")
+        return (
+            lines
+            + self._each("state", f"yd(l + {{offset}}) = {total}")
+            + self._each("parameters", "pd(l + {offset}) = one_pd%{name}")
+        )
