@@ -22,7 +22,7 @@ from planktune.problem.settings import positive
 from planktune.problem.towers import listed_years
 from planktune.selection.adjules_result import AdjulesFit
 from planktune.selection.cross import check_problem
-from planktune.selection.folds import part, years_of
+from planktune.selection.folds import subproblem, years_of
 from planktune.selection.transfer import transfer
 from planktune.skill.univariate import scored
 from planktune.uncertainty.residuals import residual_warnings
@@ -53,13 +53,28 @@ def adjules(
 ) -> AdjulesFit:
     """Calibrate on some years as adJULES does (Raoult et al. 2016), and validate on others.
 
-    Each of `calibration` and `validation` is by default the years that the other leaves. With neither, the last of
-    several years validates.
+    Unless the problem states errors, R is the mean squared error at the start, for each site and variable. The fit is
+    by bounded BFGS. Its uncertainty is the normal distribution of its Hessian, cut off at the bounds.
 
-    Unless the problem states errors, R is the mean squared error at the start, for each site and variable. A parameter
-    without a prior gets a normal one about its start, of variance range² / `prior_weight`. The fit is by bounded BFGS,
-    from the start, or from `starts` points all over the bounds. Its uncertainty is given by so many `draws` from the
-    normal distribution of its Hessian, cut off at the bounds.
+    Parameters
+    ----------
+    problem : Problem
+        With free parameters, none of them random.
+    calibration, validation : int or sequence of int, optional
+        Years. Each is by default those that the other leaves. With neither, the last of several years validates.
+    prior_weight : float
+        A parameter without a prior gets a normal one about its start, of variance range² / `prior_weight`.
+    starts : int
+        With 1, the fit begins at the start; with more, at so many points all over the bounds.
+    draws : int
+        How many draws give the uncertainty.
+    seed : int or None
+        For the starts and the draws.
+
+    Returns
+    -------
+    AdjulesFit
+        The `estimates`, their `samples`, and the `skill` in the years of calibration and of validation.
     """
     import pandas as pd
 
@@ -68,42 +83,34 @@ def adjules(
         raise InputError("pt.adjules needs free parameters, and takes none that are random; use pt.fit")
     years = years_of(problem)
     fitted, held = _split(years, calibration, validation)
-    own = _with_errors(part(problem, fitted, free=_with_priors(problem, prior_weight)))
-    best = fit(own, own.free.start if starts == 1 else None, "bfgs", starts=starts, seed=seed)
+    calibrated = _with_errors(subproblem(problem, fitted, free=_with_priors(problem, prior_weight)))
+    start = calibrated.free.start
+    best = fit(calibrated, start if starts == 1 else None, "bfgs", starts=starts, seed=seed)
     samples, notes = _draws(best, draws, np.random.default_rng(seed))
     notes += with_codes(best.notes, {"not_converged", "search", "search_unsure", "other_minimum", "runs_failed"})
-    notes += residual_warnings(own, best.x) if best.converged else []
+    if best.converged:
+        notes += residual_warnings(calibrated, best.x)
 
-    shown = part(problem, fitted | held)
+    used = fitted | held
+    shown = subproblem(problem, used)
     predictions = pd.DataFrame(shown.data.columns()).assign(
-        year=years[fitted | held],
-        use=np.where(fitted, "calibration", "validation")[fitted | held],
+        year=years[used],
+        use=np.where(fitted, "calibration", "validation")[used],
         default=shown.predict(shown.free.start),
-        model=shown.predict(transfer(own, best.x, shown)),
+        model=shown.predict(transfer(calibrated, best.x, shown)),
     )
-    lower, upper = np.quantile(samples, [0.025, 0.975], axis=0) if len(samples) else (np.nan, np.nan)
-    columns = {
-        "default": own.free.start,
-        "estimate": best.x,
-        "sd": samples.std(axis=0, ddof=1) if len(samples) else np.nan,
-        "lower": lower,
-        "upper": upper,
-        "prior_sd": _prior_spread(own),
-        "unit": best.units,
-        "remark": best.curvature.remarks(),
-    }
     result = AdjulesFit(
-        pd.DataFrame(columns, pd.Index(own.names, name="parameter")),
-        pd.DataFrame(samples, columns=own.names),
-        _skill(predictions),
-        predictions,
-        own.cost(own.free.start),
-        prior_weight,
-        own.description["errors"] is None and bool(np.isnan(problem.data.sigma).all()),
-        dict(zip(shown.data.variables, shown.data.units, strict=True)),
-        str(problem.clock.origin or ""),
-        problem.clock.unit,
-        notes,
+        estimates=_estimates(calibrated, best, samples),
+        samples=pd.DataFrame(samples, columns=calibrated.names),
+        skill=_skill(predictions),
+        predictions=predictions,
+        default_cost=calibrated.cost(start),
+        prior_weight=prior_weight,
+        errors_from_misfit=calibrated.description["errors"] is None and bool(np.isnan(problem.data.sigma).all()),
+        units=dict(zip(shown.data.variables, shown.data.units, strict=True)),
+        origin=str(problem.clock.origin or ""),
+        time_unit=problem.clock.unit,
+        notes=notes,
     )
     result.fit = best
     return result
@@ -116,12 +123,14 @@ def _split(
     present = np.unique(years).tolist()
 
     def rows(chosen: int | Sequence[int], what: str) -> Mask:
-        for year in sorted(set(listed_years(chosen, what)) - set(present)):
-            raise InputError(f"{what}: there are no observations in {year}, but in {', '.join(map(str, present))}")
+        if missing := set(listed_years(chosen, what)) - set(present):
+            observed = ", ".join(map(str, present))
+            raise InputError(f"{what}: there are no observations in {min(missing)}, but in {observed}")
         return np.isin(years, chosen)
 
     if calibration is None:
-        held = rows(present[1:][-1:] if validation is None else validation, "validation")
+        last_of_several = present[-1:] if len(present) > 1 else []
+        held = rows(last_of_several if validation is None else validation, "validation")
         fitted = ~held
     else:
         fitted = rows(calibration, "calibration")
@@ -135,19 +144,20 @@ def _split(
 
 def _with_priors(problem: Problem, weight: float) -> dict[str, Parameter]:
     """`free`, with the diagonal of B as the prior of each parameter that has none."""
-    given, free = problem.description["free"], {}
+    given = problem.description["free"]
+    free = {}
     stated = {name for joint in problem.free.joint for name in joint.names}
     for name, link in problem.free.links.items():
-        whole = problem.free.parameters[problem.names[link.columns[0, 0]]]
-        own = (given[name] if isinstance(given, Mapping) else None) or Parameter()
-        free[name] = own if isinstance(own, Parameter) else Parameter(vary=own)
-        if whole.prior is None and name not in stated:
+        first = problem.free.parameters[problem.names[link.columns[0, 0]]]
+        declared = (given[name] if isinstance(given, Mapping) else None) or Parameter()
+        free[name] = declared if isinstance(declared, Parameter) else Parameter(vary=declared)
+        if first.prior is None and name not in stated:
             if not np.isfinite(link.bounds).all():
                 raise InputError(f"the prior of {name} follows from its range, so give it finite bounds, or a prior")
             if np.ptp(problem.free.start[link.columns]):
                 raise InputError(f"{name} has several starts, so none can be the centre of its prior; give it a prior")
             spread = (link.bounds[1] - link.bounds[0]) / np.sqrt(weight)
-            free[name] = replace(free[name], prior=Normal(whole.start or 0.0, spread))
+            free[name] = replace(free[name], prior=Normal(first.start or 0.0, spread))
     return free
 
 
@@ -159,9 +169,31 @@ def _with_errors(problem: Problem) -> Problem:
     series = group_by(data.experiment, data.variable)
     squares = (problem.predict(problem.free.start) - data.value) ** 2
     misfit = np.sqrt(np.bincount(series, squares) / np.bincount(series))[series]
-    for row in np.flatnonzero((misfit == 0) & np.isnan(data.sigma))[:1]:
-        raise InputError(f"the start fits the series of {data.describe(row)} exactly, so it gives no R; state `errors`")
+    exact = (misfit == 0) & np.isnan(data.sigma)
+    if exact.any():
+        example = data.describe(int(exact.argmax()))
+        raise InputError(f"the start fits the series of {example} exactly, so it gives no R; state `errors`")
     return problem.replace(observations=replace(data, sigma=np.where(np.isnan(data.sigma), misfit, data.sigma)))
+
+
+def _estimates(problem: Problem, best: Fit, samples: Floats) -> "pd.DataFrame":
+    import pandas as pd
+
+    sd = lower = upper = np.full(len(best.x), np.nan)
+    if len(samples):
+        sd = samples.std(axis=0, ddof=1)
+        lower, upper = np.quantile(samples, [0.025, 0.975], axis=0)
+    columns = {
+        "default": problem.free.start,
+        "estimate": best.x,
+        "sd": sd,
+        "lower": lower,
+        "upper": upper,
+        "prior_sd": _prior_spread(problem),
+        "unit": best.units,
+        "remark": best.curvature.remarks(),
+    }
+    return pd.DataFrame(columns, pd.Index(problem.names, name="parameter"))
 
 
 def _prior_spread(problem: Problem) -> Floats:
@@ -169,66 +201,73 @@ def _prior_spread(problem: Problem) -> Floats:
     from scipy.stats import truncnorm
 
     spread = np.full(len(problem.names), np.nan)
-    for index, each in enumerate(problem.free.parameters.values()):
-        if isinstance(each.prior, Normal):
-            low, high = (np.array(each.bounds) - each.prior.centre) / each.prior.sigma
-            spread[index] = each.prior.sigma * truncnorm.std(low, high)
+    for index, parameter in enumerate(problem.free.parameters.values()):
+        if isinstance(parameter.prior, Normal):
+            low, high = (np.array(parameter.bounds) - parameter.prior.centre) / parameter.prior.sigma
+            spread[index] = parameter.prior.sigma * truncnorm.std(low, high)
     return spread
 
 
 def _draws(best: Fit, count: int, random: np.random.Generator) -> tuple[Floats, list[Note]]:
     """From exp(-J/2), with J as its parabola at the estimate; none if that has no minimum."""
-    problem, hessian, none = best.problem, best.curvature.second_derivatives, np.empty((0, len(best.x)))
+    problem = best.problem
+    hessian = best.curvature.second_derivatives
+    no_draws = np.empty((0, len(best.x)))
     if not np.isfinite(hessian).all():
-        return none, best.curvature.notes
+        return no_draws, best.curvature.notes
     scale = 1 / np.sqrt(np.abs(hessian.diagonal()) + np.finfo(float).tiny)
     scaled = hessian * scale * scale[:, None]
     if best.curvature.undetermined or np.linalg.eigvalsh(scaled)[0] <= 0:
-        return none, [
-            Note.error(
-                "no_draws", "The Hessian is not positive definite, so it gives no distribution; sample `.fit.problem`."
-            )
-        ]
-    covariance, slope = 2 * np.linalg.inv(scaled) * scale * scale[:, None], problem.gradient(best.x)
+        sentence = "The Hessian is not positive definite, so it gives no distribution; sample `.fit.problem`."
+        return no_draws, [Note.error("no_draws", sentence)]
+
+    covariance = 2 * np.linalg.inv(scaled) * scale * scale[:, None]
+    gradient = problem.gradient(best.x)
     # J still falls across an active bound, so the parabola's own minimum lies beyond it.
-    centre = best.x - covariance @ slope / 2
+    centre = best.x - covariance @ gradient / 2
     try:
         x = truncated_normal(centre, covariance, problem.free.lower, problem.free.upper, count, random)
     except ModelFailure as error:
-        return none, [Note.error("no_draws", f"There are no uncertainties: {error}; sample `.fit.problem`.")]
-    steps = x[:CHECKED] - best.x
-    expected = steps @ slope + np.vecdot(steps @ hessian, steps) / 2
-    factors = np.abs(np.log(np.maximum((problem.cost(x[:CHECKED]) - best.cost) / expected, 1e-300)))
+        return no_draws, [Note.error("no_draws", f"There are no uncertainties: {error}; sample `.fit.problem`.")]
+    return x, _doubts(best, x, gradient)
+
+
+def _parabola_error(best: Fit, x: Floats, gradient: Floats) -> float:
+    """The factor by which the actual and the predicted rise of J differ, or more, at a quarter of the draws `x`."""
+    steps = x - best.x
+    predicted = steps @ gradient + np.vecdot(steps @ best.curvature.second_derivatives, steps) / 2
+    actual = best.problem.cost(x) - best.cost
+    log_factors = np.abs(np.log(np.maximum(actual / predicted, 1e-300)))
+    return float(np.exp(np.quantile(log_factors, 0.75, method="lower")))
+
+
+def _doubts(best: Fit, x: Floats, gradient: Floats) -> list[Note]:
+    """Why the draws `x` may not stand for the posterior."""
     notes = []
-    if (worst := np.exp(np.quantile(factors, 0.75, method="lower"))) > TOLERATED:
-        notes.append(
-            Note.warning(
-                "not_parabolic",
-                "The cost is far from a parabola: at a quarter of the draws, its rise is off by a factor of "
-                f"{worst:.2g} or more. For better limits, sample `.fit.problem`.",
-            )
+    factor = _parabola_error(best, x[:CHECKED], gradient)
+    if factor > TOLERATED:
+        sentence = (
+            "The cost is far from a parabola: at a quarter of the draws, its rise is off by a factor of "
+            f"{factor:.2g} or more. For better limits, sample `.fit.problem`."
         )
+        notes.append(Note.warning("not_parabolic", sentence))
     if names := _long_tailed(best, x):
-        notes.append(
-            Note.warning(
-                "long_tails",
-                f"Values of {text.listing(names)} well beyond the limits fit about as well, so those limits are too "
-                "narrow. For better ones, sample `.fit.problem`.",
-            )
+        sentence = (
+            f"Values of {text.listing(names)} well beyond the limits fit about as well, so those limits are too "
+            "narrow. For better ones, sample `.fit.problem`."
         )
-    if held := list(best.curvature.on_bound):
-        notes.append(
-            Note.warning(
-                "on_bound",
-                f"The fit ends on a bound of {text.listing(held)}: the data ask for a value beyond the range.",
-            )
-        )
-    return x, notes
+        notes.append(Note.warning("long_tails", sentence))
+    if names := list(best.curvature.on_bound):
+        sentence = f"The fit ends on a bound of {text.listing(names)}: the data ask for a value beyond the range."
+        notes.append(Note.warning("on_bound", sentence))
+    return notes
 
 
 def _long_tailed(best: Fit, x: Floats) -> list[str]:
     """The parameters for which J stays low outside the draws, where the others make up for them."""
-    free, covariance, found = best.problem.free, np.atleast_2d(np.cov(x.T)), []
+    free = best.problem.free
+    covariance = np.atleast_2d(np.cov(x.T))
+    long_tailed = []
     middle = np.median(x, axis=0)
     for limits in np.quantile(x, [0.025, 0.975], axis=0):
         reach = middle + BEYOND * (limits - middle) - best.x
@@ -237,16 +276,18 @@ def _long_tailed(best: Fit, x: Floats) -> list[str]:
                 best.x + reach[index] * covariance[index] / covariance[index, index], free.lower, free.upper
             )
             held = np.arange(len(start)) == index
-            if minimise(best.problem, start, "least_squares", MOST_EVALUATIONS, held=held).cost < best.cost + AS_GOOD:
-                found.append(index)
-    return [best.names[index] for index in sorted(set(found))]
+            refit = minimise(best.problem, start, "least_squares", MOST_EVALUATIONS, held=held)
+            if refit.cost < best.cost + AS_GOOD:
+                long_tailed.append(index)
+    return [best.names[index] for index in sorted(set(long_tailed))]
 
 
 def _skill(predictions: "pd.DataFrame") -> "pd.DataFrame":
     import pandas as pd
 
     keys = ["experiment", "variable", "use"]
-    before, after = (scored(each, keys) for each in (predictions.assign(model=predictions["default"]), predictions))
+    before = scored(predictions.assign(model=predictions["default"]), keys)
+    after = scored(predictions, keys)
     columns = {"n": after["n"], "default_rmse": before["rmse"], "rmse": after["rmse"]}
     table = pd.DataFrame(columns | {"default_nse": before["nse"], "nse": after["nse"], "bias": after["bias"]})
     return table.sort_index() if predictions["experiment"].any() else table.droplevel("experiment").sort_index()

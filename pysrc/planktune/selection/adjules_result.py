@@ -1,7 +1,7 @@
 """The result of `pt.adjules`."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from planktune.core import text
 from planktune.core.notes import Note
@@ -65,34 +65,41 @@ class AdjulesFit(Record, PointEstimate, Draws):
         return text.listing([str(year) for year in years]) if years else ""
 
     def heading(self) -> str:
-        state = "converged" if self.converged else "NOT CONVERGED"
+        if not self.converged:
+            state = "NOT CONVERGED"
+        elif self.samples.empty:
+            state = "converged, uncertainty NOT FOUND"
+        else:
+            state = "converged"
         return (
             f"Calibration of {self.fit.model} on {self._years('calibration')} by the adJULES method: J falls from "
             f"{self.default_cost:.6g} to {self.cost:.6g}, {state}"
-        ) + ", uncertainty NOT FOUND" * (self.converged and self.samples.empty)
+        )
 
     def findings(self) -> list[str]:
         table = self.skill.reset_index()
         table = table[table["use"] == "validation"]
-        found = ["No year is held out, so the fit is not validated."] * table.empty
-        names = table["variable"] + (" at " + table["experiment"] if "experiment" in table else "")
-        for verb, chosen in (
-            ("falls", table["rmse"] < table["default_rmse"]),
-            ("does not fall", ~(table["rmse"] < table["default_rmse"])),
-        ):
-            changes = [
-                f"{name} ({row['default_rmse']:.3g} to {row['rmse']:.3g} {self.units[row['variable']]}".strip() + ")"
-                for name, (_, row) in zip(names[chosen], table[chosen].iterrows(), strict=True)
-            ]
-            if changes:
-                which = (
-                    text.listing(changes) if len(changes) <= MOST_NAMED else f"{len(changes)} of {len(table)} series"
-                )
-                found.append(f"In {self._years('validation')}, which the fit did not see, the RMSE {verb} for {which}.")
-        vague = self.estimates.index[self.estimates["sd"] > UNINFORMED * self.estimates["prior_sd"]].tolist()
-        if vague:
-            found.append(f"The data say little about {text.listing(vague)}: the spread is about that of the prior.")
-        return found
+        sentences = []
+        if table.empty:
+            sentences.append("No year is held out, so the fit is not validated.")
+        improved = table["rmse"] < table["default_rmse"]
+        for verb, rows in ("falls", table[improved]), ("does not fall", table[~improved]):
+            if rows.empty:
+                continue
+            if len(rows) > MOST_NAMED:
+                which = f"{len(rows)} of {len(table)} series"
+            else:
+                which = text.listing([self._change_in_rmse(row) for _, row in rows.iterrows()])
+            sentences.append(f"In {self._years('validation')}, which the fit did not see, the RMSE {verb} for {which}.")
+        uninformed = self.estimates["sd"] > UNINFORMED * self.estimates["prior_sd"]
+        if names := self.estimates.index[uninformed].tolist():
+            sentences.append(f"The data say little about {text.listing(names)}: the spread is about that of the prior.")
+        return sentences
+
+    def _change_in_rmse(self, row: "pd.Series[Any]") -> str:
+        site = f" at {row['experiment']}" if "experiment" in row else ""
+        change = f"{row['default_rmse']:.3g} to {row['rmse']:.3g} {self.units[row['variable']]}"
+        return f"{row['variable']}{site} ({change.strip()})"
 
     def tables(self) -> dict[str, "pd.DataFrame"]:
         correlation = self.samples.corr().dropna(how="all").rename_axis("parameter")
@@ -100,20 +107,27 @@ class AdjulesFit(Record, PointEstimate, Draws):
         return tables | {"predictions": self.predictions, "samples": self.samples}
 
     def procedure(self) -> Procedure:
-        errors = "R was diagonal, with the mean squared error of the starting values for each site and variable. "
         held = self._years("validation")
-        return Procedure(
-            f"The model was calibrated on {self._years('calibration')} as in adJULES (Raoult et al. 2016)"
-            f"{held and f', and validated on {held}'}. {errors * self.errors_from_misfit}Parameters without a stated "
-            "prior had a normal one about their starting values, with a variance of the squared range over "
-            f"{self.prior_weight:g}. J was minimised within the bounds by BFGS."
-            + (
-                f" Uncertainties are those of {len(self.samples):,} exact draws (Botev 2017) from the normal "
+        validated = f", and validated on {held}" if held else ""
+        sentences = [
+            f"The model was calibrated on {self._years('calibration')} as in adJULES (Raoult et al. 2016){validated}."
+        ]
+        references = [RAOULT]
+        if self.errors_from_misfit:
+            sentences.append(
+                "R was diagonal, with the mean squared error of the starting values for each site and variable."
+            )
+        sentences.append(
+            "Parameters without a stated prior had a normal one about their starting values, with a variance of the "
+            f"squared range over {self.prior_weight:g}. J was minimised within the bounds by BFGS."
+        )
+        if not self.samples.empty:
+            sentences.append(
+                f"Uncertainties are those of {len(self.samples):,} exact draws (Botev 2017) from the normal "
                 "distribution that the gradient and Hessian of J give at the estimate, cut off at the bounds."
             )
-            * (not self.samples.empty),
-            (RAOULT,) + (BOTEV,) * (not self.samples.empty),
-        )
+            references.append(BOTEV)
+        return Procedure(" ".join(sentences), tuple(references))
 
     def to_groups(self) -> dict[str, "xr.Dataset"]:
         return super().to_groups() | {f"fit_{name}": group for name, group in self.fit.to_groups().items()}

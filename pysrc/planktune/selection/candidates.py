@@ -35,8 +35,10 @@ class Candidate:
         """The observations, as each result has them."""
         import pandas as pd
 
-        tables = [pd.DataFrame(each.problem.data.columns()) for each in (self.best, self.posterior) if each]
-        return tables + ([self.cross.predictions] if self.cross else [])
+        tables = [pd.DataFrame(result.problem.data.columns()) for result in (self.best, self.posterior) if result]
+        if self.cross:
+            tables.append(self.cross.predictions)
+        return tables
 
     @cached_property
     def values(self) -> Floats:
@@ -63,39 +65,52 @@ def by_name(models: Any) -> dict[str, Any]:
 
 
 def candidates(models: Any) -> list[Candidate]:
-    found = []
+    """One for each model, once it is clear that all have the same data."""
+    entries = []
     for name, given in by_name(models).items():
         candidate = Candidate(name)
-        for result in given if isinstance(given, list | tuple) and given else [given]:
+        several = isinstance(given, list | tuple) and len(given) > 0
+        for result in given if several else [given]:
             _add(candidate, result)
-        found.append(candidate)
-    reference = found[0].tables()[0]
-    for candidate in found:
+        entries.append(candidate)
+    _check_same_data(entries)
+    return entries
+
+
+def _check_same_data(entries: list[Candidate]) -> None:
+    first = entries[0]
+    reference = first.tables()[0]
+    for candidate in entries:
         for table in candidate.tables():
             if difference := _difference(reference, table):
                 raise InputError(
-                    f"{found[0].name} and {candidate.name} were fitted to different data, so they cannot be compared: "
+                    f"{first.name} and {candidate.name} were fitted to different data, so they cannot be compared: "
                     f"{difference}"
                 )
-    return found
 
 
 def _add(candidate: Candidate, result: Any) -> None:
-    result = fit(result, estimate="ml") if isinstance(result, Problem) else result
-    kinds = {"best": Fit, "posterior": Posterior, "cross": CrossValidation}
-    key = next((key for key, kind in kinds.items() if isinstance(result, kind)), None)
-    if key is None or getattr(candidate, key):
+    if isinstance(result, Problem):
+        result = fit(result, estimate="ml")
+    if isinstance(result, Fit) and candidate.best is None:
+        _check_has_problem(candidate.name, result)
+        result.unchanged_problem()
+        candidate.best = at_maximum(result)
+    elif isinstance(result, Posterior) and candidate.posterior is None:
+        _check_has_problem(candidate.name, result)
+        candidate.posterior = result
+    elif isinstance(result, CrossValidation) and candidate.cross is None:
+        candidate.cross = result
+    else:
         raise InputError(
             f"{candidate.name} must be a Problem, a Fit, a Posterior or a CrossValidation, or a list with one of each, "
             f"not {result!r:.60}"
         )
-    if key != "cross" and not hasattr(result, "problem"):
-        raise InputError(
-            f"{candidate.name} was loaded, and so lacks its Problem; renew it by pt.fit(problem, start=it)"
-        )
-    if key == "best":
-        result.unchanged_problem()
-    setattr(candidate, key, at_maximum(result) if key == "best" else result)
+
+
+def _check_has_problem(name: str, result: Fit | Posterior) -> None:
+    if "problem" not in vars(result):  # the field is not stored
+        raise InputError(f"{name} was loaded, and so lacks its Problem; renew it by pt.fit(problem, start=it)")
 
 
 def common_order(table: "pd.DataFrame") -> Indices:
@@ -108,9 +123,11 @@ def _difference(first: "pd.DataFrame", second: "pd.DataFrame") -> str:
         return f"one has {len(first)} observations, and the other {len(second)}"
     first, second = (table.iloc[common_order(table)].reindex(columns=KEYS) for table in (first, second))
     for key in KEYS:
-        one, other = first[key].to_numpy(), second[key].to_numpy()
+        one = first[key].to_numpy()
+        other = second[key].to_numpy()
         same = one == other if key in KEYS[:2] else np.isclose(one, other, rtol=1e-9, atol=0, equal_nan=True)
-        for row in np.flatnonzero(~same)[:1]:
+        if not same.all():
+            row = int(same.argmin())
             what = f"{first['variable'].iloc[row]} at time {first['time'].iloc[row]:g}"
             return f"for {what}, the {key} is {one[row]} in one and {other[row]} in the other"
     return ""

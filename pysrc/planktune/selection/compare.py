@@ -11,6 +11,7 @@ from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.notes import Note
 from planktune.core.options import one_of, options
+from planktune.fitting.result import Fit
 from planktune.selection import criteria, loo
 from planktune.selection.candidates import KEYS, Candidate, by_name, candidates, common_order
 from planktune.selection.comparison import NAMES, Comparison
@@ -42,55 +43,91 @@ def _check_nested(models: Mapping[str, Any] | Sequence[Any], nested: Sequence[Se
 def compare(
     models: Mapping[str, Any] | Sequence[Any], criterion: str | None = None, *, nested: Sequence[Sequence[str]] = ()
 ) -> Comparison:
-    """Rank and weight models of the same data. Each is a result, a list of results, or a Problem to be fitted.
+    """Rank and weight models of the same data.
 
-    Fits give "aic", "aicc" and "bic"; a Posterior gives "loo", and "evidence" if it has one; a CrossValidation gives
-    "cv". `criterion` is by default the first of "cv", "loo", "evidence" and "aicc" that every model has.
-    Nested fits get likelihood-ratio and F tests. Those that differ in fixed or common parameters are recognised;
-    `nested` lists further pairs of names, the simpler first.
+    Parameters
+    ----------
+    models : mapping or sequence
+        Two or more. Each is a Fit, a Posterior, a CrossValidation, a list of those, or a Problem to be fitted.
+    criterion : {"cv", "loo", "evidence", "aicc", "aic", "bic"}, optional
+        Fits give "aic", "aicc" and "bic"; a Posterior gives "loo", and "evidence" if it has one; a CrossValidation
+        gives "cv". The default is the first of these that every model has.
+    nested : sequence of pairs of str
+        Nested fits get likelihood-ratio and F tests. Those that differ in fixed or common parameters are recognised;
+        this lists further pairs of names, the simpler first.
+
+    Returns
+    -------
+    Comparison
+        The models in its `table`, the best first, with their `weights` and the `tests`.
+
+    Examples
+    --------
+    >>> pt.compare({"simple": pt.fit(simple), "full": pt.fit(full)}).weights
     """
     import pandas as pd
 
     entries = candidates(models)
     notes: list[Note] = []
-    tests = _tests({each.name: each for each in entries}, nested, notes)
-    parts: dict[str, dict[str, Floats]] = {"cv": {}, "loo": {}}  # of a criterion, by fold or observation
-    table = pd.DataFrame([_scores(each, parts, notes) for each in entries], [each.name for each in entries])
-    complete = [key for key in NAMES if key in table and table[key].notna().all()]
-    if criterion is None and not complete:
-        raise InputError("no criterion holds for all of the models; give a Fit or a CrossValidation of each")
-    if (criterion := criterion or complete[0]) not in complete:
-        raise InputError(f"{NAMES[criterion]} needs {NEEDS.get(criterion, 'a Fit')} of every model")
+    tests = _tests({entry.name: entry for entry in entries}, nested, notes)
+    pointwise: dict[str, dict[str, Floats]] = {"cv": {}, "loo": {}}  # each model's score, by fold or observation
+    table = pd.DataFrame([_scores(entry, pointwise, notes) for entry in entries], [entry.name for entry in entries])
+    criterion = _choose_criterion(table, criterion)
     _check_folds(entries)
     if table[criterion].min() == np.inf:
         raise InputError(f"{NAMES[criterion]} is infinite for every model: there are too few data, or the runs fail")
 
-    table = table.sort_values(criterion, kind="stable").rename_axis("model")
-    table["difference"] = table[criterion] - table[criterion].iloc[0]
-    if own := parts.get(criterion):
-        gaps = np.array([own[name] - own[table.index[0]] for name in table.index])
-        table["se"] = pd.DataFrame(gaps, table.index).replace(np.inf, np.nan).std(axis=1) * np.sqrt(gaps.shape[1])
-    table["weight"] = criteria.bootstrap_weights(gaps) if own else criteria.weights(table[criterion].to_numpy())
-    if criterion != "cv":
-        fits = [each.best for each in entries if each.best]
-        notes += criteria.doubts(max(fits, key=criteria.log_likelihood)) if fits else []
+    table = _ranked(table, criterion, pointwise.get(criterion))
+    fits = [entry.best for entry in entries if entry.best]
+    if fits and criterion != "cv":
+        notes += criteria.doubts(max(fits, key=criteria.log_likelihood))
     result = Comparison(criterion, table, tests, _averaged(entries, table["weight"]), notes)
     result.candidates = entries
     return result
 
 
-def _scores(entry: Candidate, parts: dict[str, dict[str, Floats]], notes: list[Note]) -> dict[str, float]:
-    found = criteria.criteria(entry.best) if entry.best else {}
-    if not all(each.converged for each in (entry.best, entry.posterior, entry.cross) if each):
+def _choose_criterion(table: "pd.DataFrame", asked: str | None) -> str:
+    complete = [key for key in NAMES if key in table and table[key].notna().all()]
+    if asked is None:
+        if not complete:
+            raise InputError("no criterion holds for all of the models; give a Fit or a CrossValidation of each")
+        return complete[0]
+    if asked not in complete:
+        raise InputError(f"{NAMES[asked]} needs {NEEDS.get(asked, 'a Fit')} of every model")
+    return asked
+
+
+def _ranked(table: "pd.DataFrame", criterion: str, pointwise: dict[str, Floats] | None) -> "pd.DataFrame":
+    """The best model first, with differences and weights. Pointwise scores give an error (Vehtari et al. 2017)."""
+    import pandas as pd
+
+    table = table.sort_values(criterion, kind="stable").rename_axis("model")
+    table["difference"] = table[criterion] - table[criterion].iloc[0]
+    if not pointwise:
+        table["weight"] = criteria.weights(table[criterion].to_numpy())
+        return table
+    of_best = pointwise[table.index[0]]
+    differences = np.array([pointwise[name] - of_best for name in table.index])
+    sd = pd.DataFrame(differences, table.index).replace(np.inf, np.nan).std(axis=1)
+    table["se"] = sd * np.sqrt(len(of_best))
+    table["weight"] = criteria.bootstrap_weights(differences)
+    return table
+
+
+def _scores(entry: Candidate, pointwise: dict[str, dict[str, Floats]], notes: list[Note]) -> dict[str, float]:
+    """Every criterion that this model's results give. It adds to `pointwise` and `notes`."""
+    scores = criteria.criteria(entry.best) if entry.best else {}
+    if not all(result.converged for result in (entry.best, entry.posterior, entry.cross) if result):
         notes.append(Note.error("not_converged", f"{entry.name} has not converged, so its scores are in doubt."))
     if entry.cross:
-        parts["cv"][entry.name] = -2 * entry.cross.folds["log_score"].sort_index().to_numpy()
-        found["cv"] = -2 * entry.cross.log_score
-    if entry.posterior and loo.has_loo(problem := entry.posterior.problem):
-        left = loo.loo(problem, entry.values)
-        parts["loo"][entry.name] = -2 * left.log_score[common_order(entry.tables()[bool(entry.best)])]
-        found |= {"loo": -2 * left.log_score.sum(), "k_loo": left.freedom.sum()}
-        if doubtful := np.count_nonzero(~(left.pareto_k <= loo.DOUBTFUL)):
+        pointwise["cv"][entry.name] = -2 * entry.cross.folds["log_score"].sort_index().to_numpy()
+        scores["cv"] = -2 * entry.cross.log_score
+    if entry.posterior and loo.has_loo(entry.posterior.problem):
+        left_out = loo.loo(entry.posterior.problem, entry.values)
+        observations = entry.tables()[1 if entry.best else 0]  # the posterior's
+        pointwise["loo"][entry.name] = -2 * left_out.log_score[common_order(observations)]
+        scores |= {"loo": -2 * left_out.log_score.sum(), "k_loo": left_out.freedom.sum()}
+        if doubtful := np.count_nonzero(~(left_out.pareto_k <= loo.DOUBTFUL)):
             notes.append(
                 Note.warning(
                     "loo_unreliable",
@@ -99,16 +136,13 @@ def _scores(entry: Candidate, parts: dict[str, dict[str, Floats]], notes: list[N
                 )
             )
     if entry.posterior and entry.posterior.method == "smc":
-        found |= {"evidence": -2 * entry.posterior.log_evidence, "evidence_se": 2 * entry.posterior.log_evidence_error}
-    return found
+        scores |= {"evidence": -2 * entry.posterior.log_evidence, "evidence_se": 2 * entry.posterior.log_evidence_error}
+    return scores
 
 
 def _check_folds(entries: list[Candidate]) -> None:
-    folds = {
-        each.name: table["fold"].iloc[common_order(table)].tolist()
-        for each in entries
-        for table in ([each.cross.predictions] if each.cross else [])
-    }
+    tables = {entry.name: entry.cross.predictions for entry in entries if entry.cross}
+    folds = {name: table["fold"].iloc[common_order(table)].tolist() for name, table in tables.items()}
     for first, second in itertools.pairwise(folds):
         if folds[first] != folds[second]:
             raise InputError(f"{first} and {second} were cross-validated with different folds; use the same for all")
@@ -118,13 +152,14 @@ def _tests(entries: dict[str, Candidate], stated: Sequence[Sequence[str]], notes
     """Of each nested pair. A full model's fit is renewed where it is worse than that of a model which it nests."""
     import pandas as pd
 
-    fits = {name: each.best for name, each in entries.items() if each.best}
+    fits = {name: entry.best for name, entry in entries.items() if entry.best}
     count = {name: criteria.parameter_count(best.problem) for name, best in fits.items()}
     _check_pairs(stated, fits)
     for pair in stated:
         if count[pair[0]] >= count[pair[1]]:
             raise InputError(f"{pair[0]} cannot be nested in {pair[1]}, which has no more parameters than it")
-    pairs, bounded = [], []
+    pairs = []
+    bounded = []
     for simple, full in itertools.combinations(sorted(fits, key=count.__getitem__), 2):
         point = criteria.embedding(fits[simple], fits[full].problem)
         if point is not None or (simple, full) in map(tuple, stated):
@@ -139,18 +174,27 @@ def _tests(entries: dict[str, Candidate], stated: Sequence[Sequence[str]], notes
                 f"The simpler model lies on or past a bound, so p is too large, for {text.listing(bounded)}.",
             )
         )
-    rows: list[dict[str, Any]] = [
-        {"simple": simple, "full": full} | criteria.nested_tests(fits[simple], fits[full]) for simple, full in pairs
-    ]
-    for row in rows:
-        likelihood = fits[row["full"]].problem.likelihood
-        row["p"] = row["p_f" if (likelihood.rescale or likelihood.estimated) and row["f"] >= 0 else "p_lrt"]
+    rows: list[dict[str, Any]] = []
+    for simple, full in pairs:
+        tests = criteria.nested_tests(fits[simple], fits[full])
+        rows.append({"simple": simple, "full": full, **tests, "p": _preferred_p(tests, fits[full])})
     return pd.DataFrame(rows, columns=TESTS)
 
 
+def _preferred_p(tests: dict[str, float], full: Fit) -> float:
+    """The F test's, which allows for an estimated σ, where that applies; else the likelihood ratio's."""
+    likelihood = full.problem.likelihood
+    if (likelihood.rescale or likelihood.estimated) and not np.isnan(tests["f"]):
+        return tests["p_f"]
+    return tests["p_lrt"]
+
+
 def _averaged(entries: list[Candidate], weights: "pd.Series[float]") -> "pd.DataFrame":
-    tables = {each.name: each.predictions() for each in entries if weights[each.name] > 0}
-    models, shares = np.array([table["model"] for table in tables.values()]), weights[list(tables)].to_numpy()
-    mean, first = shares @ models, next(iter(tables.values()))
+    """The observations, with the weighted mean of the models' predictions, and their spread."""
+    tables = {entry.name: entry.predictions() for entry in entries if weights[entry.name] > 0}
+    models = np.array([table["model"] for table in tables.values()])
+    shares = weights[list(tables)].to_numpy()
+    mean = shares @ models
+    first = next(iter(tables.values()))
     observations = first[[key for key in first if key in KEYS]]
     return observations.assign(model=mean, sd=np.sqrt(shares @ (models - mean) ** 2)).sort_index()

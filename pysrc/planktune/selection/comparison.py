@@ -25,6 +25,14 @@ YAO = (
 )
 
 
+def _runs(entry: Candidate, times: Any, variables: Sequence[str]) -> "xr.Dataset":
+    """A model's runs along the dimension `member`: draws from its posterior, or else its fit alone."""
+    if entry.posterior:
+        return entry.posterior.problem.simulate(some_draws(entry.posterior, DRAWS), times, variables)
+    assert entry.best
+    return entry.best.problem.simulate(entry.best.x, times, variables).expand_dims("member")
+
+
 @dataclass(repr=False, eq=False)
 class Comparison(Record):
     """Models of the same data, the best first. Each criterion is on the scale of -2 ln(likelihood): lower is better."""
@@ -45,22 +53,28 @@ class Comparison(Record):
         return self.table["weight"]
 
     def predict(self, times: Any = None, variables: Sequence[str] | None = None) -> "xr.Dataset":
-        """The weighted `mean` and `sd` of the models' runs, along the dimension `statistic`.
+        """The weighted mean and spread of the models' runs.
 
-        `sd` is the spread between the models, and within the posterior of each that has one. By default the variables
-        are those that were observed.
+        Parameters
+        ----------
+        times : array_like, optional
+            As for `Problem.simulate`.
+        variables : sequence of str, optional
+            By default, those that were observed.
+
+        Returns
+        -------
+        xarray.Dataset
+            With `mean` and `sd` along the dimension `statistic`. `sd` is the spread between the models, and within
+            the posterior of each that has one.
         """
         import xarray as xr
 
-        if not hasattr(self, "candidates") or not all(each.best or each.posterior for each in self.candidates):
+        loaded = "candidates" not in vars(self)
+        if loaded or not all(entry.best or entry.posterior for entry in self.candidates):
             raise InputError("averaged runs need a fit or a posterior of each model, and not a loaded comparison")
         variables = self.predictions["variable"].unique().tolist() if variables is None else variables
-        runs = []
-        for each in self.candidates:
-            result: Any = each.posterior or each.best
-            points = some_draws(result, DRAWS) if each.posterior else result.x[None]
-            run = result.problem.simulate(points if each.posterior else points[0], times, variables)
-            runs.append((run if each.posterior else run.expand_dims("member"), self.weights[each.name]))
+        runs = [(_runs(entry, times, variables), self.weights[entry.name]) for entry in self.candidates]
         mean: Any = sum(run.mean("member") * weight for run, weight in runs)
         variance: Any = sum(((run - mean) ** 2).mean("member") * weight for run, weight in runs)
         both = xr.concat([mean, variance**0.5], "statistic").assign_coords(statistic=["mean", "sd"])
@@ -71,39 +85,45 @@ class Comparison(Record):
 
     def findings(self) -> list[str]:
         others = self.table.iloc[1:]
-        near = (others["difference"] <= CLOSE) | ((others["weight"] > LEVEL / 2) & ("se" in others))
-        found = [f"{self.best} has a weight of {self.weights.iloc[0]:.2f}."]
+        near = others["difference"] <= CLOSE
+        if "se" in others:  # then the weights allow for the error of the difference
+            near |= others["weight"] > LEVEL / 2
+        sentences = [f"{self.best} has a weight of {self.weights.iloc[0]:.2f}."]
         if close := others.index[near].tolist():
-            found.append(f"The data do not clearly tell it from {text.listing(close)}.")
+            sentences.append(f"The data do not clearly tell it from {text.listing(close)}.")
         for simple, full, p in self.tests[["simple", "full", "p"]].itertuples(index=False):
             if self.best in (simple, full):
                 verb = "fits" if p < LEVEL else "does not fit"
-                found.append(f"{full} {verb} significantly better than {simple} (p = {p:.2g}).")
-        return found
+                sentences.append(f"{full} {verb} significantly better than {simple} (p = {p:.2g}).")
+        return sentences
 
     def tables(self) -> dict[str, "pd.DataFrame"]:
-        return (
-            {"models": self.table}
-            | ({"tests": self.tests} if len(self.tests) else {})
-            | {"predictions": self.predictions}
-        )
+        tables = {"models": self.table}
+        if len(self.tests):
+            tables["tests"] = self.tests
+        tables["predictions"] = self.predictions
+        return tables
 
     def procedure(self) -> Procedure:
-        sentences = {
-            "aic": "Information criteria were computed at the maximum of the likelihood, and count every estimated σ.",
-            "loo": "Leave-one-out scores come from Pareto-smoothed importance sampling (Vehtari et al. 2017).",
-        }
-        resampled = ", averaged over Bayesian bootstraps of the held-out data (Yao et al. 2018)" * ("se" in self.table)
-        return Procedure(
+        references = [BURNHAM]
+        resampled = ""
+        if "se" in self.table:
+            resampled = ", averaged over Bayesian bootstraps of the held-out data (Yao et al. 2018)"
+            references.append(YAO)
+        sentences = [
             f"{len(self.table)} models of the same data were ranked by {NAMES[self.criterion]}, and weighted by "
-            f"exp(−Δ/2) (Burnham and Anderson 2004){resampled}. "
-            + " ".join(sentence for key, sentence in sentences.items() if key in self.table)
-            + " Nested models were compared by likelihood-ratio and F tests (Schartau et al. 2017)."
-            * bool(len(self.tests)),
-            (
-                BURNHAM,
-                *[YAO] * bool(resampled),
-                *[loo.VEHTARI] * ("loo" in self.table),
-                *[REVIEW] * bool(len(self.tests)),
-            ),
-        )
+            f"exp(−Δ/2) (Burnham and Anderson 2004){resampled}."
+        ]
+        if "aic" in self.table:
+            sentences.append(
+                "Information criteria were computed at the maximum of the likelihood, and count every estimated σ."
+            )
+        if "loo" in self.table:
+            sentences.append(
+                "Leave-one-out scores come from Pareto-smoothed importance sampling (Vehtari et al. 2017)."
+            )
+            references.append(loo.VEHTARI)
+        if len(self.tests):
+            sentences.append("Nested models were compared by likelihood-ratio and F tests (Schartau et al. 2017).")
+            references.append(REVIEW)
+        return Procedure(" ".join(sentences), tuple(references))

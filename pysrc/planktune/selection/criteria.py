@@ -54,7 +54,9 @@ def parameter_count(problem: Problem) -> int:
 
 def criteria(best: Fit) -> dict[str, float]:
     """Of a fit of maximum likelihood. AICc is infinite without two more observations than parameters."""
-    k, n, deviance = parameter_count(best.problem), len(best.problem.data), -2 * log_likelihood(best)
+    k = parameter_count(best.problem)
+    n = len(best.problem.data)
+    deviance = -2 * log_likelihood(best)
     return {
         "k": k,
         "log_likelihood": -0.5 * deviance,
@@ -74,8 +76,9 @@ def embedding(simple: Fit, full: Problem) -> Floats | None:
     x = transfer(small, simple.x, full)
     if not np.isfinite(x).all():
         return None
-    here, there = small.log_likelihood(simple.x), full.replace().log_likelihood(x)
-    return x if abs(here - there) <= SAME + 1e-5 * abs(simple.cost) else None
+    of_simple = small.log_likelihood(simple.x)
+    of_full = full.replace().log_likelihood(x)
+    return x if abs(of_simple - of_full) <= SAME + 1e-5 * abs(simple.cost) else None
 
 
 def on_edge(simple: Problem, full: Problem, x: Floats) -> bool:
@@ -101,16 +104,18 @@ def nested_tests(simple: Fit, full: Fit) -> dict[str, float]:
     from scipy.special import chdtrc, fdtrc
 
     problem = full.problem
-    n, df = len(problem.data), parameter_count(problem) - parameter_count(simple.problem)
+    n = len(problem.data)
+    df = parameter_count(problem) - parameter_count(simple.problem)
     ratio = max(2 * (log_likelihood(full) - log_likelihood(simple)), 0.0)
-    spare, rise = n - len(problem.names), np.nan  # the relative rise in the sum of squares
+    residual_df = n - len(problem.names)
+    relative_rise = np.nan  # in the sum of squares
     if problem.squares and simple.problem.squares:
-        rise = max(simple.cost - full.cost, 0.0) / max(full.cost, 1e-20)
-    elif all(_all_estimated(each.problem) for each in (simple, full)):
-        rise = np.expm1(min(ratio / n, 700))
-    f = rise * spare / df if spare > 0 and df > 0 else np.nan
+        relative_rise = max(simple.cost - full.cost, 0.0) / max(full.cost, 1e-20)
+    elif _all_estimated(simple.problem) and _all_estimated(problem):
+        relative_rise = np.expm1(min(ratio / n, 700))
+    f = relative_rise * residual_df / df if residual_df > 0 and df > 0 else np.nan
     p_lrt = float(chdtrc(df, ratio)) if df else np.nan
-    return {"df": df, "lrt": ratio, "p_lrt": p_lrt, "f": f, "p_f": float(fdtrc(df, spare, f))}
+    return {"df": df, "lrt": ratio, "p_lrt": p_lrt, "f": f, "p_f": float(fdtrc(df, residual_df, f))}
 
 
 def has_f_test(problem: Problem) -> bool:
@@ -127,13 +132,14 @@ def weights(scores: Floats) -> Floats:
     return relative / relative.sum()
 
 
-def bootstrap_weights(parts: Floats) -> Floats:
+def bootstrap_weights(pointwise: Floats) -> Floats:
     """The mean weights over Bayesian bootstraps of a criterion's parts (models, parts): pseudo-BMA+ (Yao et al. 2018).
 
     Plain weights would take a difference that rests on one fold for certain.
     """
-    random, ones = np.random.default_rng(0), np.ones(parts.shape[1])
-    return np.mean([weights(parts @ random.dirichlet(ones) * len(ones)) for _ in range(BOOTSTRAPS)], axis=0)
+    random = np.random.default_rng(0)
+    ones = np.ones(pointwise.shape[1])
+    return np.mean([weights(pointwise @ random.dirichlet(ones) * len(ones)) for _ in range(BOOTSTRAPS)], axis=0)
 
 
 def doubts(best: Fit) -> list[Note]:

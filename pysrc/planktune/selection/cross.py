@@ -60,19 +60,27 @@ class CrossValidation(Record):
     def findings(self) -> list[str]:
         if self.cost == np.inf:
             return []
-        held, fitted = (np.average(self.folds[key], weights=self.folds["n"]) for key in ("misfit", "training_misfit"))
-        found = [f"The mean squared residual is {held:.3g} σ² for held-out data, and {fitted:.3g} σ² for fitted data."]
-        if held > max(WORSE, 1 + 3 * np.sqrt(2 / len(self.predictions))) * fitted:
-            found[0] += (
+        held = np.average(self.folds["misfit"], weights=self.folds["n"])
+        fitted = np.average(self.folds["training_misfit"], weights=self.folds["n"])
+        verdict = f"The mean squared residual is {held:.3g} σ² for held-out data, and {fitted:.3g} σ² for fitted data."
+        by_chance = 1 + 3 * np.sqrt(2 / len(self.predictions))  # three standard deviations of χ²/n
+        if held > max(WORSE, by_chance) * fitted:
+            verdict += (
                 " The fit does not carry over: the model has more freedom than the data support, or the folds differ "
                 f"in a way that it lacks. It is worst for {self.folds['misfit'].idxmax()}."
             )
+        sentences = [verdict]
         if poor := self.skill.index[self.skill["nse"] < 0].tolist():
-            found.append(f"The predictions of {text.listing(poor)} are worse than the mean of the observations.")
-        return found
+            sentences.append(f"The predictions of {text.listing(poor)} are worse than the mean of the observations.")
+        return sentences
 
     def tables(self) -> dict[str, "pd.DataFrame"]:
-        return {name: getattr(self, name) for name in ("folds", "skill", "parameters", "predictions")}
+        return {
+            "folds": self.folds,
+            "skill": self.skill,
+            "parameters": self.parameters,
+            "predictions": self.predictions,
+        }
 
     def procedure(self) -> Procedure:
         return Procedure(
@@ -110,10 +118,26 @@ def cross_validate(
 ) -> CrossValidation:
     """Leave out each fold of the data in turn, fit the rest, and score the prediction of what was left out.
 
-    `by` is "experiment" (a tank or site; the default if there are several), "variable", "year", "time", groups like
-    {"cold": ["t1", "t2"], ...}, or a label for each observation. By time, `blocks` is their number (5) or the times
-    between them, and with a `period` they are seasons. Values within `gap` of a held-out time are not fitted either.
-    `method`, `starts` and `seed` are those of pt.fit; with `starts=1`, each fit is local, from the problem's start.
+    Parameters
+    ----------
+    problem : Problem
+        With all of the data.
+    by : str, mapping or sequence, optional
+        "experiment" (a tank or site; the default if there are several), "variable", "year", "time", groups like
+        {"cold": ["t1", "t2"], ...}, or a label for each observation.
+    blocks : int or sequence of float, optional
+        By time, the number of blocks (5), or the times between them.
+    period : float, optional
+        Makes the blocks seasons of this period.
+    gap : float
+        Values within this of a held-out time are not fitted either.
+    method, starts, seed
+        Those of pt.fit. With `starts=1`, each fit is local, from the problem's start.
+
+    Returns
+    -------
+    CrossValidation
+        The predictive `cost` and `log_score`, with the `folds`, the `predictions` and their `skill`.
     """
     import pandas as pd
 
@@ -121,32 +145,33 @@ def cross_validate(
     way, folds = make_folds(problem, by, blocks, period, gap)
     fitter = Fitter(method, starts, seed)
 
-    def work(fold: Fold) -> _Outcome:
+    def fit_and_score(fold: Fold) -> _Outcome:
         training = fitter.train(problem, fold.training, f"without {fold.name}")
-        best, table = training.fit, training.fit.residuals
-        nse = {str(name): metrics(own["value"], own["model"])["nse"] for name, own in table.groupby("variable")}
+        best = training.fit
+        table = training.fit.residuals
+        nse = {str(name): metrics(rows["value"], rows["model"])["nse"] for name, rows in table.groupby("variable")}
         misfit = table["residual"].pow(2).mean() / training.factor**2
         return _Outcome(score(problem, training, fold.held), best.values, best.converged, misfit, nse)
 
-    outcomes = map_units(work, folds, parallel=problem.prepared.threadsafe, label="Cross-validating")
+    outcomes = map_units(fit_and_score, folds, parallel=problem.prepared.threadsafe, label="Cross-validating")
     names = pd.Index([fold.name for fold in folds], name="fold")
     summary = pd.DataFrame(
         {
-            "n": [len(each.score.table) for each in outcomes],
-            "predictive_cost": [each.score.cost for each in outcomes],
-            "log_score": [each.score.log_score for each in outcomes],
-            "misfit": [each.score.table["residual"].pow(2).mean() for each in outcomes],
-            "training_misfit": [each.misfit for each in outcomes],
-            "converged": [each.converged for each in outcomes],
+            "n": [len(outcome.score.table) for outcome in outcomes],
+            "predictive_cost": [outcome.score.cost for outcome in outcomes],
+            "log_score": [outcome.score.log_score for outcome in outcomes],
+            "misfit": [outcome.score.table["residual"].pow(2).mean() for outcome in outcomes],
+            "training_misfit": [outcome.misfit for outcome in outcomes],
+            "converged": [outcome.converged for outcome in outcomes],
         },
         names,
     )
-    tables = [each.score.table.assign(fold=name) for name, each in zip(names, outcomes, strict=True)]
+    tables = [outcome.score.table.assign(fold=name) for name, outcome in zip(names, outcomes, strict=True)]
     predictions = pd.concat(tables).sort_index()
     skill = scored(predictions, ["variable"])
-    skill.insert(2, "training_nse", pd.DataFrame([each.nse for each in outcomes]).mean())
-    parameters = pd.DataFrame([each.values for each in outcomes], names)
-    notes = list(dict.fromkeys(note for each in outcomes for note in each.score.notes))
+    skill.insert(2, "training_nse", pd.DataFrame([outcome.nse for outcome in outcomes]).mean())
+    parameters = pd.DataFrame([outcome.values for outcome in outcomes], names)
+    notes = list(dict.fromkeys(note for outcome in outcomes for note in outcome.score.notes))
     notes += unconverged_note([f"without {name}" for name in names[~summary["converged"]]])
     units = dict(zip(problem.data.variables, problem.data.units, strict=True))
     return CrossValidation(problem.card.name, way, summary, parameters, predictions, skill, units, notes)
@@ -158,8 +183,7 @@ def check_problem(problem: Any, method: str) -> None:
 
 
 def unconverged_note(fits: list[str]) -> list[Note]:
-    return (
-        [Note.error("not_converged", f"The fit has not converged {text.listing(fits)}, so its scores are in doubt.")]
-        if fits
-        else []
-    )
+    """For the fits that have not converged, each described as in "without tank 1"."""
+    if not fits:
+        return []
+    return [Note.error("not_converged", f"The fit has not converged {text.listing(fits)}, so its scores are in doubt.")]

@@ -47,15 +47,16 @@ class Domains(Record):
 
     def heading(self) -> str:
         count = len(self.groups)
-        return f"Split-domain search for {self.model}: {count} group{'s' * (count > 1)} of sites"
+        groups = "group" if count == 1 else "groups"
+        return f"Split-domain search for {self.model}: {count} {groups} of sites"
 
     def findings(self) -> list[str]:
         if len(self.groups) == 1:
             return ["No split of the sites is supported by both the calibration and the validation data."]
         gain = self.splits["validation_gain"][self.splits["accepted"]].sum()
-        found = [f"{name.capitalize()} is {text.listing(sites)}." for name, sites in self.groups.items()]
+        members = [f"{name.capitalize()} is {text.listing(sites)}." for name, sites in self.groups.items()]
         return [
-            *found,
+            *members,
             f"With parameters for each group, the predictive cost is lower by {gain:.5g} than with one set.",
         ]
 
@@ -79,6 +80,29 @@ class _Group(NamedTuple):
     predicted: float  # and of the validation data
 
 
+class _Split(NamedTuple):
+    """A row of `Domains.splits`."""
+
+    first: str
+    second: str
+    calibration_gain: float
+    needed: float
+    validation_gain: float
+    accepted: bool
+
+
+def _judge_split(whole: _Group, halves: list[_Group]) -> _Split:
+    """A split is kept if it lowers BIC for the calibration data, and also the cost of the validation data."""
+    calibration_gain = whole.fitted - sum(half.fitted for half in halves)
+    validation_gain = whole.predicted - sum(half.predicted for half in halves)
+    parameters = sum(parameter_count(half.training.fit.problem) for half in halves)
+    added = parameters - parameter_count(whole.training.fit.problem)
+    needed = added * np.log(whole.training.rows.sum())
+    accepted = bool(calibration_gain > max(needed, 0) and validation_gain > CLOSE)
+    first, second = (", ".join(half.sites) for half in halves)
+    return _Split(first, second, calibration_gain, needed, validation_gain, accepted)
+
+
 def _check_sites(problem: Problem, positions: Any, validation: Any, method: str, starts: int | None) -> None:
     _Search(problem, positions, validation, Fitter(method, starts, None))
 
@@ -95,39 +119,37 @@ def split_domain(
 ) -> Domains:
     """Split the sites in two, again and again, for as long as that improves the prediction of held-out data.
 
-    `positions` gives each site one or more numbers, such as its latitude and longitude or its temperature, and splits
-    are then cuts across one of those. Without, all splits of up to 8 sites are tried. `validation` lists the sites to
-    hold out, which needs `positions`; by default, every second of six blocks of time is held out at each site.
-    The other arguments are those of pt.cross_validate.
+    Parameters
+    ----------
+    problem : Problem
+        Each of its experiments is a site.
+    positions : mapping, optional
+        One or more numbers for each site, such as its latitude and longitude or its temperature. Splits are then cuts
+        across one of those. Without, all splits of up to 8 sites are tried.
+    validation : sequence of str, optional
+        The sites to hold out, which needs `positions`. By default, every second of six blocks of time is held out at
+        each site.
+    method, starts, seed
+        Those of pt.fit.
+
+    Returns
+    -------
+    Domains
+        The `groups`, as pt.vary.ByGroup takes them, and the `splits` that were examined.
     """
     import pandas as pd
 
     check_problem(problem, "split_domain")
     check_separable(problem)
     search = _Search(problem, positions, validation, Fitter(method, starts, seed))
-    waiting, final, splits = [search.group(tuple(problem.data.experiments))], [], []
-    while waiting:
-        whole = waiting.pop(0)
-        if not (parts := search.best_split(whole)):
-            final.append(whole.sites)
-            continue
-        fitted, predicted = (
-            getattr(whole, key) - sum(getattr(part, key) for part in parts) for key in ("fitted", "predicted")
-        )
-        added = sum(parameter_count(part.training.fit.problem) for part in parts)
-        needed = (added - parameter_count(whole.training.fit.problem)) * np.log(whole.training.rows.sum())
-        accepted = bool(fitted > max(needed, 0) and predicted > CLOSE)
-        splits.append([*(", ".join(part.sites) for part in parts), fitted, needed, predicted, accepted])
-        waiting += parts * accepted
-        final += [whole.sites] * (not accepted)
-    final.sort(key=lambda sites: problem.data.experiments.index(sites[0]))
+    final, splits = search.run()
     groups = {f"group {place + 1}": list(sites) for place, sites in enumerate(final)}
     fits = [search.fitter.train(problem, rows_of(problem, sites), f"to {text.listing(sites)}").fit for sites in final]
     search.unconverged += [f"to {name}" for name, best in zip(groups, fits, strict=True) if not best.converged]
     return Domains(
         problem.card.name,
         groups,
-        pd.DataFrame(splits, columns=["first", "second", "calibration_gain", "needed", "validation_gain", "accepted"]),
+        pd.DataFrame([list(split) for split in splits], columns=list(_Split._fields)),
         pd.DataFrame([best.values for best in fits], pd.Index(list(groups), name="group")),
         "every second block of time" if validation is None else f"the sites {text.listing(search.held_sites)}",
         unconverged_note(search.unconverged),
@@ -135,24 +157,48 @@ def split_domain(
 
 
 class _Search:
+    """The sites, which of their data are `held` for validation, and the fits that have not converged."""
+
     def __init__(self, problem: Problem, positions: Any, validation: Any, fitter: Fitter) -> None:
-        self.problem, self.fitter, sites = problem, fitter, problem.data.experiments
+        self.problem = problem
+        self.fitter = fitter
+        sites = problem.data.experiments
         self.positions = None if positions is None else _positions(positions, sites)
         self.held_sites = [validation] if isinstance(validation, str) else [str(site) for site in validation or ()]
         self.unconverged: list[str] = []
-        for site in set(self.held_sites) - set(sites):
-            raise unknown("site", site, sites, "validation")
+        if unknown_sites := set(self.held_sites) - set(sites):
+            raise unknown("site", min(unknown_sites), sites, "validation")
         if len(set(sites) - set(self.held_sites)) < 2:
             raise InputError("a split needs two or more sites to calibrate")
         if positions is None and (self.held_sites or len(sites) > MOST_UNPLACED):
             reason = "to place the validation sites" if self.held_sites else f"for more than {MOST_UNPLACED} sites"
             raise InputError(f'`positions` are needed {reason}, as in {{"{sites[0]}": [latitude, longitude], ...}}')
         self.held: Mask = rows_of(problem, self.held_sites)
-        for site in sites if validation is None else ():
-            own = rows_of(problem, [site])
-            self.held[own] = time_blocks(problem.data.time[own], BLOCKS)[1] % 2 == 1
+        if validation is None:
+            for site in sites:
+                rows = rows_of(problem, [site])
+                _, block = time_blocks(problem.data.time[rows], BLOCKS)
+                self.held[rows] = block % 2 == 1
         if not self.held.any():
             raise InputError("no data are left for validation; list some sites in `validation`")
+
+    def run(self) -> tuple[list[Sites], list[_Split]]:
+        """The groups that are not split further, in the order of the sites, and every split that was judged."""
+        sites = self.problem.data.experiments
+        waiting = [self.group(tuple(sites))]
+        final = []
+        splits = []
+        while waiting:
+            whole = waiting.pop(0)
+            halves = self.best_split(whole)
+            if halves:
+                splits.append(_judge_split(whole, halves))
+            if halves and splits[-1].accepted:
+                waiting += halves
+            else:
+                final.append(whole.sites)
+        final.sort(key=lambda group: sites.index(group[0]))
+        return final, splits
 
     def train(self, sites: Sites, start: Training | None = None) -> Training:
         rows = rows_of(self.problem, sites) & ~self.held
@@ -160,11 +206,14 @@ class _Search:
 
     def group(self, sites: Sites, start: Training | None = None) -> _Group:
         """With the better of a search and a local fit from `start`."""
-        training = min((self.train(sites, each) for each in [None, start][: 1 + bool(start)]), key=_fitted)
-        self.unconverged += [f"to {text.listing(sites)}"] * (not training.fit.converged)
+        training = self.train(sites)
+        if start is not None:
+            training = min(training, self.train(sites, start), key=_deviance)
+        if not training.fit.converged:
+            self.unconverged.append(f"to {text.listing(sites)}")
         held = rows_of(self.problem, sites) & self.held
         predicted = -2 * score(self.problem, training, held).log_score if held.any() else 0.0
-        return _Group(sites, training, _fitted(training), predicted)
+        return _Group(sites, training, _deviance(training), predicted)
 
     def best_split(self, whole: _Group) -> list[_Group]:
         """It is chosen on the calibration data alone, so the validation data are a fair test of it."""
@@ -173,13 +222,14 @@ class _Search:
             return []
         halves = list(dict.fromkeys(half for split in splits for half in split))
         costs = map_units(
-            lambda sites: _fitted(self.train(sites, whole.training)),
+            lambda sites: _deviance(self.train(sites, whole.training)),
             halves,
             parallel=self.problem.prepared.threadsafe,
             label="Splitting",
         )
         cost = dict(zip(halves, costs, strict=True))
-        return [self.group(half, whole.training) for half in min(splits, key=lambda two: cost[two[0]] + cost[two[1]])]
+        best = min(splits, key=lambda split: cost[split[0]] + cost[split[1]])
+        return [self.group(half, whole.training) for half in best]
 
     def _splits(self, sites: Sites) -> list[tuple[Sites, Sites]]:
         if self.positions is None:
@@ -195,16 +245,18 @@ class _Search:
         ]
 
 
-def _fitted(training: Training) -> float:
+def _deviance(training: Training) -> float:
     return -2 * log_likelihood(training.fit)
 
 
 def _positions(given: Any, sites: list[str]) -> dict[str, Floats]:
-    if not hasattr(given, "items"):
+    import pandas as pd
+
+    if not isinstance(given, Mapping | pd.Series | pd.DataFrame):
         raise InputError(f'positions must be like {{"{sites[0]}": [latitude, longitude], ...}}, not {given!r:.60}')
-    found = {str(site): finite_array(place, f"the position of {site}").ravel() for site, place in given.items()}
-    for site in set(sites) - set(found):
-        raise unknown("position for", site, found)
-    if len({len(place) for place in found.values()}) > 1:
+    positions = {str(site): finite_array(place, f"the position of {site}").ravel() for site, place in given.items()}
+    if unplaced := set(sites) - set(positions):
+        raise unknown("position for", min(unplaced), positions)
+    if len({len(place) for place in positions.values()}) > 1:
         raise InputError("every site needs as many numbers in `positions` as the others")
-    return found
+    return positions

@@ -15,6 +15,7 @@ from planktune.problem.settings import positive
 
 WAYS = ("experiment", "variable", "year", "time")
 SYNONYMS = {"tank": "experiment", "site": "experiment", "station": "experiment"}
+IN_TIME = ("time", "year")
 MOST_FOLDS = 1000
 
 
@@ -26,41 +27,66 @@ class Fold(NamedTuple):
 
 def make_folds(problem: Problem, by: Any, blocks: Any, period: float | None, gap: float) -> tuple[str, list[Fold]]:
     """What is left out at a time, and the folds. For the arguments, see `cross_validate`."""
+    import pandas as pd
+
     data = problem.data
     if by is None:
-        by = "experiment" if len(data.experiments) > 1 and blocks is None and period is None and not gap else "time"
-    if hasattr(by, "iloc") and len(by) == len(data) > len(data.experiments):
+        asks_for_time = blocks is not None or period is not None or gap
+        by = "time" if asks_for_time or len(data.experiments) < 2 else "experiment"
+    if isinstance(by, pd.Series | pd.DataFrame) and len(by) == len(data) > len(data.experiments):
         by = by.to_numpy()  # a column of labels; a shorter Series gives each experiment its group
-    way = SYNONYMS.get(by, by) if isinstance(by, str) else "group" if hasattr(by, "items") else "fold"
-    if isinstance(by, str) and way not in WAYS:
-        raise unknown("way to make folds called", by, WAYS)
-    if (gap := finite_number(gap, "the gap")) < 0 or (gap and way not in ("time", "year")):
+    way = _way(by)
+    gap = finite_number(gap, "the gap")
+    if gap < 0 or (gap and way not in IN_TIME):
         raise InputError('the gap must not be negative, and is for by="time" or by="year"')
     if way != "time" and (blocks is not None or period is not None):
         raise InputError('`blocks` and `period` are for by="time"')
 
-    if way in ("experiment", "group"):
-        names, group = assign(by if way == "group" else way, data.experiments)
-        fold = group[data.experiment]
-    elif way == "variable":
-        names, fold = data.variables, data.variable
-    elif way == "time":
-        names, fold = time_blocks(data.time if period is None else data.time % positive(period, "the period"), blocks)
-    else:
-        labels = years_of(problem) if way == "year" else np.asarray(by)
-        if labels.shape != (len(data),):
-            raise InputError(f"`by` must be one of {WAYS}, groups of experiments, or {len(data)} labels, one a value")
-        found, fold = np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)
-        names = [str(name) for name in found]
+    names, fold_of_row = _assign_folds(problem, way, by, blocks, period)
     if not 2 <= len(names) <= MOST_FOLDS:
         raise InputError(f"cross-validation takes 2 to {MOST_FOLDS:,} folds, but by {way} there are {len(names):,}")
-    folds = [Fold(name, fold != index, fold == index) for index, name in enumerate(names)]
-    if way in ("time", "year"):
-        folds = [each._replace(training=each.training & ~_near(problem, each.held, gap)) for each in folds]
-    for each in folds:
-        if not each.training.any():
-            raise InputError(f"without {each.name} and the gap about it, no data are left to fit")
+    folds = []
+    for index, name in enumerate(names):
+        held = fold_of_row == index
+        training = ~held
+        if way in IN_TIME:
+            training &= ~_near(problem, held, gap)
+        if not training.any():
+            raise InputError(f"without {name} and the gap about it, no data are left to fit")
+        folds.append(Fold(name, training, held))
     return "block of time" if way == "time" else way, folds
+
+
+def _way(by: Any) -> str:
+    """One of WAYS; or "group" for groups of experiments, or "fold" for a label on each observation."""
+    import pandas as pd
+
+    if not isinstance(by, str):
+        return "group" if isinstance(by, Mapping | pd.Series) else "fold"
+    way = SYNONYMS.get(by, by)
+    if way not in WAYS:
+        raise unknown("way to make folds called", by, WAYS)
+    return way
+
+
+def _assign_folds(problem: Problem, way: str, by: Any, blocks: Any, period: float | None) -> tuple[list[str], Indices]:
+    """The names of the folds, and the fold of each observation."""
+    data = problem.data
+    if way in ("experiment", "group"):
+        names, group = assign(by if way == "group" else way, data.experiments)
+        return names, group[data.experiment]
+    if way == "variable":
+        return data.variables, data.variable
+    if way == "time":
+        time = data.time if period is None else data.time % positive(period, "the period")
+        return time_blocks(time, blocks)
+    labels = years_of(problem) if way == "year" else np.asarray(by)
+    if labels.shape != (len(data),):
+        raise InputError(f"`by` must be one of {WAYS}, groups of experiments, or {len(data)} labels, one a value")
+    if labels.dtype == object:
+        labels = labels.astype(str)
+    distinct, fold_of_row = np.unique(labels, return_inverse=True)
+    return [str(label) for label in distinct], fold_of_row
 
 
 def time_blocks(time: Floats, blocks: Any) -> tuple[list[str], Indices]:
@@ -69,7 +95,7 @@ def time_blocks(time: Floats, blocks: Any) -> tuple[list[str], Indices]:
         edges = np.unique(finite_array(blocks, "the edges of the blocks"))
     else:
         count = whole_number(5 if blocks is None else blocks, "blocks", 2, MOST_FOLDS)
-        edges = np.array([part[0] for part in np.array_split(np.unique(time), count)[1:] if len(part)])
+        edges = np.array([times[0] for times in np.array_split(np.unique(time), count)[1:] if len(times)])
     used, block = np.unique(np.searchsorted(edges, time, side="right"), return_inverse=True)
     spans = [time[block == index] for index in range(len(used))]
     return [f"{span.min():.10g} to {span.max():.10g}" for span in spans], block
@@ -79,7 +105,8 @@ def years_of(problem: Problem) -> Indices:
     """Calendar years if there is an origin; else years of 365 days, the first of which is 1."""
     import pandas as pd
 
-    clock, time = problem.clock, problem.data.time
+    clock = problem.clock
+    time = problem.data.time
     if clock.unit not in SECONDS:
         raise InputError(f'the time unit {clock.unit!r} has no years; use by="time" with the edges of the blocks')
     if clock.origin is not None:
@@ -94,31 +121,34 @@ def _near(problem: Problem, held: Mask, gap: float) -> Mask:
     end = start if problem.data.until is None else np.fmax(start, problem.data.until)
     # Intervals that only touch share no time.
     slack = 1e-9 * (end - start)
-    start, end = start + slack, end - slack
+    start = start + slack
+    end = end - slack
     begun = np.searchsorted(np.sort(start[held]), end + gap, side="right")
-    return begun > np.searchsorted(np.sort(end[held]), start - gap, side="left")
+    ended = np.searchsorted(np.sort(end[held]), start - gap, side="left")
+    return begun > ended
 
 
-def part(problem: Problem, kept: Mask, **changes: Any) -> Problem:
+def subproblem(problem: Problem, kept: Mask, **changes: Any) -> Problem:
     """The problem with some of its observations, and without the experiments that this leaves with none.
 
     It is made anew, so all that a Problem estimates from its data, as errors and their starts, is from these alone.
     """
-    data, given = problem.data.take(np.flatnonzero(kept)), problem.description
+    data = problem.data.take(np.flatnonzero(kept))
+    given = problem.description
     used, experiment = np.unique(data.experiment, return_inverse=True)
     names = [data.experiments[index] for index in used]
     gone = set(data.experiments) - set(names)
 
-    def own(value: Any) -> Any:
-        return (
-            {key: each for key, each in value.items() if str(key) not in gone} if isinstance(value, Mapping) else value
-        )
+    def without_gone(setting: Any) -> Any:
+        if not isinstance(setting, Mapping):
+            return setting
+        return {name: value for name, value in setting.items() if str(name) not in gone}
 
     return problem.replace(
         observations=replace(data, experiments=names, experiment=experiment),
-        parameters={name: own(value) for name, value in given["parameters"].items()},
+        parameters={name: without_gone(value) for name, value in given["parameters"].items()},
         events=[event for event in given["events"] if str(event.experiment) not in gone],
-        start=own(given["start"]),
+        start=without_gone(given["start"]),
         **changes,
     )
 

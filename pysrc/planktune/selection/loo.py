@@ -38,9 +38,9 @@ def loo(problem: Problem, values: Floats) -> Loo:
     densities = problem.likelihood.log_densities(values)
     # No parameter moves the density of, say, an initial value, and a constant has no tail to smooth.
     moving = np.ptp(densities, axis=0) > 1e-10
-    found = Loo(densities[0].copy(), *np.zeros((2, len(moving))))
+    scores = Loo(densities[0].copy(), *np.zeros((2, len(moving))))
     if moving.any():
         with np.errstate(all="ignore"):
-            for whole, part in zip(found, array_stats.loo(densities.T[moving, None]), strict=True):  # type: ignore[no-untyped-call]
-                whole[moving] = part
-    return found
+            for of_all, of_moving in zip(scores, array_stats.loo(densities.T[moving, None]), strict=True):  # type: ignore[no-untyped-call]
+                of_all[moving] = of_moving
+    return scores

@@ -16,7 +16,7 @@ from planktune.problem.errors import Normal
 from planktune.problem.groups import assign
 from planktune.problem.problem import Problem
 from planktune.selection.cross import check_fitting, check_problem, unconverged_note
-from planktune.selection.folds import part
+from planktune.selection.folds import subproblem
 from planktune.selection.predictive import Fitter, scoring_point, scoring_problem
 from planktune.selection.trained import Training
 from planktune.selection.transfer import transfer
@@ -24,7 +24,8 @@ from planktune.selection.transfer import transfer
 if TYPE_CHECKING:
     import pandas as pd
 
-ALL, OTHERS = "all together", "all others"
+ALL = "all together"
+OTHERS = "all others"
 MOST_SITES = 100
 FRIEDRICHS = (
     "Friedrichs, M. A. M. et al. (2007). Assessment of skill and portability in regional marine biogeochemical "
@@ -64,9 +65,9 @@ class Portability(Record):
         return f"Portability of {self.model} between {len(self.counts)} sites: index {self.index:.3g}"
 
     def findings(self) -> list[str]:
-        own = np.trace(self.costs.to_numpy())
+        alone = np.trace(self.costs.to_numpy())
         return [
-            f"For {sum(self.counts)} observations, the cost is {own:.5g} with each site fitted alone, "
+            f"For {sum(self.counts)} observations, the cost is {alone:.5g} with each site fitted alone, "
             f"{self.simultaneous_cost:.5g} with all fitted together, and {self.cross_cost:.5g} with each predicted "
             "from the others.",
             "The index is the second over the third. A model that is equally poor everywhere also scores near 1.",
@@ -93,19 +94,21 @@ def check_separable(problem: Problem) -> None:
             )
 
 
-class _Yardstick:
+class _SiteCosts:
     """One cost function for each site, with the errors of the joint fit."""
 
     def __init__(self, problem: Problem, joint: Training, sites: list[Mask]) -> None:
         whole = scoring_problem(problem, joint, joint.rows, joint.rows)
-        self.likelihood, self.values = whole.likelihood, whole.likelihood_values(scoring_point(joint, whole))
+        self.likelihood = whole.likelihood
+        self.values = whole.likelihood_values(scoring_point(joint, whole))
         # Each site runs alone, so that a failure at one leaves the costs at the others.
-        self.sites = [(np.flatnonzero(rows), part(problem, rows, errors=Normal(1.0))) for rows in sites]
+        self.sites = [(np.flatnonzero(rows), subproblem(problem, rows, errors=Normal(1.0))) for rows in sites]
         self.factor = joint.factor
 
     @np.errstate(all="ignore")
     def cost(self, training: Training, place: int) -> float:
-        (rows, site), values = self.sites[place], self.values.copy()
+        rows, site = self.sites[place]
+        values = self.values.copy()
         try:
             values[rows] = site.predict(transfer(training.fit.problem, training.fit.x, site))
         except ModelFailure:
@@ -135,10 +138,21 @@ def portability(
     starts: int | None = None,
     seed: int | None = 0,
 ) -> Portability:
-    """Fit each site alone, and try its parameters at every other.
+    """Fit each site alone, and try its parameters at every other (Friedrichs et al. 2007).
 
-    A site is an experiment, or a group of `by`, as in {"cold": ["t1", "t2"], ...}. The other arguments are those of
-    pt.cross_validate.
+    Parameters
+    ----------
+    problem : Problem
+        With the data of two or more sites.
+    by : str or mapping
+        A site is an experiment, or a group of them, as in {"cold": ["t1", "t2"], ...}.
+    method, starts, seed
+        Those of pt.fit.
+
+    Returns
+    -------
+    Portability
+        The `costs` of each site's parameters at every site, and the portability `index`.
     """
     import pandas as pd
 
@@ -146,20 +160,22 @@ def portability(
     check_separable(problem)
     names, group = _sites(problem, by)
     sites = [group[problem.data.experiment] == index for index in range(len(names))]
-    fitter, count = Fitter(method, starts, seed), len(names)
+    fitter = Fitter(method, starts, seed)
+    count = len(names)
     joint = fitter.train(problem, np.ones(len(problem.data), dtype=bool), "to all sites")
-    yardstick = _Yardstick(problem, joint, sites)
+    site_costs = _SiteCosts(problem, joint, sites)
 
     def work(unit: tuple[str, Mask, list[int]]) -> tuple[dict[str, float], bool, list[float]]:
         what, rows, places = unit
         training = joint if rows.all() else fitter.train(problem, rows, what)
-        costs = [yardstick.cost(training, place) for place in places]
+        costs = [site_costs.cost(training, place) for place in places]
         return training.fit.values, training.fit.converged, costs
 
     everywhere = list(range(count))
     units = [(f"to {name}", rows, everywhere) for name, rows in zip(names, sites, strict=True)]
-    units += [("to all sites", joint.rows, everywhere)]
-    units += [(f"without {names[place]}", ~sites[place], [place]) for place in everywhere if count > 2]
+    units.append(("to all sites", joint.rows, everywhere))
+    if count > 2:  # of two sites, the fit without one is the fit to the other
+        units += [(f"without {names[place]}", ~sites[place], [place]) for place in everywhere]
     outcomes = map_units(work, units, parallel=problem.prepared.threadsafe, label="Fitting sites")
     values, converged, costs = zip(*outcomes, strict=True)
     others = [row[0] for row in costs[count + 1 :]] if count > 2 else [costs[1][0], costs[0][1]]
@@ -168,7 +184,6 @@ def portability(
     )
     parameters = pd.DataFrame(list(values[: count + 1]), pd.Index([*names, ALL], name="fitted to"))
     notes = unconverged_note([unit[0] for unit, done in zip(units, converged, strict=True) if not done])
-    notes += [Note.warning("prediction_failed", "The cost is infinite where the model fails.")] * bool(
-        np.isinf(table.to_numpy()).any()
-    )
+    if np.isinf(table.to_numpy()).any():
+        notes.append(Note.warning("prediction_failed", "The cost is infinite where the model fails."))
     return Portability(problem.card.name, table, [int(rows.sum()) for rows in sites], parameters, notes)

@@ -14,7 +14,7 @@ from planktune.fitting.fit import fit
 from planktune.problem.errors import Normal
 from planktune.problem.free import Link
 from planktune.problem.problem import Problem
-from planktune.selection.folds import part
+from planktune.selection.folds import subproblem
 from planktune.selection.trained import Trained, Training
 from planktune.selection.transfer import transfer, unseen_groups
 
@@ -33,11 +33,13 @@ class Fitter:
     def train(self, problem: Problem, rows: Mask, what: str, start: Training | None = None) -> Training:
         """A fit to some rows, which `what` describes. With `start`, it is a local one."""
         try:
-            own = part(problem, rows)
-            first = own.free.start if self.starts == 1 else None
+            training = subproblem(problem, rows)
+            first = training.free.start if self.starts == 1 else None
             if start is not None:
-                first = np.clip(transfer(start.fit.problem, start.fit.x, own), own.free.lower, own.free.upper)
-            return Training(fit(own, first, self.method, starts=self.starts, seed=self.seed), rows)
+                first = np.clip(
+                    transfer(start.fit.problem, start.fit.x, training), training.free.lower, training.free.upper
+                )
+            return Training(fit(training, first, self.method, starts=self.starts, seed=self.seed), rows)
         except (InputError, ModelFailure) as error:
             raise type(error)(f"in the fit {what}: {error}") from None
 
@@ -56,17 +58,21 @@ def score(problem: Problem, training: Training, held: Mask) -> Score:
     """
     import pandas as pd
 
-    both, source = training.rows | held, training.fit.problem
-    joint, alone = (scoring_problem(problem, training, both, wanted) for wanted in (both, training.rows))
+    both = training.rows | held
+    source = training.fit.problem
+    joint = scoring_problem(problem, training, both, wanted=both)
+    alone = scoring_problem(problem, training, both, wanted=training.rows)
     if lacking := [name for name in joint.names[joint.free.own :] if name not in _error_values(training)]:
         raise InputError(f"no training data are left to estimate {text.listing(lacking)}; state it in `errors`")
-    x, notes = scoring_point(training, joint), _notes(joint, training)
+    x = scoring_point(training, joint)
+    notes = _notes(joint, training)
     try:
         table = joint.residuals(x)
         cost = _integrated(joint, x, source) - alone.cost(scoring_point(training, alone))
     except ModelFailure as error:
         table = pd.DataFrame(joint.data.columns()).assign(model=np.nan, sigma=np.nan, residual=np.nan)
-        cost, notes = np.inf, [Note.warning("prediction_failed", f"The prediction fails: {error}.")]
+        cost = np.inf
+        notes = [Note.warning("prediction_failed", f"The prediction fails: {error}.")]
     constant = joint.likelihood.constant - alone.likelihood.constant
     table = table.set_axis(np.flatnonzero(both))[held[both]]
     return Score(cost * training.factor**2, -0.5 * (cost + constant), table, notes)
@@ -79,8 +85,8 @@ def scoring_problem(problem: Problem, training: Training, rows: Mask, wanted: Ma
         return Trained(model, training, training.rows[rows], wanted[rows])
 
     errors = problem.description["errors"] or Normal()
-    held = {key: trained(each) for key, each in errors.items()} if isinstance(errors, Mapping) else trained(errors)
-    scoring = part(problem, rows, errors=held)
+    held = {key: trained(model) for key, model in errors.items()} if isinstance(errors, Mapping) else trained(errors)
+    scoring = subproblem(problem, rows, errors=held)
     scoring.penalty.parts = []
     return scoring
 
@@ -90,13 +96,15 @@ def _error_values(training: Training) -> dict[str, float]:
 
 
 def scoring_point(training: Training, scoring: Problem) -> Floats:
-    x, known = transfer(training.fit.problem, training.fit.x, scoring), _error_values(training)
+    x = transfer(training.fit.problem, training.fit.x, scoring)
+    known = _error_values(training)
     x[scoring.free.own :] = [known[name] for name in scoring.names[scoring.free.own :]]
     return x
 
 
 def _notes(scoring: Problem, training: Training) -> list[Note]:
-    source, notes = training.fit.problem, []
+    source = training.fit.problem
+    notes = []
     new = [link for link in scoring.free.links.values() if len(unseen_groups(link, scoring, source))]
     if names := [link.name for link in new if not link.random]:
         notes.append(
@@ -134,30 +142,31 @@ def _integrated(scoring: Problem, x: Floats, source: Problem) -> float:
         return float(scoring.cost(x))
     columns = np.concatenate([link.columns[group] for link, group in new])
     logarithmic = np.concatenate([np.full(link.columns.shape[1], link.logarithmic) for link, _ in new])
-    colouring = block_diag(*(_colouring(link, scoring, x) for link, _ in new))
+    covariance_root = block_diag(*(_covariance_root(link, scoring, x) for link, _ in new))
 
     def placed(deviates: Floats) -> tuple[Floats, Floats]:
         """x, and the derivatives of its random values for the deviates."""
-        moved, shift = x.copy(), colouring @ deviates
+        moved = x.copy()
+        shift = covariance_root @ deviates
         moved[columns] = np.where(logarithmic, x[columns] * np.exp(np.clip(shift, -50, 50)), x[columns] + shift)
-        return moved, np.where(logarithmic, moved[columns], 1.0)[:, None] * colouring
+        return moved, np.where(logarithmic, moved[columns], 1.0)[:, None] * covariance_root
 
     def joint(deviates: Floats) -> tuple[float, Floats]:
-        moved, rates = placed(deviates)
-        line = scoring.linearise(moved)
-        slope = 2 * (line.tangents[columns] @ line.residuals) @ rates + 2 * deviates
-        return line.cost + float(deviates @ deviates), np.nan_to_num(slope)
+        moved, jacobian = placed(deviates)
+        linearised = scoring.linearise(moved)
+        slope = 2 * (linearised.tangents[columns] @ linearised.residuals) @ jacobian + 2 * deviates
+        return linearised.cost + float(deviates @ deviates), np.nan_to_num(slope)
 
     def curvature(deviates: Floats) -> Floats:
-        moved, rates = placed(deviates)
-        tangents = np.nan_to_num(rates.T @ scoring.linearise(moved).tangents[columns])
+        moved, jacobian = placed(deviates)
+        tangents = np.nan_to_num(jacobian.T @ scoring.linearise(moved).tangents[columns])
         return 2 * (tangents @ tangents.T + np.eye(len(deviates)))
 
     mode = minimize(joint, np.zeros(len(columns)), jac=True, hess=curvature, method="trust-exact")
     return float(mode.fun + np.linalg.slogdet(curvature(mode.x) / 2)[1])
 
 
-def _colouring(link: Link, problem: Problem, x: Floats) -> Floats:
+def _covariance_root(link: Link, problem: Problem, x: Floats) -> Floats:
     """From independent deviates to one group's departures from the centre."""
-    factor = problem.penalty.populations[[each.name for each in problem.free.random].index(link.name)].factor
+    factor = problem.penalty.populations[[other.name for other in problem.free.random].index(link.name)].factor
     return factor * (x[link.spread] if isinstance(link.spread, int) else link.spread)

@@ -17,14 +17,14 @@ from planktune.fitting.fit import fit
 from planktune.fitting.result import Fit
 from planktune.models.elements import values_by_element
 from planktune.problem.problem import Problem
-from planktune.selection import criteria as c
+from planktune.selection import criteria
 from planktune.selection.cross import check_problem, unconverged_note
-from planktune.selection.transfer import transfer
+from planktune.selection.transfer import neutral_value, transfer
 
 if TYPE_CHECKING:
     import pandas as pd
 
-RULES = c.CRITERIA | {"lrt": "the likelihood-ratio test", "f": "the F test"}
+RULES = criteria.CRITERIA | {"lrt": "the likelihood-ratio test", "f": "the F test"}
 WARD = (
     "Ward, B. A., Schartau, M., Oschlies, A., Martin, A. P., Follows, M. J. and Anderson, T. R. (2013). When is a "
     "biogeochemical model too complex? Objective model reduction and selection for North Atlantic time-series sites. "
@@ -55,33 +55,36 @@ class Reduction(Record):
         return f"Stepwise reduction of {self.model}: {RULES[self.criterion]} keeps {kept} of {full} parameters"
 
     def findings(self) -> list[str]:
-        found = [f"The data support estimates of {text.listing(self.free)}."] if self.free else []
+        sentences = [f"The data support estimates of {text.listing(self.free)}."] if self.free else []
         if self.chosen:
-            rise, changes = self.steps["lrt"].iloc[self.chosen], self.steps["change"].iloc[1 : self.chosen + 1].tolist()
-            found.append(f"With {text.listing(changes)}, the cost is higher by only {rise:.3g}.")
-        return found
+            rise = self.steps["lrt"].iloc[self.chosen]
+            changes = self.steps["change"].iloc[1 : self.chosen + 1].tolist()
+            sentences.append(f"With {text.listing(changes)}, the cost is higher by only {rise:.3g}.")
+        return sentences
 
     def tables(self) -> dict[str, "pd.DataFrame"]:
         return {"steps": self.steps, "parameters": self.parameters}
 
     def procedure(self) -> Procedure:
-        level = f", at the {c.LEVEL:.0%} level against the full model" * (self.criterion not in c.CRITERIA)
+        by_test = self.criterion not in criteria.CRITERIA
+        level = f", at the {criteria.LEVEL:.0%} level against the full model" if by_test else ""
         return Procedure(
             "At each step, every remaining parameter was in turn fixed, or made common if it varied, and the others "
             "were fitted again by maximum likelihood; the change that did least harm was kept (Ward et al. 2013). "
             f"Among these models, one was chosen by {RULES[self.criterion]}{level}.",
-            (WARD, c.BURNHAM, REVIEW),
+            (WARD, criteria.BURNHAM, REVIEW),
         )
 
 
 def _fixed_values(problem: Problem, fixed: Mapping[str, float] | None) -> dict[str, float]:
     if not problem.free.links:
         raise InputError("the problem has no free parameter to take away")
-    if not isinstance(fixed := fixed or {}, Mapping):
+    fixed = fixed or {}
+    if not isinstance(fixed, Mapping):
         raise InputError(f'`fixed` must be like {{"m_P": 0}}, not {fixed!r:.60}')
     fixed = values_by_element(problem.free.layout, fixed)
-    for name in fixed.keys() - problem.free.links.keys():
-        raise unknown("free parameter", name, problem.free.links, "fixed")
+    if unknown_names := fixed.keys() - problem.free.links.keys():
+        raise unknown("free parameter", min(unknown_names), problem.free.links, "fixed")
     return {name: finite_number(value, f"the fixed value of {name}") for name, value in fixed.items()}
 
 
@@ -96,68 +99,94 @@ def reduce_model(
 ) -> Reduction:
     """Take away one free parameter after another, each time the one that is missed least, and choose among the steps.
 
-    A parameter that varies is first made common. A common one is fixed at its value in `fixed`, such as the 0 that
-    switches its process off, or else at its start. `best` is a fit of the full problem. `criterion` is "bic", "aic" or
-    "aicc"; or "lrt" or "f", for the simplest model that this test does not reject against the full one.
+    This is the backward elimination of Ward et al. (2013). A parameter that varies is first made common.
+
+    Parameters
+    ----------
+    problem : Problem
+        The full model.
+    best : Fit, optional
+        A fit of it, to start from.
+    fixed : mapping, optional
+        The value at which each parameter is fixed, such as the 0 that switches its process off; by default its start.
+    criterion : {"bic", "aic", "aicc", "lrt", "f"}
+        "lrt" and "f" choose the simplest model that this test does not reject against the full one.
+    seed : int or None
+        For the search of the full model.
+
+    Returns
+    -------
+    Reduction
+        The `steps`, and the `best` fit: that of the chosen model.
     """
     import pandas as pd
 
     check_problem(problem, "reduce_model")
     values = _fixed_values(problem, fixed)
-    fits, changes, notes = [fit(problem, best, estimate="ml", seed=seed)], ["none"], []
-    if criterion == "f" and not c.has_f_test(fits[0].problem):
+    fits = [fit(problem, best, estimate="ml", seed=seed)]
+    changes = ["none"]
+    notes = []
+    if criterion == "f" and not criteria.has_f_test(fits[0].problem):
         raise InputError('the F test needs plain Normal or LogNormal errors; use criterion="lrt"')
     while fits[-1].problem.free.links:
-        if (step := _best_step(fits[-1], values, criterion if criterion in c.CRITERIA else "aic")) is None:
-            notes.append(
-                Note.warning(
-                    "reduction_stopped",
-                    f"The model fails if any of {text.listing(list(fits[-1].problem.free.links))} is fixed.",
-                )
-            )
+        step = _best_step(fits[-1], values, criterion if criterion in criteria.CRITERIA else "aic")
+        if step is None:
+            remaining = text.listing(list(fits[-1].problem.free.links))
+            notes.append(Note.warning("reduction_stopped", f"The model fails if any of {remaining} is fixed."))
             break
-        changes.append(step[0])
-        fits.append(step[1])
+        change, simpler = step
+        changes.append(change)
+        fits.append(simpler)
     for place in reversed(range(len(fits) - 1)):
-        fits[place] = c.no_worse(fits[place], fits[place + 1])
+        fits[place] = criteria.no_worse(fits[place], fits[place + 1])
 
-    rows = [{"change": change} | c.criteria(each) for change, each in zip(changes, fits, strict=True)]
-    steps = pd.DataFrame([row | c.nested_tests(each, fits[0]) for row, each in zip(rows, fits, strict=True)])
-    steps = steps.drop(columns=["df", "log_likelihood"]).rename_axis("step")
-    steps.insert(2, "cost", [each.cost for each in fits])
-    if criterion in c.CRITERIA:
-        chosen = int(len(steps) - 1 - np.argmin(steps[criterion].to_numpy()[::-1]))
-    else:
-        chosen = int(np.flatnonzero(steps[f"p_{criterion}"] > c.LEVEL).max(initial=0))
-    notes += unconverged_note([f"at step {place}" for place, each in enumerate(fits) if not each.converged])
-    notes += c.doubts(fits[0])
-    parameters = pd.DataFrame([each.values for each in fits]).rename_axis("step")
+    rows = [
+        {"change": change, **criteria.criteria(step_fit), **criteria.nested_tests(step_fit, fits[0])}
+        for change, step_fit in zip(changes, fits, strict=True)
+    ]
+    steps = pd.DataFrame(rows).drop(columns=["df", "log_likelihood"]).rename_axis("step")
+    steps.insert(2, "cost", [step_fit.cost for step_fit in fits])
+    chosen = _choose_step(steps, criterion)
+    notes += unconverged_note([f"at step {place}" for place, step_fit in enumerate(fits) if not step_fit.converged])
+    notes += criteria.doubts(fits[0])
+    parameters = pd.DataFrame([step_fit.values for step_fit in fits]).rename_axis("step")
     result = Reduction(problem.card.name, criterion, steps, parameters, chosen, fits[chosen].names, notes)
     result.fits = fits
     return result
 
 
+def _choose_step(steps: "pd.DataFrame", criterion: str) -> int:
+    """The simplest model of those with the least criterion, or of those that the test does not reject."""
+    if criterion in criteria.CRITERIA:
+        from_last = np.argmin(steps[criterion].to_numpy()[::-1])
+        return int(len(steps) - 1 - from_last)
+    return int(np.flatnonzero(steps[f"p_{criterion}"] > criteria.LEVEL).max(initial=0))
+
+
 def _best_step(last: Fit, fixed: Mapping[str, float], criterion: str) -> tuple[str, Fit] | None:
+    """The change that does least harm, in words, and the fit after it; None if the model fails after every one."""
+
     def work(name: str) -> tuple[float, Any]:
         simpler = _without(last.problem, name, fixed)[1]
-        free, ends = simpler.free, []
+        free = simpler.free
+        ends = []
         # The last estimate may have leant on the parameter that is gone, so the problem's own start is tried too.
         for start in np.clip(transfer(last.problem, last.x, simpler), free.lower, free.upper), free.start:
             try:
                 ends.append(fit(simpler, start, estimate="ml"))
             except ModelFailure:
                 continue
-        best = max(ends, key=c.log_likelihood, default=None)
+        best = max(ends, key=criteria.log_likelihood, default=None)
         if best is None:
             return np.inf, None
-        scores = c.criteria(best)
+        scores = criteria.criteria(best)
         return scores[criterion if scores[criterion] < np.inf else "aic"], best.x
 
     names = list(last.problem.free.links)
-    scores, ends = zip(
-        *map_units(work, names, parallel=last.problem.prepared.threadsafe, label="Reducing"), strict=True
-    )
-    if ends[place := int(np.argmin(scores))] is None:
+    outcomes = map_units(work, names, parallel=last.problem.prepared.threadsafe, label="Reducing")
+    scores, ends = zip(*outcomes, strict=True)
+    place = int(np.argmin(scores))
+    if ends[place] is None:
         return None
     change, simpler = _without(last.problem, names[place], fixed)
     return change, fit(simpler, ends[place], estimate="ml")
@@ -165,22 +194,25 @@ def _best_step(last: Fit, fixed: Mapping[str, float], criterion: str) -> tuple[s
 
 def _without(problem: Problem, name: str, fixed: Mapping[str, float]) -> tuple[str, Problem]:
     """The change in words, and the simpler problem. It has no priors, which take no part in these fits."""
-    free, values = {}, dict(problem.description["parameters"])
+    free = {}
+    values = dict(problem.description["parameters"])
     for key, link in problem.free.links.items():
         first = problem.free.parameters[key if key in problem.free.parameters else problem.names[link.columns.flat[0]]]
         start = None if key in values and key != name else first.start
         free[key] = Parameter(start, link.bounds, first.unit, vary=link.variation)
-    link, start = problem.free.links[name], free[name].start
+    link = problem.free.links[name]
+    start = free[name].start
     values.pop(name, None)
     if link.columns.size > 1 or link.random:
-        free[name], change = replace(free[name], vary=None), f"{name} common"
+        free[name] = replace(free[name], vary=None)
+        change = f"{name} common"
     else:
         value = fixed.get(name, start)
         del free[name]
         change = f"{name} = {value:.6g}"
         if name in problem.card.settings:
             values[name] = value
-        elif value != name.startswith("factor."):
+        elif value != neutral_value(name):
             raise InputError(
                 f"{name} can only be taken away whole; give it 1 for a factor or 0 for an offset in `fixed`"
             )

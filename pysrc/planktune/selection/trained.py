@@ -46,7 +46,10 @@ class Trained(ErrorModel):
     """
 
     def __init__(self, model: ErrorModel, training: Training, seen: Mask, wanted: Mask) -> None:
-        self.model, self.training, self.seen, self.wanted = model, training, seen, wanted
+        self.model = model
+        self.training = training
+        self.seen = seen
+        self.wanted = wanted
 
     def bind(self, data: Observations, rows: Indices, clock: Clock) -> list[Term]:
         wanted = rows[self.wanted[rows]]
@@ -71,21 +74,25 @@ def _from_replicates(
 ) -> tuple[Floats, list[Correlation]]:
     """σ for all `rows`, and the correlations. A phase or time that was not seen gets its variable's mean σ²."""
 
-    def estimate(own: Mask) -> tuple[Floats, list[Correlation]]:
-        y = np.log(data.value[rows[own]]) if model.family.logarithmic else data.value[rows[own]]
-        return scatter(data, rows[own], y, model.groups, model.ends, model.pool, model.correlated)
+    def estimate(chosen: Mask) -> tuple[Floats, list[Correlation]]:
+        y = np.log(data.value[rows[chosen]]) if model.family.logarithmic else data.value[rows[chosen]]
+        return scatter(data, rows[chosen], y, model.groups, model.ends, model.pool, model.correlated)
 
-    sigma, variable = np.full(len(rows), np.nan), data.variable[rows]
+    sigma = np.full(len(rows), np.nan)
+    variable = data.variable[rows]
     sigma[seen], phases = estimate(seen)
     if model.pool:
         keys: list[Any] = [phase_of(np.array([*model.ends, np.inf]), data.time[rows])]
     else:
         keys = [assign(model.groups, data.experiments)[1][data.experiment[rows]], data.time[rows]]
-        keys += [np.nan_to_num(each[rows], nan=-np.inf) for each in (data.depth, data.until) if each is not None]
+        keys += [np.nan_to_num(column[rows], nan=-np.inf) for column in (data.depth, data.until) if column is not None]
     for cell in group_by(variable, *keys), variable:
         counts = np.bincount(cell, seen)
         means = np.bincount(cell, np.where(seen, sigma, 0) ** 2) / np.where(counts > 0, counts, np.nan)
         sigma = np.where(np.isnan(sigma), np.sqrt(means)[cell], sigma)
-    if (new := np.isnan(sigma)).any():
-        sigma[new] = estimate(new)[0]
-    return sigma, phases[:-1] + [Correlation(last.variables, last.matrix) for last in phases[-1:]]
+    unseen = np.isnan(sigma)
+    if unseen.any():
+        sigma[unseen] = estimate(unseen)[0]
+    if phases:  # the last one lasts for ever, since held-out values may come after it
+        phases = [*phases[:-1], Correlation(phases[-1].variables, phases[-1].matrix)]
+    return sigma, phases

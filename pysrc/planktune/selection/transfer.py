@@ -1,5 +1,6 @@
 """An estimate for one problem, carried over to another that has other experiments or other free parameters."""
 
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -27,40 +28,58 @@ def transfer(source: Problem, x: Floats, target: Problem) -> Floats:
         values = _by_experiment(source, x, name)
         if values.shape[1] != link.columns.shape[1]:
             values = values.mean(axis=1, keepdims=True)
-        by_name = dict(zip(source.data.experiments, values, strict=True))
+        by_experiment = dict(zip(source.data.experiments, values, strict=True))
         for group, columns in enumerate(link.columns):
-            members = [each for each, own in zip(target.data.experiments, link.group, strict=True) if own == group]
-            stated = target.conditions.values.get(name)
-            if seen := [by_name[each] for each in members if each in by_name]:
+            members = list(itertools.compress(target.data.experiments, link.group == group))
+            if seen := [by_experiment[member] for member in members if member in by_experiment]:
                 moved[columns] = _mean(np.array(seen), link)
             elif link.random and link.variation.by is not None:
                 moved[columns] = moved[link.centre] if isinstance(link.centre, int) else link.centre
-            elif not (isinstance(stated, Mapping) and set(members) & set(map(str, stated))):
-                first = (
-                    np.unique(source.free.links[name].group, return_index=True)[1] if name in source.free.links else [0]
-                )
-                moved[columns] = _mean(values[first], link)
+            elif not _is_stated(target, name, members):
+                moved[columns] = _mean(values[_one_of_each_group(source, name)], link)
         if isinstance(link.centre, int) and name not in known:
             moved[link.centre] = _mean(values.ravel(), link)
     return moved
 
 
+def _is_stated(problem: Problem, name: str, experiments: list[str]) -> bool:
+    """Whether `parameters` gives one of these experiments a value of its own."""
+    stated = problem.conditions.values.get(name)
+    return isinstance(stated, Mapping) and any(str(key) in experiments for key in stated)
+
+
+def _one_of_each_group(problem: Problem, name: str) -> Indices:
+    """The first experiment of each group that shares a value of this parameter."""
+    if name not in problem.free.links:
+        return np.zeros(1, dtype=np.intp)
+    return np.unique(problem.free.links[name].group, return_index=True)[1]
+
+
 def _mean(values: Floats, link: Link) -> Floats:
+    """Over the first axis; geometric for a parameter on a logarithmic scale."""
     if (values == values[0]).all():
         return values[0]
-    return np.exp(np.log(values).mean(axis=0)) if link.logarithmic and values.min() > 0 else values.mean(axis=0)
+    if link.logarithmic and values.min() > 0:
+        return np.exp(np.log(values).mean(axis=0))
+    return values.mean(axis=0)
+
+
+def neutral_value(name: str) -> float:
+    """What leaves the model's output as it is: 1 for an observation's factor, and 0 for anything else."""
+    return 1.0 if name.startswith("factor.") else 0.0
 
 
 def _by_experiment(problem: Problem, x: Floats, name: str) -> Floats:
     """A setting's values: (experiments, knots)."""
     if link := problem.free.links.get(name):
         return x[link.columns[link.group]]
-    default = problem.card.settings[name].start if name in problem.card.settings else float(name.startswith("factor."))
+    default = problem.card.settings[name].start if name in problem.card.settings else neutral_value(name)
     stated = problem.conditions.values.get(name, default)
-    by_name = {str(key): each for key, each in stated.items()} if isinstance(stated, Mapping) else {}
-    values = [
-        by_name.get(each, default if isinstance(stated, Mapping) else stated) for each in problem.data.experiments
-    ]
+    if isinstance(stated, Mapping):
+        by_experiment = {str(key): value for key, value in stated.items()}
+        values = [by_experiment.get(experiment, default) for experiment in problem.data.experiments]
+    else:
+        values = [stated] * len(problem.data.experiments)
     return np.array(
         [[value if isinstance(value, int | float | np.number) else np.nan] for value in values], dtype=float
     )

@@ -54,7 +54,10 @@ def traces(result: "Posterior", figure: Figure) -> None:
     steps = result.steps - result.thin * (result.draws.shape[1] - 1 - kept)
     for index, panel in zip(shown, grid(figure, len(shown), 3.4, 1.5, across=3), strict=True):
         for number, ensemble in enumerate(result.draws[:8]):
-            walkers = [*range(WALKERS_TRACED), *(w for e, w in result.diagnosis.stuck[:8] if e == number)]
+            walkers = [
+                *range(WALKERS_TRACED),
+                *(walker for owner, walker in result.diagnosis.stuck[:8] if owner == number),
+            ]
             panel.plot(steps, ensemble[kept, :, index].take(walkers, 1, mode="clip"), f"C{number}", lw=0.4, alpha=0.7)
         panel.set_ylabel(label(result.names[index], result.units[index]))
         panel.set_title(f"ESS {sizes[index]:.0f}, R-hat {result.diagnosis.r_hat[index]:.3f}", fontsize=8, loc="right")

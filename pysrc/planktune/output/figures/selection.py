@@ -72,11 +72,12 @@ def portability(result: "Portability", figure: Figure) -> None:
         shown, cmap="YlOrRd", norm=LogNorm(shown.min(), max(shown.max(), 4 * shown.min())), aspect="auto"
     )
     dark = np.asarray(image.norm(shown.filled(1e-6))) > 0.6
-    for row, column in np.ndindex(costs.shape) if len(costs) <= MOST_IN_LEGEND else ():
-        colour = "white" if dark[row, column] else "black"
-        panel.text(column, row, f"{costs[row, column]:.3g}", ha="center", va="center", color=colour)
+    if len(costs) <= MOST_IN_LEGEND:
+        for row, column in np.ndindex(costs.shape):
+            colour = "white" if dark[row, column] else "black"
+            panel.text(column, row, f"{costs[row, column]:.3g}", ha="center", va="center", color=colour)
     panel.axhline(len(costs) - 2.5, color="white", lw=3)
-    panel.set_xticks(range(costs.shape[1]), result.costs.columns, rotation=90 * (costs.shape[1] > 8))
+    panel.set_xticks(range(costs.shape[1]), result.costs.columns, rotation=90 if costs.shape[1] > 8 else 0)
     panel.set_yticks(range(len(costs)), result.costs.index)
     panel.set(xlabel="run at", ylabel="fitted to", title=f"Portability index {result.index:.2f}")
     panel.spines[:].set_visible(False)
