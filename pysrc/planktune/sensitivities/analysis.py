@@ -45,6 +45,23 @@ class _Plan(NamedTuple):
     parallel: bool
 
 
+def _check_method_options(
+    problem: Problem | Model,
+    method: str,
+    free: Free | None,
+    spread: float | None,
+    bounds: Mapping[str, Sequence[float]] | None,
+    runs: int | None,
+    impute: float | None,
+) -> None:
+    if method == "local" and not (spread is None and bounds is None and impute is None):
+        raise InputError('`spread`, `bounds` and `impute` are for method="morris" or "sobol"')
+    if isinstance(problem, Problem) and isinstance(free, Mapping):
+        raise InputError("with a Problem, `free` is a list of its free parameters; give other ranges in `bounds`")
+    if runs == 0 and method != "local":
+        raise InputError(f"runs must be a whole number from 1 to {MOST_RUNS:,}, not 0")
+
+
 def _plan(
     problem: Problem | Model,
     best: Any,
@@ -63,44 +80,49 @@ def _plan(
     origin: Any,
     seed: int | None,
 ) -> _Plan:
-    if method == "local" and not (spread is None and bounds is None and impute is None):
-        raise InputError('`spread`, `bounds` and `impute` are for method="morris" or "sobol"')
-    if isinstance(problem, Problem) and isinstance(free, Mapping):
-        raise InputError("with a Problem, `free` is a list of its free parameters; give other ranges in `bounds`")
-    if runs == 0 and method != "local":
-        raise InputError(f"runs must be a whole number from 1 to {MOST_RUNS:,}, not 0")
+    """Check the request and lay out its runs. For the arguments, see `sensitivity`."""
+    _check_method_options(problem, method, free, spread, bounds, runs, impute)
     changes = {"forcing": forcing, "events": events, "parameters": parameters, "start": start, "origin": origin}
-    as_fitted = isinstance(problem, Problem) and times is None and all(each is None for each in changes.values())
-    of = ("cost" if as_fitted and method != "local" else "outputs") if of is None else of
+    as_fitted = isinstance(problem, Problem) and times is None and all(change is None for change in changes.values())
+    if of is None:
+        of = "cost" if as_fitted and method != "local" else "outputs"
     scenario = None
     if of == "cost":
         if not (as_fitted and isinstance(problem, Problem)):
             raise InputError("the cost needs a pt.Problem, and takes no `times` or conditions; see problem.replace")
-        card, known, parallel = problem.card, problem.free, problem.prepared.threadsafe
-        columns = _columns(known, free, range(len(known.names)))
+        card = problem.card
+        known = problem.free
+        parallel = problem.prepared.threadsafe
+        columns = _varied_columns(known, free, range(len(known.names)))
     else:
-        scenario = Scenario(problem, changes, times, _every(problem, parameters) if free is None else free)
-        card, known = scenario.card, scenario.free
+        scenario = Scenario(problem, changes, times, _unfixed_parameters(problem, parameters) if free is None else free)
+        card = scenario.card
+        known = scenario.free
         # The centre and spread of random values act on the outputs only through those values.
         acting = {index for link in known.links.values() for index in link.columns.ravel().tolist()}
-        columns = _columns(known, free, sorted(acting - scenario.pinned.keys()))
-    x = known.vector(best.values if isinstance(best, Fit) else {} if best is None else best)
+        columns = _varied_columns(known, free, sorted(acting - scenario.pinned.keys()))
+    point = best.values if isinstance(best, Fit) else best
+    x = known.vector({} if point is None else point)
 
     examples = x[None]
     design = None
     if method != "local":
-        ranges = Ranges(known, columns, x, SPREAD if spread is None and best is not None else spread, bounds or {})
-        chosen = GLOBAL[method]
-        blocks = radial.design(chosen, len(columns), runs or chosen.points * (len(columns) + chosen.extra), seed)
+        if spread is None and best is not None:
+            spread = SPREAD
+        ranges = Ranges(known, columns, x, spread, bounds or {})
+        estimator = GLOBAL[method]
+        runs = runs or estimator.points * (len(columns) + estimator.extra)
+        blocks = radial.design(estimator, len(columns), runs, seed)
         design = ranges, blocks
         examples = ranges.values(blocks[:, 0, : len(columns)])
     target: Target
     if scenario:
-        target = Quantities(scenario, *_wanted(of, card.layout("variables")), examples)
+        target = Quantities(scenario, *_variables_and_derived(of, card.layout("variables")), examples)
         parallel = scenario.prepared.threadsafe
     elif isinstance(problem, Problem):
         target = Cost(problem)
-    if (size := len(columns) * int(target.edges[-1])) > MOST_INDICES:
+    size = len(columns) * int(target.edges[-1])
+    if size > MOST_INDICES:
         raise InputError(f"that makes {size:,} indices, more than {MOST_INDICES:,}; give fewer `times`, `of` or `free`")
     name = scenario.model.placed_name if scenario else card.name
     return _Plan(name, card.time_unit, target, known, columns, x, design, parallel)
@@ -129,16 +151,46 @@ def sensitivity(
 ) -> Sensitivity:
     """How much each parameter matters, by "local" derivatives, "morris" screening or "sobol" shares of the variance.
 
-    `problem` is a Problem, or a model without observations. `forcing`, `events`, `parameters`, `start` and `origin`
-    give or change its conditions. `free` names the parameters to vary: by default a Problem's, or all of a model's.
+    Parameters
+    ----------
+    problem : Problem or Model
+        A model needs no observations.
+    best : Fit or mapping, optional
+        The point of the local derivatives, or the centre of `spread`. By default, the start.
+    method : {"local", "morris", "sobol"}
+        The last two are global: they vary all parameters over their priors and bounds.
+    of : str, callable, list or dict, optional
+        "cost", "outputs" (every variable through `times`), a variable, a formula such as "max(P)", a function of the
+        simulated Dataset, or a list or dict of the last three. By default it is the outputs, or the cost for a global
+        analysis of a Problem that is given no times or conditions.
+    times : array_like, optional
+        Those of the outputs.
+    free : sequence of str or mapping, optional
+        The parameters to vary: by default a Problem's, or all of a model's.
+    spread : float, optional
+        Global methods then vary each parameter by ± this share. It is 0.2 if `best` is given.
+    bounds : mapping, optional
+        The range (lower, upper) of single parameters, for global methods.
+    runs : int, optional
+        About how many runs a global method makes; or the draws about a Fit that give local derivatives their
+        intervals, with 0 for none.
+    level : float
+        Of the intervals.
+    impute : float, optional
+        The value of a failed run in a global method. Without it, such a run raises ModelFailure.
+    forcing, events, parameters, start, origin : optional
+        These give or change the conditions, as in pt.Problem.
+    seed : int or None
+        For the design or the draws.
 
-    `of` is "cost", "outputs" (every variable through `times`), a variable, a formula such as "max(P)", a function of
-    the simulated Dataset, or a list or dict of the last three. By default it is the outputs, or the cost for a global
-    analysis of a Problem that is given no times or conditions.
+    Returns
+    -------
+    Sensitivity
+        Its `indices` are pooled over time, and its `course` has them at each time.
 
-    Local derivatives are taken at `best`, or at the start; those at a Fit get intervals from `runs` draws about it.
-    Global methods make about `runs` runs over the priors and bounds, or within ± `spread` (0.2 if `best` is given)
-    of that point; `bounds` sets single ranges. A failed run raises ModelFailure, unless `impute` gives it a value.
+    Examples
+    --------
+    >>> pt.sensitivity(problem, best, "sobol", of="max(P)").indices
     """
     plan = _plan(
         problem,
@@ -175,7 +227,7 @@ def sensitivity(
     return Sensitivity.of(plan.name, plan.time_unit, method, level, varied, plan.target.each, estimate, notes)
 
 
-def _every(subject: object, fixed: Mapping[str, Any] | None) -> list[str]:
+def _unfixed_parameters(subject: object, fixed: Mapping[str, Any] | None) -> list[str]:
     """The parameters of a model that are given no value."""
     if not isinstance(subject, Model):
         return []
@@ -183,38 +235,41 @@ def _every(subject: object, fixed: Mapping[str, Any] | None) -> list[str]:
     return [name for name in subject.card.parameters if name not in given]
 
 
-def _columns(known: FreeParameters, free: Free | None, possible: Sequence[int]) -> list[int]:
+def _varied_columns(known: FreeParameters, free: Free | None, possible: Sequence[int]) -> list[int]:
     """The places in x of what is varied. A parameter with several values stands for all of them."""
-    names = {known.names[index]: [index] for index in possible}
+    choices = {known.names[index]: [index] for index in possible}
     groups = {name: [i for i in link.columns.ravel().tolist() if i in possible] for name, link in known.links.items()}
-    names = {name: own for name, own in groups.items() if own} | names
-    wanted = list(names) if free is None else known.expand(free)
-    for name in set(wanted) - set(names):
-        raise unknown("free parameter", name, names)
+    choices = {name: columns for name, columns in groups.items() if columns} | choices
+    wanted = list(choices) if free is None else known.expand(free)
+    if unknown_names := set(wanted) - set(choices):
+        raise unknown("free parameter", min(unknown_names), choices)
     if not wanted:
         raise InputError("no parameter is free, so there is nothing to vary")
-    return sorted({index for name in wanted for index in names[name]})
+    return sorted({index for name in wanted for index in choices[name]})
 
 
-def _wanted(of: Derived, variables: Layout) -> tuple[list[str] | None, Derived]:
+def _variables_and_derived(of: Derived, variables: Layout) -> tuple[list[str] | None, Derived]:
     """The variables, and the derived quantities."""
-    if of == "outputs" or isinstance(of, Mapping):
-        return (None, None) if of == "outputs" else ([], of)
+    if of == "outputs":
+        return None, None
+    if isinstance(of, Mapping):
+        return [], of
     listed: list[Any] = list(of) if isinstance(of, list | tuple) else [of]
-    return [each for each in listed if each in variables], [each for each in listed if each not in variables]
+    return [item for item in listed if item in variables], [item for item in listed if item not in variables]
 
 
 def _draws(problem: object, best: object, count: int, size: int, seed: int | None) -> tuple[Floats, list[Note]]:
+    """`count` draws about a fit, each of which gives `size` derivatives; none if they could not be trusted."""
+    no_draws = np.empty((0, 0))
     if not (isinstance(problem, Problem) and isinstance(best, Fit) and count):
-        return np.empty((0, 0)), []
+        return no_draws, []
     if count * size > MOST_HELD or count < 40:
         raise InputError(f"local intervals take 40 to {MOST_HELD // size:,} runs here, or 0 for none, not {count:,}")
     try:
         draws, notes, parabolic = draws_about(problem, best, count, np.random.default_rng(seed))
     except InputError as error:
-        return np.empty((0, 0)), [Note.warning("no_intervals", f"There are no intervals: {error}.")]
+        return no_draws, [Note.warning("no_intervals", f"There are no intervals: {error}.")]
     if not parabolic:
-        return np.empty((0, 0)), [
-            Note.warning("no_intervals", "There are no intervals: the cost is far from a parabola about the fit.")
-        ]
+        sentence = "There are no intervals: the cost is far from a parabola about the fit."
+        return no_draws, [Note.warning("no_intervals", sentence)]
     return draws, notes

@@ -1,5 +1,6 @@
 """Derivatives at one point, with their spread over the uncertainty of a fit."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,38 +19,42 @@ def local(
     target: Target, x: Floats, columns: Sequence[int], fallback: Floats, draws: Floats, level: float, parallel: bool
 ) -> Estimate:
     """∂y/∂x, and the same times x and over the root mean square of y. A parameter at 0 has its `fallback` size."""
-    first, counts = target.edges[:-1], np.diff(target.edges)
+    first = target.edges[:-1]
+    counts = np.diff(target.edges)
 
-    def typical(values: Floats) -> Floats:
+    def root_mean_square(values: Floats) -> Floats:
         return np.sqrt(np.add.reduceat(values**2, first, axis=-1) / counts)
 
     def pooled(values: Floats) -> Floats:
-        return np.hstack([values, np.where(counts == 1, values[:, first], typical(values))])
+        """With a further column for each quantity, pooled over its values (Brun et al. 2001)."""
+        return np.hstack([values, np.where(counts == 1, values[:, first], root_mean_square(values))])
 
-    def at(point: Floats) -> tuple[Floats, Floats]:
+    def derivatives_at(point: Floats) -> tuple[Floats, Floats]:
         values, slopes = target.tangents(point)
-        slopes, scale = slopes[list(columns)], np.repeat(typical(values), counts)
+        slopes = slopes[list(columns)]
+        scale = np.repeat(root_mean_square(values), counts)
         sizes = np.where(point != 0, np.abs(point), fallback)[list(columns), None]
         return pooled(slopes * sizes / np.where(scale > 0, scale, 1.0)), pooled(slopes)
 
-    def some(rows: Floats) -> list[Floats] | str:
+    def relative_or_failure(rows: Floats) -> list[Floats] | str:
         try:
-            return [at(row)[0].astype(np.float32) for row in rows]
+            return [derivatives_at(row)[0].astype(np.float32) for row in rows]
         except ModelFailure as error:
             return str(error)
 
-    relative, derivative = at(x)
-    found, notes = {"relative": relative}, []
+    relative, derivative = derivatives_at(x)
+    indices = {"relative": relative}
+    notes = []
     if len(draws):
-        units = np.array_split(draws, -(-len(draws) // DRAWS_AT_ONCE))
-        parts = map_units(some, units, parallel=parallel, label="Sensitivity")
+        units = np.array_split(draws, math.ceil(len(draws) / DRAWS_AT_ONCE))
+        parts = map_units(relative_or_failure, units, parallel=parallel, label="Sensitivity")
         if reasons := [part for part in parts if isinstance(part, str)]:
             notes.append(
                 Note.warning("no_intervals", f"There are no intervals, since a draw about the fit fails: {reasons[0]}.")
             )
         else:
             limits = np.quantile(np.concatenate(parts), [(1 - level) / 2, (1 + level) / 2], axis=0)
-            found |= {"relative_lower": limits[0], "relative_upper": limits[1]}
-    return Estimate(
-        found | {"derivative": derivative}, np.count_nonzero(derivative, axis=0) == 0, 1 + len(draws), notes
-    )
+            indices |= {"relative_lower": limits[0], "relative_upper": limits[1]}
+    indices["derivative"] = derivative
+    constant = np.count_nonzero(derivative, axis=0) == 0
+    return Estimate(indices, constant, 1 + len(draws), notes)

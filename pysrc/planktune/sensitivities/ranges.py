@@ -8,8 +8,19 @@ from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, finite_number, unknown
 from planktune.core.parameter import Parameter
 from planktune.problem.free import FreeParameters
-from planktune.problem.priors import Uniform
+from planktune.problem.priors import Prior, Uniform
 from planktune.uncertainty.quantiles import prior_quantiles
+
+
+def _describe(name: str, prior: Prior | None, lower: float, upper: float) -> str:
+    """The distribution in words. A flat one must have two ends."""
+    if prior is None or prior.flat:
+        if not np.isfinite([lower, upper]).all():
+            raise InputError(f"{name} has no range to vary over; give it `bounds` or a prior, or give `spread`")
+        return str(Uniform(lower, upper))
+    if (lower, upper) == prior.support:
+        return str(prior)
+    return f"{prior}, from {lower:g} to {upper:g}"
 
 
 class Ranges:
@@ -27,10 +38,12 @@ class Ranges:
         spread: float | None,
         bounds: Mapping[str, Sequence[float]],
     ) -> None:
-        self.centre, self.columns, self.names = centre, list(columns), [free.names[i] for i in columns]
+        self.centre = centre
+        self.columns = list(columns)
+        self.names = [free.names[i] for i in columns]
         bounds = {element: bounds.get(element, pair) for name, pair in bounds.items() for element in free.expand(name)}
-        for name in bounds.keys() - set(self.names):
-            raise unknown("varied parameter", name, self.names, "bounds")
+        if unknown_names := bounds.keys() - set(self.names):
+            raise unknown("varied parameter", min(unknown_names), self.names, "bounds")
         if spread is not None and not finite_number(spread, "spread") > 0:
             raise InputError(f"spread must be above 0, as 0.2 for ±20%, not {spread:g}")
         dependent = {name for prior in free.joint for name in prior.names}
@@ -38,13 +51,17 @@ class Ranges:
         self.tables: list[tuple[Floats, Floats]] = []  # probabilities and their quantiles
         self.about: list[str] = []
         for index, name in zip(columns, self.names, strict=True):
-            lower, upper, prior = free.lower[index], free.upper[index], None
+            lower = free.lower[index]
+            upper = free.upper[index]
+            prior = None
             if name in bounds:
                 lower, upper = Parameter(bounds=bounds[name]).bounds or (lower, upper)  # type: ignore[arg-type]
             elif spread is not None:
-                if (reach := spread * abs(centre[index])) == 0:
+                reach = spread * abs(centre[index])
+                if reach == 0:
                     raise InputError(f"{name} is 0, so a relative spread gives it no range; give it `bounds`")
-                lower, upper = max(lower, centre[index] - reach), min(upper, centre[index] + reach)
+                lower = max(lower, centre[index] - reach)
+                upper = min(upper, centre[index] + reach)
             elif name in dependent:
                 raise InputError(
                     f"the prior ties {name} to other parameters, but these indices are defined for independent ones; "
@@ -52,13 +69,7 @@ class Ranges:
                 )
             else:
                 prior = free.parameters[name].prior
-            if prior is None or prior.flat:
-                if not np.isfinite([lower, upper]).all():
-                    raise InputError(f"{name} has no range to vary over; give it `bounds` or a prior, or give `spread`")
-                self.about.append(str(Uniform(lower, upper)))
-            else:
-                cut = f", from {lower:g} to {upper:g}" * bool((lower, upper) != prior.support)
-                self.about.append(f"{prior}{cut}")
+            self.about.append(_describe(name, prior, lower, upper))
             self.tables.append(prior_quantiles(prior, lower, upper))
 
     def values(self, shares: Floats) -> Floats:

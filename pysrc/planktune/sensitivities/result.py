@@ -24,6 +24,15 @@ NEGLIGIBLE = {"local": 0.01, "morris": 0.05, "sobol": 0.01}  # of the largest; f
 INTERACTING = 0.1
 
 
+def _place_in_words(quantity: Quantity, chosen: Mask) -> str:
+    """Where some of a quantity's values lie: at one time, or else how many they are."""
+    if "time" in quantity.axes:
+        times = np.unique(np.resize(quantity.axes["time"], len(chosen))[chosen])
+        if len(times) == 1:
+            return f"at time {times[0]:g}"
+    return f"in {chosen.sum()} of {len(chosen)} values"
+
+
 @dataclass(repr=False, eq=False)
 class Sensitivity(Record):
     """Indices by parameter. Each has `NAME_lower` and `NAME_upper` beside it, where there are intervals."""
@@ -59,56 +68,55 @@ class Sensitivity(Record):
             level,
             estimate.runs,
             varied,
-            {each.name: each.unit for each in quantities},
+            {quantity.name: quantity.unit for quantity in quantities},
             time_unit,
             list(estimate.columns),
             np.array(list(estimate.columns.values())),
-            {each.name: {axis: np.asarray(at).tolist() for axis, at in each.axes.items()} for each in quantities},
+            {
+                quantity.name: {axis: np.asarray(at).tolist() for axis, at in quantity.axes.items()}
+                for quantity in quantities
+            },
             estimate.constant,
             estimate.notes + notes,
         )
-        result.notes += result._checks(quantities)
+        result.notes += result._constant_notes(quantities) + result._precision_notes()
         return result
 
-    def _checks(self, quantities: Sequence[Quantity]) -> list[Note]:
-        notes, first = [], 0
-        places: dict[str, list[str]] = {}
-        for each, throughout in zip(quantities, self.constant[-len(quantities) :], strict=True):
-            own = self.constant[first : first + int(np.prod(each.shape))]
-            first += len(own)
+    def _constant_notes(self, quantities: Sequence[Quantity]) -> list[Note]:
+        """Where no parameter has an effect."""
+        names_by_place: dict[str, list[str]] = {}
+        first = 0
+        for quantity, throughout in zip(quantities, self.constant[-len(quantities) :], strict=True):
+            constant = self.constant[first : first + int(np.prod(quantity.shape))]
+            first += len(constant)
             if throughout:
-                places.setdefault("", []).append(each.name)
-            elif own.any() and self.method != "local":
-                times: Floats = np.unique(np.resize(each.axes.get("time", np.arange(len(own))), len(own))[own])
-                when = (
-                    f"at time {times[0]:g}"
-                    if len(times) == 1 and "time" in each.axes
-                    else f"in {own.sum()} of {len(own)} values"
-                )
-                places.setdefault(f" {when}", []).append(each.name)
-        for when, names in places.items():
-            what = "Every derivative" if self.method == "local" else "The variance"
-            notes.append(
-                Note.info(
-                    "constant_output", f"{what} is zero for {text.listing(names)}{when}, so there are no indices."
-                )
-            )
-        if self.method == "sobol":
-            pooled = dict(zip(self.columns, self.values[..., -len(quantities) :], strict=True))
-            if (half := max((pooled[f"{name}_upper"] - pooled[name]).max() for name in ("first", "total"))) > WIDE:
-                notes.append(
-                    Note.warning(
-                        "few_runs",
-                        f"Some indices are uncertain by ±{half:.2g}, and their intervals are then rough too. Give more "
-                        "`runs`; if a few extreme runs make most of the variance, narrow the ranges.",
-                    )
-                )
-        return notes
+                names_by_place.setdefault("", []).append(quantity.name)
+            elif constant.any() and self.method != "local":
+                names_by_place.setdefault(f" {_place_in_words(quantity, constant)}", []).append(quantity.name)
+        what = "Every derivative" if self.method == "local" else "The variance"
+        return [
+            Note.info("constant_output", f"{what} is zero for {text.listing(names)}{place}, so there are no indices.")
+            for place, names in names_by_place.items()
+        ]
+
+    def _precision_notes(self) -> list[Note]:
+        if self.method != "sobol":
+            return []
+        pooled = dict(zip(self.columns, self.values[..., -len(self.axes) :], strict=True))
+        half_width = max((pooled[f"{name}_upper"] - pooled[name]).max() for name in ("first", "total"))
+        if half_width <= WIDE:
+            return []
+        sentence = (
+            f"Some indices are uncertain by ±{half_width:.2g}, and their intervals are then rough too. Give more "
+            "`runs`; if a few extreme runs make most of the variance, narrow the ranges."
+        )
+        return [Note.warning("few_runs", sentence)]
 
     def _table(self, places: "pd.DataFrame", first: int) -> "pd.DataFrame":
         import pandas as pd
 
-        kept = np.flatnonzero(~self.constant[first : first + len(places)] | (self.method == "local" and first == 0))
+        shows_zeros = self.method == "local" and first == 0  # a derivative of 0 belongs to the course
+        kept = np.flatnonzero(~self.constant[first : first + len(places)] | shows_zeros)
         rows = places.iloc[np.repeat(kept, len(self.varied))].assign(parameter=list(self.varied) * len(kept))
         values = self.values[..., first + kept].T.reshape(-1, len(self.columns))
         return pd.DataFrame(values, pd.MultiIndex.from_frame(rows), self.columns)
@@ -133,35 +141,53 @@ class Sensitivity(Record):
 
     def heading(self) -> str:
         subject = text.listing(list(self.axes)) if len(self.axes) <= 6 else f"{len(self.axes)} quantities"
-        intervals = f", with {self.level * 100:g}% intervals" * (f"{MAIN[self.method]}_lower" in self.columns)
-        runs = f": {self.runs:,} runs" * (self.runs > 1)
-        return f"{TITLES[self.method]} of {subject} in {self.model}{runs}{intervals}"
+        heading = f"{TITLES[self.method]} of {subject} in {self.model}"
+        if self.runs > 1:
+            heading += f": {self.runs:,} runs"
+        if f"{MAIN[self.method]}_lower" in self.columns:
+            heading += f", with {self.level * 100:g}% intervals"
+        return heading
 
     def findings(self) -> list[str]:
-        main, sentences = MAIN[self.method], []
         table = self.by_quantity
-        idle = set(self.varied) if len(table) else set()
+        sentences = []
+        negligible = set(self.varied) if len(table) else set()
         for name, rows in table.groupby("quantity", sort=False):
-            own = rows.droplevel("quantity")
-            sizes = own[main].abs().sort_values(ascending=False, kind="stable")
-            leaders = sizes[sizes >= 0.2 * sizes.iloc[0]].head(3)
-            named = text.listing([f"{each} ({own[main][each]:.2g})" for each in leaders.index])
-            sentence = f"{'The cost' if name == 'cost' else str(name)} depends most on {named}."
-            if self.method == "sobol" and (own["total_lower"] - own["first_upper"]).max() > 0:
-                joint = min(1 - own["first"].sum(), (own["total"] - own["first"]).sum() / 2)
-                sentence += f" Interactions make about {joint:.0%} of its variance." * bool(joint > INTERACTING)
-            if self.method == "morris":
-                bent = [each for each in leaders.index if own["sigma"][each] > 0.5 * sizes[each]]
-                sentence += f" For {text.listing(bent)}, the effect is nonlinear or depends on others." if bent else ""
-            sentences.append(sentence)
-            reach = own.filter(regex=f"^{main}").abs().max(axis=1)
-            idle &= set(own.index[reach < NEGLIGIBLE[self.method] * (1 if self.method == "sobol" else sizes.iloc[0])])
-        if idle:
+            indices = rows.droplevel("quantity")
+            sentences.append(self._finding_for(str(name), indices))
+            negligible &= self._negligible(indices)
+        if negligible:
+            names = text.listing([name for name in self.varied if name in negligible])
+            verb = "matters" if len(negligible) == 1 else "matter"
             where = "at this point" if self.method == "local" else "over these ranges"
-            where += ", on average through time" * any("time" in axes for axes in self.axes.values())
-            listed = text.listing([name for name in self.varied if name in idle])
-            sentences.append(f"{listed} hardly matter{'s' * (len(idle) == 1)} {where}.")
+            if any("time" in axes for axes in self.axes.values()):
+                where += ", on average through time"
+            sentences.append(f"{names} hardly {verb} {where}.")
         return sentences
+
+    def _finding_for(self, quantity: str, indices: "pd.DataFrame") -> str:
+        """The leading parameters of one quantity, and whether they act alone."""
+        main = indices[MAIN[self.method]]
+        sizes = main.abs().sort_values(ascending=False, kind="stable")
+        leaders = sizes[sizes >= 0.2 * sizes.iloc[0]].head(3).index
+        named = text.listing([f"{name} ({main[name]:.2g})" for name in leaders])
+        sentence = f"{'The cost' if quantity == 'cost' else quantity} depends most on {named}."
+        if self.method == "sobol" and (indices["total_lower"] - indices["first_upper"]).max() > 0:
+            interactions = min(1 - indices["first"].sum(), (indices["total"] - indices["first"]).sum() / 2)
+            if interactions > INTERACTING:
+                sentence += f" Interactions make about {interactions:.0%} of its variance."
+        if self.method == "morris":
+            nonlinear = [name for name in leaders if indices["sigma"][name] > 0.5 * sizes[name]]
+            if nonlinear:
+                sentence += f" For {text.listing(nonlinear)}, the effect is nonlinear or depends on others."
+        return sentence
+
+    def _negligible(self, indices: "pd.DataFrame") -> set[str]:
+        """The parameters whose main index is small, even at the end of its interval."""
+        main = MAIN[self.method]
+        largest_possible = indices.filter(regex=f"^{main}").abs().max(axis=1)
+        scale = 1 if self.method == "sobol" else indices[main].abs().max()
+        return set(indices.index[largest_possible < NEGLIGIBLE[self.method] * scale])
 
     def tables(self) -> dict[str, "pd.DataFrame"]:
         import pandas as pd
@@ -171,13 +197,18 @@ class Sensitivity(Record):
 
     def procedure(self) -> Procedure:
         method, intervals, pooling = PROCEDURES[self.method]
-        parts = [method] + [intervals] * (self.runs > 1) + [pooling] * any(self.axes.values())
+        parts = [method]
+        if self.runs > 1:
+            parts.append(intervals)
+        if any(self.axes.values()):
+            parts.append(pooling)
         words = " ".join(part.text for part in parts).format(runs=self.runs, draws=self.runs - 1)
         return Procedure(words, tuple(reference for part in parts for reference in part.references))
 
     def __repr__(self) -> str:
         """Several quantities stand side by side, with their main index alone."""
-        table, main = self.indices, MAIN[self.method]
+        table = self.indices
+        main = MAIN[self.method]
         caption = ""
         if len(self.axes) > 1 and len(table):
             table = table[main].unstack("quantity", sort=False).rename_axis(columns=None)

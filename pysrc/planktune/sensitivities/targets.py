@@ -14,7 +14,9 @@ class Cost:
     footprint = 1  # the Problem bounds its own memory
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.each, self.edges = problem, [Quantity("cost", "", {})], np.arange(2)
+        self.problem = problem
+        self.each = [Quantity("cost", "", {})]
+        self.edges = np.arange(2)
 
     def run(self, x: Floats) -> Outputs:
         costs = self.problem.cost(x)
