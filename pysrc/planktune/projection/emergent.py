@@ -11,6 +11,7 @@ from planktune.core.exceptions import InputError, probability, unknown
 from planktune.core.notes import Note
 from planktune.core.options import options
 from planktune.core.result import Draws, Procedure, Record, Result
+from planktune.data.columns import Table
 from planktune.data.names import split_unit, tidy
 from planktune.data.numbers import numbers
 from planktune.data.table import read_table
@@ -46,7 +47,7 @@ class EmergentConstraint(Record):
 
     @property
     def slope(self) -> float:
-        return float((self.x - self.x.mean()) @ (self.y - self.y.mean()) / self._squares)
+        return float((self.x - self.x.mean()) @ (self.y - self.y.mean()) / self._sum_of_squares)
 
     @property
     def intercept(self) -> float:
@@ -69,7 +70,7 @@ class EmergentConstraint(Record):
         return float(betainc(len(self.x) / 2 - 1, 0.5, 1 - self.correlation**2))
 
     @property
-    def _squares(self) -> float:
+    def _sum_of_squares(self) -> float:
         return float(len(self.x) * self.x.var())
 
     def line(self, x: Any) -> Any:
@@ -77,7 +78,7 @@ class EmergentConstraint(Record):
 
     def prediction_error(self, x: Any) -> Any:
         """The standard deviation of y where x is known exactly."""
-        return self.scatter * np.sqrt(1 + 1 / len(self.x) + (x - self.x.mean()) ** 2 / self._squares)
+        return self.scatter * np.sqrt(1 + 1 / len(self.x) + (x - self.x.mean()) ** 2 / self._sum_of_squares)
 
     @property
     def mean(self) -> float:
@@ -86,7 +87,7 @@ class EmergentConstraint(Record):
     @property
     def sd(self) -> float:
         """Like the mean, it is exact for any distribution of x."""
-        from_x = self.observed_sd**2 * (self.slope**2 + self.scatter**2 / self._squares)
+        from_x = self.observed_sd**2 * (self.slope**2 + self.scatter**2 / self._sum_of_squares)
         return float(np.sqrt(self.prediction_error(self.observed_mean) ** 2 + from_x))
 
     @property
@@ -110,35 +111,43 @@ class EmergentConstraint(Record):
 
         tail = (1 - probability(level)) / 2
         reach = (self.sd + 1e-9 * self.prior_sd) / np.sqrt(tail)  # by Chebyshev's inequality
-        lower, upper = (
-            brentq(lambda z, p=p: self.probability_below(self.mean + z * reach) - p, -1, 1) for p in (tail, 1 - tail)
-        )
-        return self.mean + lower * reach, self.mean + upper * reach
 
-    def _sized(self, which: int, mean: float, sd: float) -> str:
+        def quantile(p: float) -> float:
+            z = brentq(lambda z: self.probability_below(self.mean + z * reach) - p, -1, 1)
+            return self.mean + z * reach
+
+        return quantile(tail), quantile(1 - tail)
+
+    def _with_spread(self, which: int, mean: float, sd: float) -> str:
         """To the third digit of the spread."""
         places = max(0, 2 - int(np.floor(np.log10(sd or abs(mean) or 1))))
         return f"{mean:.{places}f} ± {sd:.{places}f} {self.units[which]}".strip()
 
     def heading(self) -> str:
-        failed = ", correlation NOT SIGNIFICANT" * (self.p_value > SIGNIFICANT)
-        return f"Emergent constraint on {self.names[1]}: {self._sized(1, self.mean, self.sd)}{failed}"
+        failed = ", correlation NOT SIGNIFICANT" if self.p_value > SIGNIFICANT else ""
+        return f"Emergent constraint on {self.names[1]}: {self._with_spread(1, self.mean, self.sd)}{failed}"
 
     def findings(self) -> list[str]:
-        (x, y), cut = self.names, 1 - self.sd / self.prior_sd
-        effect = f"narrows the spread by {cut:.0%}" if cut >= 0.005 else "does not narrow the spread"
-        others = [self._without(run).mean for run in range(len(self.x)) if len(self.x) <= NODES]
-        return [
-            f"With {x} = {self._sized(0, self.observed_mean, self.observed_sd)}, {y} is "
-            f"{self._sized(1, self.mean, self.sd)}. The runs alone give "
-            f"{self._sized(1, self.prior_mean, self.prior_sd)}, so the constraint {effect}.",
+        x, y = self.names
+        narrowing = 1 - self.sd / self.prior_sd
+        effect = f"narrows the spread by {narrowing:.0%}" if narrowing >= 0.005 else "does not narrow the spread"
+        constraint = (
+            f"With {x} = {self._with_spread(0, self.observed_mean, self.observed_sd)}, {y} is "
+            f"{self._with_spread(1, self.mean, self.sd)}. The runs alone give "
+            f"{self._with_spread(1, self.prior_mean, self.prior_sd)}, so the constraint {effect}."
+        )
+        relation = (
             f"Across {len(self.x)} runs, {y} changes by {self.slope:.4g} for a unit of {x} "
             f"(r = {self.correlation:.3f}, p = {self.p_value:.2g})."
-            + (f" Without any one run, the mean is from {min(others):.4g} to {max(others):.4g}." if others else ""),
-        ]
+        )
+        if len(self.x) <= NODES:
+            means = [self._without(run).mean for run in range(len(self.x))]
+            relation += f" Without any one run, the mean is from {min(means):.4g} to {max(means):.4g}."
+        return [constraint, relation]
 
     def _without(self, run: int) -> "EmergentConstraint":
-        x, y = np.delete(self.x, run), np.delete(self.y, run)
+        x = np.delete(self.x, run)
+        y = np.delete(self.y, run)
         return EmergentConstraint(x, y, self.observed, self.observed_mean, 0.0, [], [], []) if np.ptp(x) else self
 
     def tables(self) -> dict[str, "pd.DataFrame"]:
@@ -174,8 +183,8 @@ def _runs(x: Any, y: Any, ensemble: Any, names: Sequence[str] | None) -> tuple[F
         raise InputError(f"{y_name if np.ptp(xs) else x_name} is the same in all runs, so they show no relation")
     if names is not None and (isinstance(names, str) or len(names) != 2):
         raise InputError(f"`names` are two, those of x and y, not {names!r:.60}")
-    plain, units = map(list, zip(*(split_unit(tidy(name)) for name in names or (x_name, y_name)), strict=True))
-    return xs, ys, plain, units
+    split = [split_unit(tidy(name)) for name in names or (x_name, y_name)]
+    return xs, ys, [name for name, _ in split], [unit for _, unit in split]
 
 
 @options(_runs)
@@ -189,58 +198,96 @@ def emergent_constraint(
 ) -> EmergentConstraint:
     """What an observable x says about a projected y, through their relation across the runs of an ensemble.
 
-    `x` and `y` have a value for each run, or name columns of the table `ensemble`. `observed` is (mean, sd) of x, or
-    draws of it: an array, or a result that has x among its `samples` or `members`. `names` are those of x and y, with
-    any units, as in ["T_opt [°C]", "ΔCO2 [ppmv]"].
+    The method is that of Cox et al. (2018).
+
+    Parameters
+    ----------
+    x, y : array_like or str
+        A value for each run, or the names of columns of `ensemble`.
+    observed : (float, float), array_like or Result
+        The mean and sd of x; or draws of it: an array, or a result that has x among its `samples` or `members`.
+    ensemble : table or path, optional
+        With a row for each run.
+    names : (str, str), optional
+        Those of x and y, with any units, as in ["T_opt [°C]", "ΔCO2 [ppmv]"].
+
+    Returns
+    -------
+    EmergentConstraint
+        The `mean`, `sd` and `interval()` of y, and the line through the runs.
     """
     xs, ys, plain, units = _runs(x, y, ensemble, names)
     result = EmergentConstraint(xs, ys, *_distribution(observed, plain[0]), plain, units, [])
-    if (share := np.mean((result.observed < xs.min()) | (result.observed > xs.max()))) > OUTSIDE:
-        result.notes.append(
-            Note.warning(
-                "extrapolated",
-                f"{share:.0%} of the distribution of {plain[0]} lies outside the runs, {xs.min():.4g} to "
-                f"{xs.max():.4g}. The line is extrapolated there, and may not hold.",
-            )
-        )
-    if result.p_value > SIGNIFICANT:
-        result.notes.append(
-            Note.error("not_significant", "Chance could give so weak a correlation, so do not rely on the constraint.")
-        )
-    if len(xs) < FEW_RUNS:
-        result.notes.append(
-            Note.warning(
-                "few_runs", f"The scatter of {len(xs)} runs is itself uncertain, so the limits are too narrow."
-            )
-        )
+    result.notes += _doubts(result)
     if isinstance(observed, Result) and not observed.ok:
-        result.notes.append(
-            Note.error(
-                "source_not_ok",
-                f"The draws of {plain[0]} are from a result that has not converged or has failed another check.",
-            )
-        )
+        sentence = f"The draws of {plain[0]} are from a result that has not converged or has failed another check."
+        result.notes.append(Note.error("source_not_ok", sentence))
     return result
+
+
+def _doubts(constraint: EmergentConstraint) -> list[Note]:
+    """Why the line through the runs may not hold for the real system."""
+    notes = []
+    lowest = constraint.x.min()
+    highest = constraint.x.max()
+    outside = np.mean((constraint.observed < lowest) | (constraint.observed > highest))
+    if outside > OUTSIDE:
+        sentence = (
+            f"{outside:.0%} of the distribution of {constraint.names[0]} lies outside the runs, {lowest:.4g} to "
+            f"{highest:.4g}. The line is extrapolated there, and may not hold."
+        )
+        notes.append(Note.warning("extrapolated", sentence))
+    if constraint.p_value > SIGNIFICANT:
+        sentence = "Chance could give so weak a correlation, so do not rely on the constraint."
+        notes.append(Note.error("not_significant", sentence))
+    if len(constraint.x) < FEW_RUNS:
+        sentence = f"The scatter of {len(constraint.x)} runs is itself uncertain, so the limits are too narrow."
+        notes.append(Note.warning("few_runs", sentence))
+    return notes
 
 
 def _columns(x: Any, y: Any, ensemble: Any) -> list[tuple[Floats, str]]:
     """The values and the name of each."""
-    named = [each for each in (x, y) if isinstance(each, str)]
-    if len(named) != 2 * (ensemble is not None):
+    import pandas as pd
+
+    if any(isinstance(given, str) != (ensemble is not None) for given in (x, y)):
         raise InputError("give x and y as numbers, one for each run, or both as names of columns of `ensemble`")
-    if ensemble is None:
-        if hasattr(x, "iloc") and hasattr(y, "iloc") and not x.index.equals(y.index):
-            raise InputError("x and y are labelled by different runs, or in another order; align them first")
-        given = {"x": x, "y": y}.items()
-        return [(finite_array(each, key), str(getattr(each, "name", None) or key)) for key, each in given]
-    table = read_table(ensemble, "the ensemble", f"{x} {y}")
-    found = []
-    for name in map(table.require, named):
-        values, unit = numbers(table, name), table.columns[name].unit
-        for row in np.flatnonzero(np.isnan(values))[:1]:
-            raise InputError(f"{table.where(row)}: {name} is missing; fill it in, or remove the run")
-        found.append((values, f"{name} [{unit}]" if unit else name))
-    return found
+    if ensemble is not None:
+        table = read_table(ensemble, "the ensemble", f"{x} {y}")
+        return [_table_column(table, table.require(name)) for name in (x, y)]
+    if isinstance(x, pd.Series) and isinstance(y, pd.Series) and not x.index.equals(y.index):
+        raise InputError("x and y are labelled by different runs, or in another order; align them first")
+    return [_given_column(x, "x"), _given_column(y, "y")]
+
+
+def _given_column(values: Any, default_name: str) -> tuple[Floats, str]:
+    name = getattr(values, "name", None)  # as the user's array may have, from pandas or xarray
+    return finite_array(values, default_name), str(name or default_name)
+
+
+def _table_column(table: Table, name: str) -> tuple[Floats, str]:
+    values = numbers(table, name)
+    missing = np.isnan(values)
+    if missing.any():
+        raise InputError(f"{table.where(int(missing.argmax()))}: {name} is missing; fill it in, or remove the run")
+    unit = table.columns[name].unit
+    return values, f"{name} [{unit}]" if unit else name
+
+
+def _draws_in(result: Result, name: str) -> "pd.Series[float]":
+    """The draws of x in a result, which may have a column of them for each experiment if all agree."""
+    if isinstance(result, Draws):
+        table = result.samples
+    elif isinstance(result, Projection):
+        table = result.members
+    else:
+        raise InputError(f"a {type(result).__name__} holds no draws; give `observed` as (mean, sd)")
+    columns = [column for column in table.columns if name in (column, column.partition("[")[0])]
+    if not columns:
+        raise unknown("quantity", name, table.columns, "`observed`, by the first of `names`")
+    if table[columns].nunique(axis=1).max() > 1:
+        raise InputError(f"{name} differs between experiments; give one of the columns {columns} as `observed`")
+    return table[columns[0]].dropna()
 
 
 def _distribution(observed: Any, name: str) -> tuple[Floats, float, float]:
@@ -248,23 +295,15 @@ def _distribution(observed: Any, name: str) -> tuple[Floats, float, float]:
     from scipy.special import ndtri
 
     if isinstance(observed, Result):
-        if isinstance(observed, Draws):
-            table = observed.samples
-        elif isinstance(observed, Projection):
-            table = observed.members
-        else:
-            raise InputError(f"a {type(observed).__name__} holds no draws; give `observed` as (mean, sd)")
-        found = [column for column in table.columns if name in (column, column.partition("[")[0])]
-        if not found:
-            raise unknown("quantity", name, table.columns, "`observed`, by the first of `names`")
-        if table[found].nunique(axis=1).max() > 1:
-            raise InputError(f"{name} differs between experiments; give one of the columns {found} as `observed`")
-        observed = table[found[0]].dropna()
-    values, shares = finite_array(observed, "`observed`"), (np.arange(NODES) + 0.5) / NODES
+        observed = _draws_in(observed, name)
+    values = finite_array(observed, "`observed`")
+    shares = (np.arange(NODES) + 0.5) / NODES
     if values.shape == (2,):
-        if values[1] < 0:
-            raise InputError(f"`observed` is (mean, sd), and the sd cannot be {values[1]:g}")
-        return values[0] + values[1] * ndtri(shares), *values.tolist()
+        mean, sd = values.tolist()
+        if sd < 0:
+            raise InputError(f"`observed` is (mean, sd), and the sd cannot be {sd:g}")
+        return mean + sd * ndtri(shares), mean, sd
     if values.ndim != 1 or len(values) < FEWEST_DRAWS:
         raise InputError(f"`observed` must be (mean, sd), or {FEWEST_DRAWS} or more draws, not shape {values.shape}")
-    return values if len(values) <= NODES else np.quantile(values, shares), float(values.mean()), float(values.std())
+    nodes = values if len(values) <= NODES else np.quantile(values, shares)
+    return nodes, float(values.mean()), float(values.std())

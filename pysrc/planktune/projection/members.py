@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from planktune.core.arrays import finite_array
+from planktune.core.arrays import Floats, finite_array
 from planktune.core.exceptions import InputError
 from planktune.core.notes import TOO_NARROW, Note, with_codes
 from planktune.core.result import Draws
@@ -34,56 +34,74 @@ def choose(problem: object, source: Any, count: int | None, random: np.random.Ge
     """By default all rows of a table, and MEMBERS draws of a result."""
     import pandas as pd
 
-    notes: list[Note] = []
     if isinstance(source, Fit):
-        if not isinstance(problem, Problem):
-            raise InputError("draws about a fit are checked against its cost, so give its pt.Problem, not a model")
-        rows, doubts, _ = draws_about(problem, source, count or MEMBERS, random)
-        if doubts and not quick_to_sample(problem):
-            raise InputError(
-                f"the fit's covariance would give wrong bands; project pt.sample(problem, best). {doubts[0]}"
-            )
-        if doubts:
-            if (fitted := source.fitted_problem(problem)) is None:
-                raise InputError(LACKS_PROBLEM.format(purpose="sample the posterior"))
-            posterior = sample(fitted, source, seed=int(random.integers(2**32)), max_steps=MOST_STEPS)
-            members = choose(problem, posterior, count, random)
-            members.notes.append(
-                Note.info(
-                    "sampled_instead", "The fit's covariance does not describe the posterior, so that was sampled."
-                )
-            )
-            return members
-        notes += with_codes(source.notes, TOO_NARROW)
-        return Members(pd.DataFrame(rows, columns=source.names), "draws from the covariance of the fit", notes)
+        return _about_fit(problem, source, count, random)
     if isinstance(source, str | os.PathLike):
-        from planktune.data.numbers import measurements
-        from planktune.data.table import read_table
-
-        read = read_table(source, "the parameter sets")
-        source = {name: measurements(read, name)[0] for name in read.columns}
+        source = _read_columns(source)
     if isinstance(source, pd.DataFrame | Mapping):
-        columns = {str(name): finite_array(values, f"the column {name}") for name, values in source.items()}
-        if len({values.shape for values in columns.values()}) != 1 or next(iter(columns.values())).ndim != 1:
-            raise InputError("the table needs a column for each parameter, all of one length")
-        index = source.index.to_flat_index() if isinstance(source, pd.DataFrame) else None
-        table, origin = pd.DataFrame(columns, index), "parameter sets from a table"
+        members = _from_table(source)
     elif isinstance(source, Draws):
-        table = source.samples
-        kind = re.sub(r"\B(?=[A-Z])", " ", type(source).__name__).lower().replace("adjules", "adJULES")
-        count, origin = count or MEMBERS, f"draws from the {kind}"
-        if not source.ok:
-            notes.append(
-                Note.error(
-                    "source_not_ok",
-                    f"The {kind} has not converged or has failed another check, so the bands may be wrong.",
-                )
-            )
-        notes += with_codes(source.notes, TOO_NARROW)
+        members = _from_draws(source)
+        count = count or MEMBERS
     else:
         raise InputError(f"pt.project takes a posterior, a bootstrap, a fit or a table, not {source!r:.60}")
+
+    table = members.table
     if count and count < len(table):
         table = table.iloc[np.sort(random.choice(len(table), count, replace=False))]
     if not 2 <= len(table) <= MOST_MEMBERS:
         raise InputError(f"a projection takes 2 to {MOST_MEMBERS:,} members, not {len(table):,}")
-    return Members(table, origin, notes)
+    return members._replace(table=table)
+
+
+def _about_fit(problem: object, best: Fit, count: int | None, random: np.random.Generator) -> Members:
+    """Draws from the fit's covariance or, where that is in doubt, from the posterior."""
+    import pandas as pd
+
+    if not isinstance(problem, Problem):
+        raise InputError("draws about a fit are checked against its cost, so give its pt.Problem, not a model")
+    rows, doubts, _ = draws_about(problem, best, count or MEMBERS, random)
+    if not doubts:
+        notes = with_codes(best.notes, TOO_NARROW)
+        return Members(pd.DataFrame(rows, columns=best.names), "draws from the covariance of the fit", notes)
+
+    if not quick_to_sample(problem):
+        raise InputError(f"the fit's covariance would give wrong bands; project pt.sample(problem, best). {doubts[0]}")
+    fitted = best.fitted_problem(problem)
+    if fitted is None:
+        raise InputError(LACKS_PROBLEM.format(purpose="sample the posterior"))
+    posterior = sample(fitted, best, seed=int(random.integers(2**32)), max_steps=MOST_STEPS)
+    members = choose(problem, posterior, count, random)
+    sentence = "The fit's covariance does not describe the posterior, so that was sampled."
+    members.notes.append(Note.info("sampled_instead", sentence))
+    return members
+
+
+def _read_columns(path: str | os.PathLike[str]) -> dict[str, Floats]:
+    from planktune.data.numbers import measurements
+    from planktune.data.table import read_table
+
+    table = read_table(path, "the parameter sets")
+    return {name: measurements(table, name)[0] for name in table.columns}
+
+
+def _from_table(source: "pd.DataFrame | Mapping[Any, Any]") -> Members:
+    import pandas as pd
+
+    columns = {str(name): finite_array(values, f"the column {name}") for name, values in source.items()}
+    shapes = {values.shape for values in columns.values()}
+    if len(shapes) != 1 or len(shapes.pop()) != 1:
+        raise InputError("the table needs a column for each parameter, all of one length")
+    index = source.index.to_flat_index() if isinstance(source, pd.DataFrame) else None
+    return Members(pd.DataFrame(columns, index), "parameter sets from a table", [])
+
+
+def _from_draws(source: Draws) -> Members:
+    words = re.sub(r"\B(?=[A-Z])", " ", type(source).__name__)  # HistoryMatch gives History Match
+    kind = words.lower().replace("adjules", "adJULES")
+    notes = []
+    if not source.ok:
+        sentence = f"The {kind} has not converged or has failed another check, so the bands may be wrong."
+        notes.append(Note.error("source_not_ok", sentence))
+    notes += with_codes(source.notes, TOO_NARROW)
+    return Members(source.samples, f"draws from the {kind}", notes)

@@ -1,7 +1,7 @@
 """`pt.project`."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from planktune.core.notes import Note
 from planktune.core.options import options, whole
 from planktune.fitting.result import Fit
 from planktune.models.model import Model
-from planktune.problem.free import Free
+from planktune.problem.free import Free, FreeParameters
 from planktune.problem.problem import Problem
 from planktune.problem.quantities import Derived, Quantities, labels
 from planktune.problem.scenario import Scenario
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 IN_TAIL = 5  # members beyond each limit of a band, below which it is rough
+SUFFIXES = ("", " (baseline)", " (difference)")  # of the columns for each case
+DIFFERENCE = 2  # the last case
 
 
 def _check_subject(problem: Problem | Model, baseline: Mapping[str, Any] | None) -> None:
@@ -76,14 +78,40 @@ def project(
 ) -> Projection:
     """Run an ensemble of parameter sets under new conditions, for bands of the model's values.
 
-    `posterior` is a Posterior or another result with `.samples`, a Fit, or a table with a column for each parameter.
-    `members` are drawn from it: by default 1,000, or every row of a table. `problem` may be a bare model.
+    Parameters
+    ----------
+    problem : Problem or Model
+        A problem's conditions hold unless they are replaced.
+    posterior : Posterior, Fit, table or path
+        The source of the members: any result with `.samples`, a Fit, or a table with a column for each parameter.
+    times : array_like, optional
+        Those of the bands.
+    forcing, events, start, origin : optional
+        These replace the problem's.
+    parameters : mapping, optional
+        Changed values, of free parameters too.
+    variables : sequence of str, optional
+        The model's variables that get bands.
+    derived : str, callable, list or dict, optional
+        A formula such as "max(P)", a function of the simulated Dataset, or several of those.
+    baseline : mapping, optional
+        A second set of such changes, {} for none. Each member then runs under both, and the result has the bands of
+        its differences.
+    members : int, optional
+        How many are drawn: by default 1,000, or every row of a table.
+    level : float
+        The share of the members within a band.
+    seed : int or None
+        For the choice of members.
 
-    `forcing`, `events`, `start` and `origin` replace the problem's, and `parameters` changes values, free ones too.
-    `derived` is a formula such as "max(P)", a function of the simulated Dataset, or a list or dict of those.
+    Returns
+    -------
+    Projection
+        Its `bands` and `members`; with a baseline, also `baseline` and `difference`.
 
-    `baseline` is a second set of such changes, {} for none. Each member then runs under both, and the result has the
-    bands of its differences.
+    Examples
+    --------
+    >>> pt.project(problem, posterior, forcing=warmer, derived="max(P)", baseline={})
     """
     import pandas as pd
 
@@ -103,40 +131,60 @@ def project(
     random = np.random.default_rng(seed)
     table, source, notes = choose(problem, posterior, members, random)
     cases, x = set_up(table)
-    known, given = cases[0].scenario.free, {*table.columns, *cases[0].scenario.free.expand(parameters or ())}
-    if unmoved := [name for name in known.names[: known.own] if not given & {name, name.partition("[")[0]}]:
-        notes.append(Note.info("held_at_start", f"Every member has the problem's start for {text.listing(unmoved)}."))
+    scenario = cases[0].scenario
+    notes += _held_at_start(scenario.free, table.columns, parameters)
 
     places = labels(cases[0].each)
-    single = places[places["time"].isna()]
-    statistics, kept, failures = summarise(cases, x, level, single.index.tolist(), random)
-    if len(failures) > len(x) - 2:
-        member, reason = next(iter(failures.items()))
-        raise ModelFailure(f"{len(failures)} of {len(x)} members failed: {reason}, with {known.describe(x[member])}")
-    if failures:
-        notes.insert(
-            0,
-            Note.error(
-                "members_failed",
-                f"{len(failures):,} of {len(x):,} members failed ({len(failures) / len(x):.1%}). The bands are of the "
-                f"rest alone, and may miss extremes; `failed` lists them. The first: {next(iter(failures.values()))}.",
-            ),
-        )
-    if (len(x) - len(failures)) * (1 - level) / 2 < IN_TAIL:
-        notes.append(
-            Note.warning(
-                "few_draws",
-                f"{len(x) - len(failures)} members are few for a {level * 100:g}% band, so its limits are rough.",
-            )
-        )
+    timeless = places[places["time"].isna()]
+    statistics, kept, failures = summarise(cases, x, level, timeless.index.tolist(), random)
+    notes = _failure_notes(failures, x, scenario.free) + notes
+    succeeded = len(x) - len(failures)
+    if succeeded * (1 - level) / 2 < IN_TAIL:
+        sentence = f"{succeeded} members are few for a {level * 100:g}% band, so its limits are rough."
+        notes.append(Note.warning("few_draws", sentence))
 
-    names = [f"{name}[{place}]" if place else name for name, place in single[["quantity", "experiment"]].to_numpy()]
-    names = [f"{name}{case}" for case in ("", " (baseline)", " (difference)")[: kept.shape[1]] for name in names]
-    outcomes = pd.DataFrame(kept.reshape(len(x), -1), table.index, names)
-    outcomes.insert(len(names), "failure", [failures.get(member, "") for member in range(len(x))], True)
-    bands = [_dataset(cases[0], each, is_change=case == 2) for case, each in enumerate(statistics.swapaxes(0, 1))]
-    everything = pd.concat([table, outcomes], axis=1).rename_axis("member")
-    return Projection(cases[0].scenario.model.placed_name, source, level, everything, notes, *bands)
+    by_case = statistics.swapaxes(0, 1)
+    bands = [_dataset(cases[0], of_case, is_change=case == DIFFERENCE) for case, of_case in enumerate(by_case)]
+    outcomes = _with_outcomes(table, timeless, kept, failures)
+    return Projection(scenario.model.placed_name, source, level, outcomes, notes, *bands)
+
+
+def _held_at_start(free: FreeParameters, columns: Iterable[str], parameters: Mapping[str, Any] | None) -> list[Note]:
+    """The note for free parameters that get a value neither from the members nor from `parameters`."""
+    given = {*columns, *free.expand(parameters or ())}
+    held = [name for name in free.names[: free.own] if name not in given and name.partition("[")[0] not in given]
+    if not held:
+        return []
+    return [Note.info("held_at_start", f"Every member has the problem's start for {text.listing(held)}.")]
+
+
+def _failure_notes(failures: dict[int, str], x: Floats, free: FreeParameters) -> list[Note]:
+    """The note for failed members. With fewer than two left there are no bands, and it raises ModelFailure."""
+    if not failures:
+        return []
+    member, reason = next(iter(failures.items()))
+    if len(failures) > len(x) - 2:
+        raise ModelFailure(f"{len(failures)} of {len(x)} members failed: {reason}, with {free.describe(x[member])}")
+    sentence = (
+        f"{len(failures):,} of {len(x):,} members failed ({len(failures) / len(x):.1%}). The bands are of the "
+        f"rest alone, and may miss extremes; `failed` lists them. The first: {reason}."
+    )
+    return [Note.error("members_failed", sentence)]
+
+
+def _with_outcomes(
+    table: "pd.DataFrame", timeless: "pd.DataFrame", kept: Floats, failures: dict[int, str]
+) -> "pd.DataFrame":
+    """Each member's parameters, its `timeless` quantities in each case, and why it failed."""
+    import pandas as pd
+
+    places = timeless[["quantity", "experiment"]].to_numpy()
+    names = [f"{name}[{experiment}]" if experiment else name for name, experiment in places]
+    columns = [f"{name}{suffix}" for suffix in SUFFIXES[: kept.shape[1]] for name in names]
+    outcomes = pd.DataFrame(kept.reshape(len(table), -1), table.index, columns)
+    reasons = [failures.get(member, "") for member in range(len(table))]
+    outcomes.insert(len(columns), "failure", reasons, allow_duplicates=True)
+    return pd.concat([table, outcomes], axis=1).rename_axis("member")
 
 
 def _scenarios(
@@ -164,7 +212,8 @@ def _freeing(subject: Problem | Model, columns: list[str]) -> tuple[Problem | Mo
     others = [name for name in columns if name not in subject.names and name not in subject.free.links]
     if not others:
         return subject, ()
-    free, values = subject.description["free"], subject.description["parameters"]
+    free = subject.description["free"]
+    values = subject.description["parameters"]
     free = (free if isinstance(free, dict) else dict.fromkeys(free)) | dict.fromkeys(others)
     return subject.replace(free=free, parameters={name: values[name] for name in values.keys() - set(others)}), ()
 
@@ -175,10 +224,10 @@ def _dataset(quantities: Quantities, statistics: Floats, is_change: bool) -> "xr
     names = list(STATISTICS if is_change else STATISTICS[:-1])
     parts = np.split(statistics[: len(names)], quantities.edges[1:-1], axis=1)
     arrays = {
-        each.name: xr.DataArray(
-            part.reshape(-1, *each.shape), {"statistic": names} | each.axes, attrs={"units": each.unit}
+        quantity.name: xr.DataArray(
+            part.reshape(-1, *quantity.shape), {"statistic": names} | quantity.axes, attrs={"units": quantity.unit}
         )
-        for each, part in zip(quantities.each, parts, strict=True)
+        for quantity, part in zip(quantities.each, parts, strict=True)
     }
     aligned = dict(zip(arrays, xr.align(*arrays.values(), join="outer"), strict=True))
     return xr.Dataset(aligned, attrs={"time_unit": quantities.scenario.card.time_unit})

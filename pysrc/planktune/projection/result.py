@@ -1,5 +1,6 @@
 """The result of a projection."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -42,47 +43,58 @@ class Projection(Record):
         return _last(self.bands)
 
     def heading(self) -> str:
-        failed = f", of which {len(self.failed):,} FAILED" * (len(self.failed) > 0)
+        failed = f", of which {len(self.failed):,} FAILED" if len(self.failed) else ""
         return f"Projection of {self.model}: {len(self.members):,} {self.source}{failed}; {self.level * 100:g}% bands"
 
     def findings(self) -> list[str]:
         """With a baseline, how each quantity changes; without, the derived numbers."""
         table = _last(self.bands if self.difference is None else self.difference).reset_index()
-        table = table[table["time"].isna()] if table["time"].isna().any() or self.difference is None else table
+        timeless = table["time"].isna()
+        if timeless.any() or self.difference is None:
+            table = table[timeless]
         sentences = []
         for _, row in table.head(MOST_FINDINGS).iterrows():
-            name = row["quantity"] + (f" in {row['experiment']}" if row.get("experiment") else "")
-            name += f" at time {row['time']:g}" * (row["time"] == row["time"])
+            name = row["quantity"]
+            if row.get("experiment"):
+                name += f" in {row['experiment']}"
+            if not math.isnan(row["time"]):
+                name += f" at time {row['time']:g}"
             size = f"{row['median']:.3g} {row['unit']}".strip() + f" ({row['lower']:.3g} to {row['upper']:.3g})"
             if self.difference is None:
                 sentences.append(f"{name} is {size}.")
             elif row["lower"] == row["upper"] == 0:
                 sentences.append(f"{name} is as in the baseline.")
             else:
-                verb = "rises" if row["lower"] > 0 else "falls" if row["upper"] < 0 else "may rise or fall"
-                sentences.append(f"{name} {verb}: it differs from the baseline by {size}.")
+                sentences.append(
+                    f"{name} {_direction(row['lower'], row['upper'])}: it differs from the baseline by {size}."
+                )
         return sentences
 
     def tables(self) -> dict[str, "pd.DataFrame"]:
         tables = {"summary": self.summary()}
         if self.baseline is not None and self.difference is not None:
             tables |= {"difference": _last(self.difference), "baseline": _last(self.baseline)}
-        return tables | ({"failed": self.failed} if len(self.failed) else {})
+        if len(self.failed):
+            tables["failed"] = self.failed
+        return tables
 
     def procedure(self) -> Procedure:
-        paired = " Each also ran under the baseline, and differences were taken member by member."
-        failed = f" {len(self.failed):,} failed, and are left out."
-        return Procedure(
-            f"The model was run for {len(self.members):,} {self.source}.{paired * (self.difference is not None)}"
-            f"{failed * (len(self.failed) > 0)} Bands hold the central {self.level * 100:g}% of the members at each "
-            "time. They show the uncertainty of the parameters, not that of measurements, forcing or the model's form."
+        sentences = [f"The model was run for {len(self.members):,} {self.source}."]
+        if self.difference is not None:
+            sentences.append("Each also ran under the baseline, and differences were taken member by member.")
+        if len(self.failed):
+            sentences.append(f"{len(self.failed):,} failed, and are left out.")
+        sentences.append(
+            f"Bands hold the central {self.level * 100:g}% of the members at each time. They show the uncertainty of "
+            "the parameters, not that of measurements, forcing or the model's form."
         )
+        return Procedure(" ".join(sentences))
 
     def to_groups(self) -> dict[str, "xr.Dataset"]:
         """NetCDF does not take every name, so the quantities are numbered."""
         groups = super().to_groups()
         for key in groups.keys() & set(_SETS):
-            named = groups[key].assign({name: each.assign_attrs(quantity=name) for name, each in groups[key].items()})
+            named = groups[key].assign({name: array.assign_attrs(quantity=name) for name, array in groups[key].items()})
             groups[key] = named.rename({name: f"quantity_{index}" for index, name in enumerate(named)})
         return groups
 
@@ -90,22 +102,34 @@ class Projection(Record):
     def from_groups(cls, groups: dict[str, "xr.Dataset"]) -> Self:
         groups = dict(groups)
         for key in groups.keys() & set(_SETS):
-            groups[key] = groups[key].rename({name: each.attrs.pop("quantity") for name, each in groups[key].items()})
+            groups[key] = groups[key].rename({name: array.attrs.pop("quantity") for name, array in groups[key].items()})
         return super().from_groups(groups)
 
 
+def _direction(lower: float, upper: float) -> str:
+    if lower > 0:
+        return "rises"
+    if upper < 0:
+        return "falls"
+    return "may rise or fall"
+
+
 def _last(bands: "xr.Dataset") -> "pd.DataFrame":
+    """A row for each quantity and experiment, at the last time that the quantity has."""
     import pandas as pd
 
     rows: list[dict[str, Any]] = []
-    shown = SHOWN + ["positive"] * ("positive" in bands["statistic"])
+    shown = [*SHOWN, "positive"] if "positive" in bands["statistic"] else SHOWN
     for name, array in bands.items():
         last = array.dropna("time", how="all").isel(time=-1) if "time" in array.dims else array
-        for own in last.transpose("experiment", ...).dropna("experiment") if "experiment" in last.dims else [last]:
-            place = {"experiment": str(own["experiment"].item()) if "experiment" in own.coords else ""}
-            time = {"time": float(own["time"]) if "time" in own.coords else float("nan")}
-            values = dict(zip(shown, own.sel(statistic=shown).values.tolist(), strict=True))
-            rows.append({"quantity": name} | place | time | values | {"unit": array.attrs["units"]})
+        by_experiment = last.transpose("experiment", ...).dropna("experiment") if "experiment" in last.dims else [last]
+        for band in by_experiment:
+            experiment = str(band["experiment"].item()) if "experiment" in band.coords else ""
+            time = float(band["time"]) if "time" in band.coords else math.nan
+            values = dict(zip(shown, band.sel(statistic=shown).values.tolist(), strict=True))
+            rows.append(
+                {"quantity": name, "experiment": experiment, "time": time, **values, "unit": array.attrs["units"]}
+            )
     table = pd.DataFrame(rows)
     if "experiment" in bands.dims:
         return table.set_index(["quantity", "experiment"])
