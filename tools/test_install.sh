@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the last commit as users do, with an empty pip cache, and runs the main example from each install.
+# Installs the last commit as users do, with an empty pip cache, and runs examples from each install.
 # PYTHON and FC choose the versions. Arguments go to each build, as in -Csetup-args=-Dbuilds=avx2.
 set -eu
 clone=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
@@ -18,6 +18,14 @@ without_compiler() (
 main_job() {
   without_compiler "$1" planktune example mesocosm --output "$1/results"
   test -s "$1/results/report.html"
+  # Users' own equations and cards need no compiler either. The rest do, and need the Fortran that is installed.
+  for example in own_equations own_card; do
+    without_compiler "$1" planktune example "$example" --output "$1/$example"
+  done
+  "$1/bin/planktune" example desolve --output "$1/desolve"
+  "$1/bin/planktune" new "$1/tank"
+  { echo 'compiler = "gfortran"' && cat "$1/tank/model.toml"; } >"$1/tank/gfortran.toml"
+  "$1/bin/planktune" check "$1/tank/gfortran.toml"
 }
 
 environment builder
@@ -37,4 +45,4 @@ environment git
 git/bin/pip install --quiet --upgrade pip
 git/bin/pip install --quiet --no-compile "$@" "git+file://$clone@$(git -C "$clone" rev-parse HEAD)"
 main_job git
-echo "Both installs ran the example."
+echo "Both installs ran the examples."

@@ -72,7 +72,7 @@ def run(snippet, names):
     first = snippet.code.partition("\n")[0]
     if excerpt := re.fullmatch(r"[#!C] +From (\S+)", first):
         check_excerpt(snippet.code, (ROOT / excerpt[1]).read_text(encoding="utf-8"))
-    elif named := re.fullmatch(r"[#!] (\S+\.(toml|f90|py))", first):
+    elif named := re.fullmatch(r"[#!C] (\S+\.(toml|f90|f|py))", first):
         (file := Path(named[1])).parent.mkdir(exist_ok=True)
         file.write_text(snippet.code, encoding="utf-8")
         return file

@@ -1,5 +1,7 @@
 import multiprocessing
+import os
 import pickle
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -225,3 +227,19 @@ def test_a_new_problem_reads_a_file_that_has_changed(tmp_path):
         level.write_text(f"{value}\n")
         problems.append(pt.Problem(model, {"time": [0], "y": [0]}, errors=pt.errors.Normal(1)))
         assert problems[-1].predict() == [value]
+
+
+def test_a_pickle_outlives_an_edit_and_a_damaged_cache_is_rebuilt(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLANKTUNE_CACHE", str(tmp_path / "cache"))
+    source = tmp_path / "twice.f90"
+    source.write_text("subroutine twice(a, y)\nreal y(1)\ny = 2*a\nend\n")
+
+    def load():
+        return pt.LegacyModel(source, "twice", {"a": 1.0}, {"y": "y"}, times=[1])
+
+    kept = pickle.dumps(load())
+    os.truncate(next(tmp_path.glob("cache/*/wrapped.so")), 2000)
+    assert load().simulate([1]).y.item() == 2
+    source.write_text(source.read_text().replace("2*a", "3*a"))
+    shutil.rmtree(tmp_path / "cache")
+    assert pickle.loads(kept).simulate([1]).y.item() == 2
