@@ -19,10 +19,9 @@ main_job() {
   without_compiler "$1" planktune example mesocosm --output "$1/results"
   test -s "$1/results/report.html"
   # Users' own equations and cards need no compiler either. The rest do, and need the Fortran that is installed.
-  for example in own_equations own_card; do
-    without_compiler "$1" planktune example "$example" --output "$1/$example"
-  done
-  "$1/bin/planktune" example desolve --output "$1/desolve"
+  without_compiler "$1" planktune example own_equations
+  without_compiler "$1" planktune example own_card
+  "$1/bin/planktune" example desolve
   "$1/bin/planktune" new "$1/tank"
   { echo 'compiler = "gfortran"' && cat "$1/tank/model.toml"; } >"$1/tank/gfortran.toml"
   "$1/bin/planktune" check "$1/tank/gfortran.toml"

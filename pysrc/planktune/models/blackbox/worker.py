@@ -6,6 +6,7 @@ and its outputs or gradient. After any status but DONE, the rest of the request 
 """
 
 import contextlib
+import fcntl
 import os
 import select
 import socket
@@ -56,6 +57,8 @@ class Worker:
         self.arrivals = select.poll()
         self.arrivals.register(self.socket, select.POLLIN)
         self.log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        # TemporaryFile ignores the mode's "a". Without this, what follows a truncation would come after a gap.
+        fcntl.fcntl(self.log, fcntl.F_SETFL, os.O_APPEND)
         folder, started = Path(tempfile.mkdtemp(prefix="planktune-")), list["subprocess.Popen[bytes]"]()
         # Unlike weakref.finalize, this also acts when a pool's process ends, and never in a forked copy of this one.
         self.close = Finalize(self, _clear_away, (started, self.socket, self.log, folder), exitpriority=0)

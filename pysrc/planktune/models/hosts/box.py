@@ -12,7 +12,7 @@ from planktune.core.text import listing
 from planktune.models.capabilities import Capabilities
 from planktune.models.card import Card, checked_tolerance
 from planktune.models.differences import Differenced
-from planktune.models.hosts.checked import Checked
+from planktune.models.hosts.checked import Checked, cautious
 from planktune.models.hosts.schedule import Schedule, lay_out, piece_of
 from planktune.models.interface import (
     Derivatives,
@@ -69,7 +69,7 @@ class Box(Model):
     def prepare(self, plan: Plan) -> Prepared:
         runs = (Differentiated if self.kernels.has_derivatives else Runs)(self, plan)
         if self.kernels.is_opaque and not self.card.step:
-            return Checked(runs, self._prepare_within)
+            return Checked(runs, self._prepare_within, self.kernels.hides_switches)
         return runs
 
     def _prepare_within(self, plan: Plan, tolerance: float) -> "Runs":
@@ -106,7 +106,7 @@ class Runs(Differenced):
         self.longest_step = UNBOUNDED_STEP
         if model.kernels.is_opaque:
             self.longest_step = min(model.kernels.longest_step(*plan.span), UNBOUNDED_STEP)
-        self.tolerance = model.kernels.tolerance_for(model.tolerance)
+        self.tolerance = cautious(model.tolerance) if model.kernels.hides_switches else model.tolerance
         self._bind(plan, schedule, *default_settings(self.card, plan))
 
     def _bind(self, plan: Plan, schedule: Schedule, parameters: Floats, initial: Floats) -> None:

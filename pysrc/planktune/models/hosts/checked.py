@@ -33,6 +33,12 @@ AGREEMENT = 1e-3  # of a direction's effect on a variable
 LEAST_EFFECT = 1e-2  # as a share of the variable's size, for a relative change; less is judged as if it were this
 MOST_DIRECTIONS = 64  # in one check; of more, a sample is taken
 CALLS_PER_DIRECTION = 8  # at most so many calls pass between checks
+CAUTION = 1e-3  # the share of the tolerance that each step gets where switches are hidden
+
+
+def cautious(tolerance: float) -> float:
+    """The estimate of a step's error is far too low where the step passes a kink or a jump."""
+    return min(tolerance, max(CAUTION * tolerance, TOLERANCE))
 
 
 class Independent(Differenced):
@@ -60,14 +66,20 @@ class Independent(Differenced):
 class Checked(Prepared):
     """`prepare_within` prepares a plan for another tolerance.
 
-    The first call for derivatives is checked, then ever fewer, and every one that is made for a Hessian.
+    The first call for derivatives is checked, then ever fewer, and every one that is made for a Hessian. Kernels that
+    are known to hide switches always take their Hessian from the reference: even a kink bends the cost as it moves.
     """
 
-    def __init__(self, quick: Differenced, prepare_within: Callable[[Plan, float], Differenced]) -> None:
+    def __init__(
+        self, quick: Differenced, prepare_within: Callable[[Plan, float], Differenced], hides_switches: bool
+    ) -> None:
         self.quick = quick
         self.prepare_within = prepare_within
         self.plan = quick.plan
+        self.hides_switches = hides_switches
         self.capabilities = quick.capabilities
+        if hides_switches:
+            self.capabilities = replace(quick.capabilities, gradient_noise=GRADIENT_NOISE)
         self.threadsafe = quick.threadsafe
         self.is_trusted = True
         self.calls = 0
@@ -90,11 +102,11 @@ class Checked(Prepared):
         quick = self.quick.piece(plan)
         if not isinstance(quick, Differenced):
             return None
-        return Checked(quick, self.prepare_within)
+        return Checked(quick, self.prepare_within, self.hides_switches)
 
     def run(self, inputs: Inputs, follow: bool = False) -> Outputs:
-        """Once the rates are known to jump, shared steps would resolve the first member's jumps alone."""
-        return self.quick.run(inputs, follow and self.is_trusted)
+        """Shared steps would resolve the first member's switches alone."""
+        return self.quick.run(inputs, follow and self.is_trusted and not self.hides_switches)
 
     def jacobian(self, inputs: Inputs, seeds: Seeds) -> tuple[Outputs, Floats]:
         if self._is_due():
@@ -104,10 +116,12 @@ class Checked(Prepared):
         return self.run(inputs), self._reference().jacobian(inputs, seeds)[1]
 
     def pullback(self, inputs: Inputs, follow: bool = False) -> tuple[Outputs, Pullback]:
+        if follow and (self.hides_switches or not self.is_trusted):
+            return self._reference().pullback(inputs)
         if self.is_trusted:
             outputs, quick_pull = self.quick.pullback(inputs, follow)
-        else:  # a Hessian differences the weights too, which follow from these outputs
-            outputs = self._reference().run(inputs) if follow else self.run(inputs)
+        else:
+            outputs = self.run(inputs)
 
         def pull(weights: Floats, wanted: Wanted) -> Derivatives:
             if self._is_due() or (follow and self.is_trusted):

@@ -30,6 +30,7 @@ class SlabKernels(Kernels):
         self.card = card
         self.has_derivatives = biology.has_derivatives
         self.is_opaque = biology.kernels.is_opaque
+        self.hides_switches = biology.kernels.hides_switches
         self.is_serial = biology.kernels.is_serial
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -62,9 +63,6 @@ class SlabKernels(Kernels):
             places.append(forcing.get(needs.below.get(state, ""), 0))
             places.append(parameters[f"lateral_{state}"])
         return places + [(forcing | GEOMETRY_CODES)[name] for name in self.biology.card.forcing]
-
-    def tolerance_for(self, wanted: float) -> float:
-        return self.biology.kernels.tolerance_for(wanted)
 
     def longest_step(self, start: float, end: float) -> float:
         return self.biology.kernels.longest_step(start, end)

@@ -86,7 +86,8 @@ class Kernels(ABC):
     """A source of a model's kernels. A copy or pickle of it is the same model, whatever has become of its files."""
 
     has_derivatives = True
-    is_opaque = False  # they may hide switches, so their derivatives need checking
+    is_opaque = False  # their equations are unknown, so their derivatives need checking
+    hides_switches = False  # their source has branches, which the table does not show
     is_serial = False  # they serve one thread at a time
 
     def __init__(self) -> None:
@@ -104,10 +105,6 @@ class Kernels(ABC):
     @abstractmethod
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process makes the kernels for itself, and for its own processor."""
-
-    def tolerance_for(self, wanted: float) -> float:
-        """That of each step, for results as good as a smooth model's at the `wanted` one."""
-        return wanted
 
     def longest_step(self, start: float, end: float) -> float:
         """One that passes over nothing which the equations do between these times."""

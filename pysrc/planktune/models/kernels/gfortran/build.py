@@ -22,8 +22,6 @@ from planktune.models.source import Source
 
 LIBRARY = "model.so"
 RECORD = "record.json"
-CAUTION = 1e-3  # the share of the tolerance that each step gets where the source may switch
-LEAST_TOLERANCE = 1e-11
 CHECKS = ("inspection", "probe", "program", "rewriting", "tapenade")  # the modules whose verdicts are cached
 
 
@@ -52,15 +50,10 @@ class GfortranKernels(OpaqueKernels):
     def __init__(self, program: Program) -> None:
         super().__init__(open_library(library_path(program)), program.card)
         self.program = program
+        self.hides_switches = program.may_switch
 
     def __reduce__(self) -> tuple[Any, ...]:
         return GfortranKernels, (self.program,)
-
-    def tolerance_for(self, wanted: float) -> float:
-        """The estimate of a step's error is far too low where the step passes a kink or a jump."""
-        if not self.program.may_switch:
-            return wanted
-        return min(wanted, max(CAUTION * wanted, LEAST_TOLERANCE))
 
 
 def build(card: Card, sources: list[Source], reason: str) -> GfortranKernels:
