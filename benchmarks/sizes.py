@@ -2,12 +2,11 @@
 
     python benchmarks/sizes.py [--tasks NAME ...] [--cases NUMBER ...]
 
-The data are synthetic. Users' cards have Tapenade's derivatives if it is on PATH; those marked "differences" never do.
+The data are synthetic.
 """
 
 import argparse
 import os
-import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -18,20 +17,19 @@ import numpy as np
 import pandas as pd
 
 import planktune as pt
-from cards import CARD, write_food_web
 from planktune.models.hosts import box
 from scaling import CASES as SETTINGS
+from users_models import NPZD_CARD, write_food_web
 
 CASES = [  # model, free parameters, experiments
     ("npzd", 3, 1),
     ("npzd", 12, 1),
     ("npzd", 6, 100),
-    ("npzd card, differences", 6, 1),
+    ("npzd card", 6, 1),
     ("mesocosm", 6, 1),
     ("mesocosm", 20, 3),
     ("web card", 3, 1),
     ("web card", 100, 1),
-    ("web card, differences", 20, 1),
 ]
 TASKS = {
     "Cost": lambda problem, best: problem.cost(best.x),
@@ -78,10 +76,7 @@ def load(label: str, scratch: Path):
     if "card" not in label:
         return pt.load_model(label)
     write_food_web(scratch)
-    folders = os.environ["PATH"].split(os.pathsep)
-    kept = [folder for folder in folders if "differences" not in label or not shutil.which("tapenade", path=folder)]
-    with mock.patch.dict(os.environ, PATH=os.pathsep.join(kept)):
-        return pt.load_model(CARD if "npzd" in label else scratch)
+    return pt.load_model(NPZD_CARD if "npzd" in label else scratch)
 
 
 def twin(model, count: int, experiments: int) -> pt.Problem:
