@@ -11,6 +11,8 @@ from cases import example, public_data
 
 MONTHLY = "step - 0.5", "M{step}"
 
+OF_A_CAST = ["ID", "Chief scientist", "Name", "Project", "Sample ID", "Latitude", "Longitude", "alpha", "PBmax", "Ek"]
+
 
 def values(table, variable):
     return table.loc[table["variable"] == variable, "value"]
@@ -38,7 +40,8 @@ def test_the_mesocosm_workbooks_give_the_tidy_tables():
 )
 def test_the_other_mesocosm_workbooks(name, column, roles):
     path = public_data("mesocosm_toptrons2022", "raw", f"{name}.xlsx")
-    found = pt.read_observations(path, {"experiment": "plankto_ID", "y": column} | roles)
+    pooled = {"MesoZoo": ["Species", "Percent", "Food"], "TPC_points": ["ID_Unique"]}.get(name, [])
+    found = pt.read_observations(path, {"experiment": "plankto_ID", "y": column} | roles, ignore=pooled)
     assert_array_equal(found["value"], pd.read_excel(path, engine="openpyxl")[column].dropna())
 
 
@@ -54,9 +57,10 @@ def test_the_chemostat():
 
 def test_pangaea(mesocosm):
     path = public_data("pangaea", "Bouman_2017.tab")
-    found = pt.read_observations(
-        path, {"experiment": "BG province", "Chl": "Chl a"}, origin="1977-01-01", model=mesocosm
-    )
+    columns = {"experiment": "BG province", "Chl": "Chl a"}
+    with pytest.raises(pt.InputError, match="Station tells this row"):
+        pt.read_observations(path, columns, origin="1977-01-01")
+    found = pt.read_observations(path, columns, ignore=["Station", *OF_A_CAST], origin="1977-01-01", model=mesocosm)
     plain = pd.read_csv(path, sep="\t", skiprows=57, parse_dates=["Date/Time"]).dropna(subset="Chl a [µg/l]")
     assert len(found) == 5710 - 605
     assert_array_equal(found[["value", "depth"]], plain[["Chl a [µg/l]", "Depth water [m]"]])
@@ -66,7 +70,10 @@ def test_pangaea(mesocosm):
 def test_pangaea_at_the_surface_suits_a_box(mesocosm):
     path = public_data("pangaea", "Bouman_2017.tab")
     columns = {"experiment": None, "depth": None, "Chl": "Chl a"}
-    found = pt.read_observations(path, columns, keep={"depth": (0, 5)}, origin="1977-01-01", model=mesocosm)
+    pooled = ["BG province", *OF_A_CAST]
+    found = pt.read_observations(
+        path, columns, ignore=pooled, keep={"depth": (0, 5)}, origin="1977-01-01", model=mesocosm
+    )
     plain = pd.read_csv(path, sep="\t", skiprows=57).query("`Depth water [m]` <= 5")["Chl a [µg/l]"].dropna()
     assert_array_equal(found["value"], plain)
     assert "depth" not in found

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 
 import planktune as pt
@@ -40,6 +41,14 @@ REMEDIES = [
     ("day,x,N / 1,0.5,1 / 1,1.5,2 / 1,4.5,3", N, "columns={'depth': 'x'}", "depth", [0.5, 1.5, 4.5]),
     ("year,doy,N / 2021,153,1 / 2022,153,2", N | {"time": "doy"},
      "columns={'time': ['year', 'doy']}", "time", [1, 366]),
+    ("day,q,N / 1,3.7,1 / 1,1.2,2 / 2,8.1,3", N, "columns={'depth': 'q'}", "depth", [3.7, 1.2, 8.1]),
+    ("day,P,Si,N / 1,3.7,5,1 / 1,1.2,6,2", N, "ignore=['P', 'Si']", "value", [1, 2]),
+    ("day,CO2,tank,N / 1,a,1,1 / 1,a,2,2", {"experiment": "CO2"},
+     "columns={'replicate': 'tank'}", "replicate", ["1", "2"]),
+    ("day,CO2,bag,N / 1,a,x,1 / 1,a,y,2", N | {"experiment": "CO2"},
+     "columns={'experiment': ['CO2', 'bag']}", "experiment", ["a_x", "a_y"]),
+    ("day,experiment,tank,N / 1,a,1,1 / 1,a,2,2", {},
+     "columns={'experiment': ['experiment', 'tank']}", "experiment", ["a_1", "a_2"]),
     # Depths
     ("day,Depth,CTDPRS,N / 1,4100,1000,1", N, "columns={'depth': 'CTDPRS'}", "depth", [1000]),
     ("day,Depth,sample depth,N / 1,30,5,1", N, "columns={'depth': 'Depth'}", "depth", [30]),
@@ -148,3 +157,45 @@ def test_one_late_experiment_needs_a_start(npzd):
         pt.Problem(npzd, data, STEADY, errors=pt.errors.Normal(1))
     predicted = pt.Problem(npzd, data, STEADY, errors=pt.errors.Normal(1), start={"a": 0, "b": 400}).predict()
     assert_allclose(predicted[:3], predicted[3:], 1e-6)
+
+
+@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+def test_months_can_be_given_in_days(calendar):
+    def read(times, step):
+        time = "time", times, {"units": f"{step} since {ORIGIN}", "calendar": calendar}
+        return pt.read_observations(xr.Dataset({"N": ("time", [4.0, 5])}, {"time": time}), origin=ORIGIN)
+
+    with pytest.raises(pt.InputError, match=r"differ in length; give .* in days"):
+        read([1, 2], "months")
+    assert read([30, 61], "days")["time"].tolist() == [30, 61]
+
+
+def test_text_can_be_saved_as_utf_8(tmp_path):
+    text = "time,tank,N\n1,池、一,4\n"
+    path = tmp_path / "tanks.csv"
+    path.write_text(text, encoding="shift_jis")
+    with pytest.raises(pt.InputError, match="save it as 'CSV UTF-8'"):
+        pt.read_observations(path)
+    path.write_text(text, encoding="utf-8-sig")  # as Excel does
+    assert pt.read_observations(path)[["experiment", "value"]].values.tolist() == [["池、一", 4]]
+
+
+@pytest.mark.parametrize("method", ["mean", "sum"])
+def test_a_value_over_time_needs_its_interval(method):
+    flux = "time", [1.0, 3], {"cell_methods": f"time: {method}"}
+    traps = xr.Dataset({"flux": flux, "N": ("time", [5.0, 6])}, {"time": [0, 2]})
+    with pytest.raises(pt.InputError, match=r"no bounds.*columns=\{'until': None\}"):
+        pt.read_observations(traps)
+    assert pt.read_observations(traps, {"N": "N"})["value"].tolist() == [5, 6]
+    means = pt.read_observations(traps, {"flux": "flux", "until": None})
+    means["until"] = means["time"] + 2
+    assert pt.read_observations(means)[["time", "until"]].values.tolist() == [[0, 2], [2, 4]]
+
+
+def test_a_mapped_time_does_not_make_points_of_means():
+    variables = {"flux": ("t", [1.0], {"cell_methods": "t: mean"}), "edges": (("t", "side"), [[0, 4]])}
+    traps = xr.Dataset(variables, {"t": ("t", [2], {"axis": "T", "bounds": "edges"})})
+    with pytest.raises(pt.InputError, match="'time': 'edges_start', 'until': 'edges_end'"):
+        pt.read_observations(traps, {"time": "t"})
+    means = pt.read_observations(traps, {"time": "edges_start", "until": "edges_end"})
+    assert means[["time", "until"]].values.tolist() == [[0, 4]]

@@ -63,18 +63,25 @@ def test_poor_forcing_is_bridged():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_design_is_told_from_a_further_measurement(seed):
+def test_the_refusal_names_a_design_before_a_further_measurement(seed):
     random = np.random.default_rng(seed)
     days = random.integers(4, 12)
     size = random.integers(3, 6)
     samples = {"day": np.repeat(np.arange(days), size), "N": random.lognormal(size=days * size)}
     measured = samples | {"x": random.lognormal(size=days * size).round(2), "cells": random.poisson(900, days * size)}
-    assert len(pt.read_observations(measured, {"N": "N"})) == days * size
+    with pytest.raises(pt.InputError, match=r"ignore=\['x', 'cells'\]"):
+        pt.read_observations(measured, {"N": "N"})
+    assert len(pt.read_observations(measured, {"N": "N"}, ignore=["x", "cells"])) == days * size
     shuffled = np.concatenate([random.permutation(size) for _ in range(days)])
     uneven = np.tile(10.0 * np.arange(size), days) + random.uniform(size=days * size)
     for design in shuffled, 2.5 * shuffled, uneven:
-        with pytest.raises(pt.InputError, match="x tells this row"):
-            pt.read_observations(measured | {"x": design}, {"N": "N"})
+        with pytest.raises(pt.InputError, match="y tells this row"):
+            pt.read_observations(measured | {"y": design}, {"N": "N"})
+
+
+def test_rows_that_the_user_pools_need_no_further_word():
+    profile = {"day": 1, "depth": [1, 5], "N": [1, 2], "P": [3, 4]}
+    assert pt.read_observations(profile, {"N": "N", "depth": None})["value"].tolist() == [1, 2]
 
 
 def test_a_name_has_one_form_of_accent():

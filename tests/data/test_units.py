@@ -156,3 +156,29 @@ def test_times_that_were_read_in_another_unit_are_refused(npzd):
         pt.Problem(npzd, pt.read_observations(table, time_unit="hour"))
     with pytest.raises(pt.InputError, match="time_unit='day'"):
         npzd.simulate([1], pt.read_forcing(table, time_unit="hour"))
+
+
+@pytest.mark.parametrize(("unit", "days"), [("dd", 2), ("DD", 2), ("hh", 2 / 24), ("ss", 2 / 86400), ("ka", 730500)])
+def test_a_doubled_letter_is_no_prefix(unit, days):
+    assert pt.read_observations({f"time ({unit})": [2], "N": 1})["time"].tolist() == pytest.approx([days])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        *((unit, "day") for unit in ("da", "das", "ds", "hs", "pd", "ad", "md", "ph")),
+        *((unit, "m") for unit in ("fm", "am", "pm")),
+        *((unit, "mg m-3") for unit in ("Mg/L", "Mg/m3", "ug/Ml")),
+        ("PM", "mmol m-3"),
+    ],
+)
+def test_an_abbreviation_is_not_taken_for_a_prefix(old, new):
+    with pytest.raises(pt.InputError, match="not a known unit"):
+        conversion(old, new)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "scale"), [("Mg C/ha", "g C m-2", 100), ("hPa", "kPa", 0.1), ("Pg", "kg", 1e12)]
+)
+def test_usual_prefixes(old, new, scale):
+    assert conversion(old, new).scale == pytest.approx(scale)

@@ -11,7 +11,7 @@ from planktune.data.names import DETAILS, KEYS, REMARKS, detail_of, folded, matc
 from planktune.data.numbers import is_text, measurements, numbers, unstated_limit, with_limits
 from planktune.data.reshape import row_units
 from planktune.data.units import conversion
-from planktune.data.unused import check_unused
+from planktune.data.unused import check_measured, check_unused
 
 ONLY_EXPERIMENT = ""
 SUMMARIES = ("total", "totals", "sum", "mean", "average")  # of a spreadsheet's last row
@@ -78,7 +78,7 @@ def wide_cells(table: Table) -> Cells:
     if not names:
         raise InputError(f"{table.name} holds no observations: it has no column of numbers besides the times")
     if "z" in names and len(names) > 1:  # a depth, which would pass for a model's Z
-        check_unused(table, {"z": table.columns["z"]}, by_name=False)
+        check_measured(table, "z")
     if unit := table.find("unit"):
         units = table.labels(unit, blanks=True)[0]
         if len(names) > 1 or len(units) > 1:

@@ -24,7 +24,7 @@ from planktune.data.flags import attach_flags
 from planktune.data.formula import UNKNOWN, evaluate
 from planktune.data.grid import Layout
 from planktune.data.keep import is_range_of_dates, kept, listed
-from planktune.data.names import DETAILS, ROLES, detail_of, match, mentions, role_of, split_unit, tidy
+from planktune.data.names import DETAILS, KEYS, ROLES, detail_of, match, mentions, role_of, split_unit, tidy
 from planktune.data.numbers import measurements, numbers, with_limits
 from planktune.data.reshape import is_long, stack, widen
 from planktune.data.table import is_table, open_table
@@ -198,8 +198,8 @@ def mapped(table: Table, what: str, options: Options, experiment: str | None = N
     specs: dict[Any, Any] = {
         role_of(name) if name.casefold() in ROLES else tidy(name): spec for name, spec in options.columns.items()
     }
-    if what == "observations" and table.bounds and not specs.keys() & table.bounds.keys():
-        specs |= _intervals(table, " ".join(texts_in(specs.values())))
+    if what == "observations" and "until" not in specs:
+        specs |= _intervals(table, specs)
     if "depth" not in specs:
         refuse_sea_floor(table)
     table, rest = stack(table, {str(name): spec for name, spec in specs.items()})
@@ -271,10 +271,13 @@ def _check_left_out(
 ) -> None:
     """Refuse a mapping that leaves out what tells samples apart. Its parts have been applied, its variables not yet."""
     # `None`, or a number for all rows, is the way to say that a part does not matter.
-    unused = {
+    keys = {name: column for name, column in displaced.items() if role_of(name) in KEYS and not column.spare}
+    pooled = {name: column for name, column in keys.items() if not texts_in([roles.get(role_of(name) or "")])}
+    unused = {name: column for name, column in keys.items() if name not in pooled}
+    unused |= {  # a `tank` beside the `experiment`
         name: column
-        for name, column in displaced.items()
-        if role_of(name) in ("time", "depth") and texts_in([roles.get(role_of(name) or "")]) and not column.spare
+        for name, column in table.columns.items()
+        if role_of(name) == "experiment" and not column.spare and name != table.find("experiment")
     }
     if _is_choice(table, variables):
         unused |= {
@@ -283,7 +286,7 @@ def _check_left_out(
             if not (role_of(name) or column.spare or name in sources or detail_of(name, table.columns))
         }
     refuse_lost_date(table, unused)
-    check_unused(table, unused, "experiment" in roles)
+    check_unused(table, unused, pooled)
 
 
 def _is_choice(table: Table, specs: Mapping[str, Any]) -> bool:
@@ -307,16 +310,33 @@ def _state_limits(table: Table, specs: Mapping[str, Any]) -> dict[str, Any]:
     return rest
 
 
-def _intervals(table: Table, hints: str) -> dict[str, str]:
+def _intervals(table: Table, specs: Mapping[str, Any]) -> dict[str, str]:
     """The mapping of a Dataset's time bounds, if the variables that are wanted are means over them."""
-    methods = {name: column.method for name, column in table.columns.items() if column.method}
-    methods = {name: method for name, method in methods.items() if mentions(hints, name)} or methods
-    if set(methods.values()) not in ({"mean"}, {"point"}, set()):
+    hints = " ".join(texts_in(specs.values()))
+    wanted = [name for name in table.columns if mentions(hints, name) and not role_of(name)]
+    if not _is_choice(table, specs):
+        wanted = list(table.columns)
+    methods = {name: table.columns[name].method for name in wanted or table.columns if table.columns[name].method}
+    over_time = [name for name, method in methods.items() if method != "point"]
+    if not over_time:
+        return {}
+    if not table.bounds:
+        raise InputError(
+            f"{table.name}: {over_time[0]} is a {methods[over_time[0]]} over time, but the time has no bounds. To take "
+            f"it as values at single times, {MAPPING}{{'until': None}}; for means, then give the result a column "
+            "`until`, with `time` at the start of each interval"
+        )
+    if set(methods.values()) != {"mean"}:
         raise InputError(
             f"{table.name}: its variables are not all means over their time bounds, nor all values at one time: "
             f"{methods!s:.300}. Read each kind apart; or {MAPPING}{table.bounds} for means, or {{'until': None}}"
         )
-    return table.bounds if "mean" in methods.values() else {}
+    if "time" in specs:
+        raise InputError(
+            f"{table.name}: {over_time[0]} is a mean over time, but the mapping gives only one time for it; "
+            f"{MAPPING}{table.bounds} for means, or add {{'until': None}}"
+        )
+    return table.bounds
 
 
 def _named(table: Table, name: str) -> str | None:

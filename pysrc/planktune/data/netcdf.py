@@ -82,7 +82,7 @@ def from_dataset(dataset: "xr.Dataset", name: str, hints: str = "") -> Table:
     for key, column in zip(variables, table.columns.values(), strict=False):
         if key in wanted:
             column.repeats = not dimensions <= set(part[key].dims)
-            column.method = methods[key] if edges else ""
+            column.method = methods.get(key, "")
         else:
             column.spare = key in replaced or not (role_of(str(key)) or key in dimensions)
     bounds = [cf.attribute(array, "bounds") for array in dataset.coords.values()]

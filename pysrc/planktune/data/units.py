@@ -27,6 +27,19 @@ SUBSTANCES = {
     "chl": ("Chl", 893.51),
 }
 LONGEST = 80
+# pint puts any prefix before any unit, so that `pd` is a picoday and `da` a tenth of a year. These are the ones in use.
+_SMALL = ("deci", "centi", "milli", "micro", "nano", "pico", "femto")
+_HUGE = ("mega", "giga", "tera", "peta")
+_PREFIXES = {
+    "second": ("milli", "micro"),
+    "year": ("kilo", "mega"),
+    "meter": ("kilo", "deci", "centi", "milli", "micro", "nano"),
+    "liter": _SMALL,
+    "molar": _SMALL,
+    **dict.fromkeys(("gram", "mole", "joule", "watt", "calorie", "siemens"), ("atto", *_SMALL, "kilo", *_HUGE)),
+    **dict.fromkeys(("pascal", "bar", "standard_atmosphere"), (*_SMALL, "hecto", "kilo", "mega")),
+}
+_NO_PREFIX = ("minute", "hour", "day", "week", "month", "kelvin", "degree_Celsius")
 _AMOUNT = re.compile(
     r"(?<![^\W\d])([μunmpkMPT]?)(g|mol|M)"
     rf"(?:[ -]?(?i:(?:(?:NO3|NO2|NH4|PO4)-)?({'|'.join(SUBSTANCES)})(?:(?<=l)[ -]?a)?))?(?!\w)"
@@ -40,6 +53,7 @@ _SPELLINGS = (
     (r"(?i)(?:°|º|\bdeg(?:rees?)?[ _.]?) ?(?:c|celsius)\b|^o?c$|^celsius$", "degC"),
     (r"(?i)^(?:deg(?:rees?)?[ _.]?(?:f|fahrenheit)|fahrenheit)$", "degF"),
     (r"(?i)^(?:deg(?:rees?)?[ _.]?(?:k|kelvin)|kelvins?)$", "K"),
+    (r"(?i)\b(?:dd|hh|ss)\b", lambda m: m[0][0].lower()),  # as in the format of a date
     (r"(?i)^percent$", "percent"),
     (r"(?i) (?:photons?|quanta)\b", ""),
     (r"\b([μum]?)(?:E|[Ee]insteins?)\b", r"\1mol"),
@@ -137,13 +151,26 @@ def _read(unit: str, in_moles: bool) -> _Reading:
         text = re.sub(r"(?<![\w.])(?<![\d.][eE][-+])\d[\d_,]*+(?!\.|[eE][-+]?\d)", r"\g<0>.0", text)
         quantity = _registry().Quantity(1.0, text) if text.isalpha() else _registry().Quantity(_registry()(text))
         # 106 cells/ml is 10⁶ that has lost its superscript.
-        if not 0 < float(quantity.m) < math.inf or re.match(r"10[1-9]", text):
+        if not 0 < float(quantity.m) < math.inf or re.match(r"10[1-9]", text) or _has_odd_prefix(quantity):
             raise ValueError
     except ImportError:
         raise
     except Exception:  # pint's parser raises errors of many kinds, AssertionError among them
         raise InputError(f"{unit!r:.90} is not a known unit") from None
     return _Reading(quantity, kinds, elements)
+
+
+def _has_odd_prefix(quantity: Any) -> bool:
+    """Whether a prefix is more likely an abbreviation or a slip of the letter case, as in `Mg/L`."""
+    is_concentration = quantity.dimensionality["[length]"] == -3
+    for name, _ in quantity.unit_items():
+        prefix, unit, _ = _registry().parse_unit_name(name)[0]
+        usual = () if unit in _NO_PREFIX else _PREFIXES.get(unit, ("kilo", "milli", "micro", "nano"))
+        if unit == "fermi" or (prefix and prefix not in usual):  # `fm` is also a fathom
+            return True
+        if prefix in _HUGE and unit in ("gram", "mole") and is_concentration:
+            return True
+    return False
 
 
 @cache

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,47 +31,73 @@ BY_CHANCE = 1e-3
 BY_CHANCE_IN_MOST = 0.2
 
 
-def check_unused(
-    table: Table, unused: Mapping[str, Column], experiments_stated: bool = False, by_name: bool = True
-) -> None:
-    """Refuse to leave out a column that tells otherwise equal samples apart, unless it may be one more measurement.
+def check_unused(table: Table, unused: Mapping[str, Column], pooled: Mapping[str, Column] | None = None) -> None:
+    """Refuse to leave out a column that tells otherwise equal samples apart.
 
-    Where the user has stated the experiments, whatever else may name one holds replicates.
+    A depth under a strange name cannot be told from one more measurement, so only the user can say which it is. Rows
+    that differ in a `pooled` column are not equal: the user has said that this difference does not matter.
     """
     doubtful = {name: column for name, column in unused.items() if name.casefold() not in REMARKS}
-    if not doubtful or table.find("time") is None:
-        return
-    sample = _samples(table)
-    repeated = np.flatnonzero(np.bincount(sample)[sample] > 1)
-    if not len(repeated):
-        return
-    rows = repeated[np.argsort(sample[repeated], kind="stable")]
+    if differences := _differences(table, doubtful, pooled or {}):
+        likeliest = max(differences, key=lambda difference: bool(difference.role or difference.is_design))
+        raise _refusal(table, likeliest, [difference.name for difference in differences])
+
+
+def check_measured(table: Table, name: str) -> None:
+    """Refuse to read a column as a variable if it tells samples apart, and its numbers look set."""
+    for difference in _differences(table, {name: table.columns[name]}, {}):
+        if difference.is_design:
+            raise _refusal(table, difference, [name])
+
+
+class _Difference(NamedTuple):
+    """That the column `name` of `repeated` tells `row` from the next one."""
+
+    repeated: Table
+    name: str
+    row: int
+    role: str | None
+    is_design: bool
+
+
+def _differences(table: Table, columns: dict[str, Column], pooled: Mapping[str, Column]) -> list[_Difference]:
+    """One for each of `columns` that differs between rows of one sample."""
+    if not columns or table.find("time") is None:
+        return []
+    sample = _samples(table, pooled)
+    rows = np.flatnonzero(np.bincount(sample)[sample] > 1)
+    if not len(rows):
+        return []
+    rows = rows[np.argsort(sample[rows], kind="stable")]
     sample = sample[rows]
     are_most = 2 * len(rows) > len(table.rows)
-    others = replace(table, columns=doubtful).take(rows)
-    for name in doubtful:
-        texts, index = others.labels(name, blanks=True)
+    repeated = replace(table, columns=columns).take(rows)
+    differences = []
+    for name, column in columns.items():
+        texts, index = repeated.labels(name, blanks=True)
         differs = (sample[1:] == sample[:-1]) & (index[1:] != index[:-1])
-        if not differs.any():
-            continue
-        role = _role_by_name(name, doubtful[name].unit) if by_name else None
-        if role is None and is_text(others, name):
-            role = "experiment"
-        if role == "experiment" and experiments_stated:
-            continue
-        if role or _is_design(sample, _levels(table, texts)[index], bool(doubtful[name].unit), are_most):
-            row = int(differs.argmax())
-            raise InputError(
-                f"{others.where(row + 1)}: {name} tells this row from {table.row_word} {others.rows[row]}. "
-                + _remedies(table, others, name, role)
-            )
+        if differs.any():
+            role = _role_by_name(name, column.unit) or ("experiment" if is_text(repeated, name) else None)
+            is_design = _is_design(sample, _levels(table, texts)[index], bool(column.unit), are_most)
+            differences.append(_Difference(repeated, name, int(differs.argmax()), role, is_design))
+    return differences
 
 
-def _samples(table: Table) -> Indices:
+def _refusal(table: Table, difference: _Difference, names: list[str]) -> InputError:
+    """`names` are all the columns that tell rows apart."""
+    repeated, name, row, role, _ = difference
+    return InputError(
+        f"{repeated.where(row + 1)}: {name} tells this row from {table.row_word} {repeated.rows[row]}. "
+        f"{_remedies(table, repeated, name, role)}if such rows are replicates all the same, with ignore={names}"
+    )
+
+
+def _samples(table: Table, pooled: Mapping[str, Column]) -> Indices:
     """A number for each row, which is the same where the experiment, time, depth, replicate and variable are."""
     sample = np.zeros(len(table.rows), dtype=np.intp)
-    for key in filter(None, map(table.find, (*KEYS, "variable"))):
-        texts, index = table.labels(key, blanks=True)
+    keys = [table.columns[key] for key in map(table.find, (*KEYS, "variable")) if key]
+    for column in *keys, *pooled.values():
+        texts, index = replace(table, columns={"key": column}).labels("key", blanks=True)
         sample = np.unique(sample * len(texts) + index, return_inverse=True)[1]
     return sample
 
@@ -153,4 +179,4 @@ def _remedies(table: Table, others: Table, name: str, role: str | None) -> str:
             meanings["variable"] = ("names the variable", {"variable": name, "value": values[0]})
     (meaning, mapping), *rest = [meanings[key] for key in sorted(meanings, key=lambda key: key != role)]
     further = "".join(f"if it {meaning}, with columns={mapping}; " for meaning, mapping in rest)
-    return f"If it {meaning}, {MAPPING}{mapping}; {further}if it does not matter, with ignore=[{name!r}]"
+    return f"If it {meaning}, {MAPPING}{mapping}; {further}"
