@@ -16,7 +16,7 @@ FREE = ["g_m", "gamma_C", "Phi_agg", "P_m", "theta_N", "PhyN0"]
 
 def mesocosm():
     model, errors = pt.load_model("mesocosm"), pt.errors.Normal(correlation=twin.phases())
-    return pt.Problem(model, twin.synthetic_data(model)[0], twin.forcing(), FREE, errors)
+    return pt.Problem(model, twin.synthetic_data()[0], twin.forcing(), FREE, errors)
 
 
 def analyse(seed=1):

@@ -72,7 +72,7 @@ def parse_options() -> argparse.Namespace:
 
 
 def twin_case(model: Model, options: argparse.Namespace) -> Case:
-    observations, tanks = twin.synthetic_data(model)
+    observations, tanks = twin.synthetic_data()
     phases = twin.phases(twin.BLOOM_ENDS if options.bloom_ends is None else options.bloom_ends)
     setup = Setup(model, observations, twin.forcing(), options.values, phases)
     about = [

@@ -44,8 +44,9 @@ def forcing(days=DAYS):
     return pd.DataFrame({"time": day, "temperature": 10 + day / 8, "light": 40 + 10 * np.sin(2 * np.pi * day / 7)})
 
 
-def synthetic_data(model, seed=2017):
+def synthetic_data(seed=2017):
     """The daily means with their σ, and nine tanks about them that serve only the figure."""
+    model = pt.load_model("mesocosm", tolerance=1e-13)  # so that the data do not depend on the solver's steps
     truth = model.simulate(range(1, DAYS + 1), forcing(), variables=VARIABLES).to_dataframe()
     sigma = ABSOLUTE + RELATIVE * truth
     factors = np.linalg.cholesky([GROWTH if day <= BLOOM_ENDS else POST_BLOOM for day in truth.index])

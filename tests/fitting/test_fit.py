@@ -59,7 +59,7 @@ def test_the_benchmarks_optimum(npzd, method):
     ],
 )
 def test_the_twin(mesocosm, correlated, costs, estimates, errors, correlations):
-    data = twin.synthetic_data(mesocosm)[0]
+    data = twin.synthetic_data()[0]
     assert_allclose(data.loc[0, twin.VARIABLES], [2061.029, 15.964, 0.099, 2.181, 13.087], atol=6e-4)
     free = ["g_m", "gamma_C", "Phi_agg", "P_m", "theta_N", "PhyN0"]
     normal = pt.errors.Normal(correlation=twin.phases() if correlated else (), rescale=True)

@@ -52,7 +52,7 @@ def test_an_estimate_near_zero_keeps_its_error(bounds):
 def test_zooplankton_data_would_fix_its_grazing_rate(mesocosm):
     free = ["g_m", "gamma_C", "Phi_agg", "P_m", "theta_N", "PhyN0"]
     errors = pt.errors.Normal(correlation=twin.phases())
-    problem = pt.Problem(mesocosm, twin.synthetic_data(mesocosm)[0], twin.forcing(), free, errors)
+    problem = pt.Problem(mesocosm, twin.synthetic_data()[0], twin.forcing(), free, errors)
     best = pt.fit(problem, {})
     errors = pt.design(problem, best, "g_m").errors["g_m"]
     assert errors.idxmin() == "measure ZooC"

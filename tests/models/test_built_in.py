@@ -91,7 +91,7 @@ def test_the_builds_agree(name, monkeypatch, mesocosm):
         if name == "npzd":
             problem = npzd_problem(model)
         else:
-            problem = pt.Problem(model, twin.synthetic_data(mesocosm)[0], twin.forcing(), list(model.card.parameters))
+            problem = pt.Problem(model, twin.synthetic_data()[0], twin.forcing(), list(model.card.parameters))
         x = problem.free.start * np.random.default_rng(0).lognormal(0, 0.02, (11, len(problem.names)))
         return (
             model.kernels.library,

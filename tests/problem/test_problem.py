@@ -48,7 +48,7 @@ def test_derivatives_with_repeats_gaps_and_events(npzd, errors):
 
 
 def test_the_mesocosm_gradient_for_every_parameter(mesocosm):
-    data, errors = twin.synthetic_data(mesocosm)[0], pt.errors.Normal(correlation=twin.phases())
+    data, errors = twin.synthetic_data()[0], pt.errors.Normal(correlation=twin.phases())
     free = [*mesocosm.card.parameters, "initial.Chl"]
     usual, tight = (
         pt.Problem(model, data, twin.forcing(), free, errors)

@@ -261,7 +261,7 @@ def test_help_imports_no_numerical_library():
 
 def test_the_mesocosm_study_has_the_problems_of_its_script(desk, mesocosm, monkeypatch):
     monkeypatch.chdir(ROOT / "examples" / "mesocosm")
-    problems, observations = read_study(STUDY).problems, twin.synthetic_data(mesocosm)[0]
+    problems, observations = read_study(STUDY).problems, twin.synthetic_data()[0]
     for name, phases in ("main", twin.phases()), ("variances", ()):
         errors, read = pt.errors.Normal(correlation=phases), problems[name]
         written = pt.Problem(mesocosm, observations, twin.forcing(), read.names, errors)
