@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 
 import planktune as pt
 from cases import npzd_problem
-from planktune.uncertainty import effort
 
 TIMES = np.arange(1.0, 5.0)
 
@@ -22,22 +21,20 @@ def line_problem():
     return pt.Problem(model, {"time": TIMES, "y": 2 * TIMES}, free=["a"], errors=pt.errors.Normal(0.1))
 
 
-def test_a_scenario_of_a_function(tmp_path, monkeypatch):
-    monkeypatch.setattr(effort, "QUICK_RUN", np.inf)
+def test_a_scenario_of_a_function(tmp_path):
     best = pt.fit(line_problem(), {})
-    scenario = line_problem().replace(parameters={"b": 5})
+    scenario = line_problem().replace(parameters={"b": 1}).replace(parameters={"b": 5})
     live, loaded = (pt.project(scenario, fit, [1], seed=1) for fit in (best, reloaded(best, tmp_path)))
     xr.testing.assert_identical(live.bands, loaded.bands)
     half = 1.96 * 0.1 / np.sqrt(TIMES @ TIMES)
     assert_allclose(loaded.bands["y"].sel(statistic=["lower", "upper"]).values.ravel() - 7, [-half, half], rtol=0.1)
 
 
-def test_a_slow_model_is_checked_when_it_is_projected(tmp_path, monkeypatch):
-    monkeypatch.setattr(effort, "QUICK_RUN", 0)
+def test_a_scenario_that_was_not_made_from_the_fitted_problem(tmp_path):
     problem = line_problem()
     best = pt.fit(problem, {})
     loaded = reloaded(best, tmp_path)
-    scenario = problem.replace(parameters={"b": 5})
+    scenario = pt.Problem(problem.model, {"time": TIMES, "y": 2 * TIMES}, None, ["a"], pt.errors.Normal(0.1), {"b": 5})
     with pytest.raises(pt.InputError, match="parameters="):
         pt.project(scenario, loaded, [1])
     advised = pt.project(problem, loaded, [1], parameters={"b": 5})
@@ -51,8 +48,7 @@ def test_a_fit_on_a_bound_is_sampled_on_its_own_problem(npzd, tmp_path):
     scenario = problem.replace(parameters={"g": 0.5})
     live = pt.project(scenario, best, [100], members=200)
     assert abs(live.members["k_N"].median() - best.values["k_N"]) < best.standard_errors["k_N"]
-    with pytest.raises(pt.InputError, match="parameters="):
-        pt.project(scenario, loaded, [100])
+    xr.testing.assert_identical(pt.project(scenario, loaded, [100], members=200).bands, live.bands)
     xr.testing.assert_identical(
         pt.project(problem, loaded, [100], parameters={"g": 0.5}, members=200).bands, live.bands
     )

@@ -94,9 +94,16 @@ def test_a_stored_result_is_whole(tmp_path):
     assert loaded.plot(tmp_path / "fit.svg", "parameters").axes[0].get_xlabel() == "a"
 
 
+def as_in_the_reference(towers, latitude, **options):
+    """It has adJULES's range for alpha, which goes beyond the physical one."""
+    problem = pt.tower_problem(towers, latitude, **options)
+    free = {name: pt.Parameter() for name in problem.names}
+    return problem.replace(free=free | {"alpha": pt.Parameter(bounds=(0.001, 0.999))})
+
+
 def test_soro():
     """The reference's J has a factor of ½."""
-    problem = pt.tower_problem(public_data("fluxnet", "soro.csv"), 55.49)
+    problem = as_in_the_reference(public_data("fluxnet", "soro.csv"), 55.49)
     best = pt.adjules(problem, 2004, 2005)
     own = best.fit.problem
     slopes = own.gradient(own.free.start) * (own.free.upper - own.free.lower)
@@ -112,10 +119,10 @@ def test_soro():
 
 def test_several_sites():
     path, soro = public_data("fluxnet", "allsites.csv"), public_data("fluxnet", "soro.csv")
-    needles = pt.tower_problem(path, {"h": 61.85, "l": 44.72, "b": 49.5}, vegetation="needleleaf", years=2004)
+    needles = as_in_the_reference(path, {"h": 61.85, "l": 44.72, "b": 49.5}, vegetation="needleleaf", years=2004)
     assert pt.adjules(needles).cost / 2 == pytest.approx(262.70, abs=0.005)
     towers = {"s": soro, "c": pd.read_csv(path).query("site == 'c'").drop(columns="site")}
-    best = pt.adjules(pt.tower_problem(towers, {"s": 55.49, "c": 41.85}, years=2004, columns={"LE": "28.36 * ET"}))
+    best = pt.adjules(as_in_the_reference(towers, {"s": 55.49, "c": 41.85}, years=2004, columns={"LE": "28.36 * ET"}))
     assert best.cost / 2 == pytest.approx(423.54, abs=0.005)
     assert best.fit.curvature.on_bound == {"T_upp": "lower", "d_r": "upper"}
     assert best.samples["T_upp"].min() >= 25

@@ -35,7 +35,7 @@ def test_the_land_example(folder, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "shown"), [("land", "to 525.402"), ("emergent_constraint", "492.9 ± 91.9 ppmv")])
+@pytest.mark.parametrize(("name", "shown"), [("land", "to 529.766"), ("emergent_constraint", "492.9 ± 91.9 ppmv")])
 def test_the_studies(folder, name, shown):
     shutil.copy(ROOT / "examples" / name / "study.toml", folder)
     assert main(["run", "study.toml", "-q"]) == 0

@@ -34,3 +34,16 @@ def test_init_frees_a_setting_of_the_experiment_only_when_asked(desk):
     assert not tomllib.loads(Path("study.toml").read_text())["problem"]["free"].keys() & {"delta", "N_in"}
     assert desk.command("init", "chemostat", "counts.csv", "--free", "delta", "-o", "asked.toml")[0] == 0
     assert read_study(Path("asked.toml")).problems["main"].free.parameters["delta"].bounds == (0, np.inf)
+
+
+def test_a_molecule_of_carbon_dioxide_takes_eight_photons():
+    assert pt.load_model("land").card.parameters["alpha"].bounds[1] == 1 / 8
+
+
+@pytest.mark.parametrize(("error", "upper"), [("factor.lit", 1.25), ("offset.lit", 0.2), ("factor.light", 10)])
+def test_an_error_of_a_share_cannot_take_it_past_1(error, upper):
+    drivers = {"lit": {"share": True}, "light": {}}
+    model = pt.EquationModel(lambda t, x, p, f: {"P": f.lit * f.light}, {"P": 1}, forcing=drivers)
+    forcing = {"tank": list("aabb"), "time": [0, 2, 0, 2], "lit": [0.2, 0.5, 0.8, 0.4], "light": 0.5}
+    problem = pt.Problem(model, {"tank": ["a", "b"], "time": 2, "P": 2}, forcing, [error], pt.errors.Normal(1))
+    assert problem.free.upper == pytest.approx([upper])

@@ -1,8 +1,10 @@
 """The result of a fit."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -21,7 +23,7 @@ from planktune.problem.evaluator import Failures
 from planktune.problem.problem import Problem
 from planktune.problem.snapshots import check_unchanged, frozen, has_cost
 from planktune.uncertainty.curvature import Curvature, curvature, without_errors
-from planktune.uncertainty.effort import quick_to_run
+from planktune.uncertainty.effort import quick_to_sample
 from planktune.uncertainty.residuals import residual_warnings
 
 if TYPE_CHECKING:
@@ -114,19 +116,26 @@ class Fit(PointEstimate):
         return problem.for_estimate(self.estimate or "map", about)
 
     def fitted_problem(self, given: Problem) -> Problem | None:
-        """The problem that was fitted. For a fit that was loaded, that is `given` if it has this cost, or else None."""
+        """The problem that was fitted.
+
+        For a fit that was loaded, that is whichever has its cost: `given`, or one that `given` was made from by
+        `replace`. If none has, it is None.
+        """
         if hasattr(self, "problem"):
             return self.unchanged_problem()
-        try:
-            minimised = self.as_minimised(given)
-        except ModelFailure:
-            return None
-        return minimised if has_cost(minimised, self.x, self.cost) else None
+        for candidate in chain([given], (Problem(**arguments) for arguments in given.replaced)):
+            if candidate.names != self.names:
+                continue
+            with suppress(ModelFailure):
+                minimised = self.as_minimised(candidate)
+                if has_cost(minimised, self.x, self.cost):
+                    return minimised
+        return None
 
     @cached_property
     def parabola(self) -> Parabola | None:
         """How well the covariance describes J, where that is quick to find. It is stored, for draws after loading."""
-        if not gives_draws(self.curvature) or not quick_to_run(self.problem, self.x):
+        if not gives_draws(self.curvature) or not quick_to_sample(self.problem):
             return None
         problem = self.unchanged_problem().sharing(failures=Failures())
         try:

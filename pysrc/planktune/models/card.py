@@ -16,7 +16,7 @@ MOST_ENTRIES = {"states": 1000, "parameters": 10_000, "forcing": 100, "observabl
 KEYS = {
     "states": ("initial", "range", "scale", "size", "unit", "about"),
     "parameters": ("value", "range", "size", "unit", "about"),
-    "forcing": ("value", "interpolation", "unit", "about"),
+    "forcing": ("value", "share", "interpolation", "unit", "about"),
     "observables": ("unit", "size", "about"),
 }
 NOUNS = {
@@ -42,12 +42,13 @@ class State:
 
 @dataclass(frozen=True)
 class Driver:
-    """A forcing variable. `value` stands in where no table gives it."""
+    """A forcing variable. `value` stands in where no table gives it. A share is at most 1."""
 
     value: float | None = None
     interpolation: str = "linear"
     unit: str = ""
     about: str = ""
+    is_share: bool = False
 
 
 @dataclass(frozen=True)
@@ -352,7 +353,10 @@ def _driver(entry: dict[str, Any], where: str) -> Driver:
     if interpolation not in INTERPOLATIONS:
         raise unknown("interpolation", interpolation, INTERPOLATIONS, where)
     value = finite_number(entry["value"], f"{where}.value") if "value" in entry else None
-    return Driver(value, interpolation, **_labels(entry))
+    is_share = entry.get("share", False)
+    if not isinstance(is_share, bool):
+        raise InputError(f"{where}.share must be true or false, not {is_share!r}")
+    return Driver(value, interpolation, **_labels(entry), is_share=is_share)
 
 
 READERS: dict[str, Callable[[dict[str, Any], str], Any]] = {

@@ -164,6 +164,15 @@ class Conditions:
                     )
         return experiment
 
+    def peaks_of_shares(self, experiments: Sequence[str]) -> dict[str, float]:
+        """The greatest value, in these experiments, of each forcing that is a share."""
+        peaks = {name: 0.0 for name, driver in self.card.forcing.items() if driver.is_share}
+        for drivers in map(self._drivers, experiments):
+            for name, peak in peaks.items():
+                given = drivers[name]
+                peaks[name] = max(peak, float(given.values.max() if isinstance(given, TimeSeries) else given))
+        return peaks
+
     def _drivers(self, name: str) -> dict[str, TimeSeries | float]:
         tables, wanted = self.forcing.experiments, climate.accepted(self.card)
         key = ONLY_EXPERIMENT if ONLY_EXPERIMENT in tables else match(name, tables)

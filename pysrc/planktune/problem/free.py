@@ -47,10 +47,15 @@ class Link:
         return self.bounds[0] > 0
 
 
-def forcing_errors(card: Card) -> dict[str, Parameter]:
-    """What can be estimated of the forcing."""
-    errors = {f"factor.{name}": Parameter(1.0, (0.1, 10.0)) for name in card.forcing}
-    return errors | {f"offset.{name}": Parameter(0.0, unit=driver.unit) for name, driver in card.forcing.items()}
+def forcing_errors(card: Card, peaks: Mapping[str, float] | None = None) -> dict[str, Parameter]:
+    """What can be estimated of the forcing. `peaks` are the greatest values of those that are shares, and end at 1."""
+    factors = {}
+    offsets = {}
+    for name, driver in card.forcing.items():
+        peak = min((peaks or {}).get(name, 0.0), 1.0)
+        factors[f"factor.{name}"] = Parameter(1.0, (0.1, 1 / max(peak, 0.1)))
+        offsets[f"offset.{name}"] = Parameter(0.0, (-np.inf, 1 - peak) if peak else None, driver.unit)
+    return factors | offsets
 
 
 def free_elements(settings: Layout, free: Free | None) -> list[str] | dict[str, Any]:
@@ -64,7 +69,8 @@ def free_elements(settings: Layout, free: Free | None) -> list[str] | dict[str, 
 class FreeParameters:
     """Names, starts and bounds, in the order of `x`. The model's `own` values come first, then the error models'.
 
-    `values` are the settings that the user gave, and `joint` the correlated priors. `finish` completes it.
+    `values` are the settings that the user gave, and `joint` the correlated priors. `peaks` are those of
+    `forcing_errors`. `finish` completes it.
     """
 
     def __init__(
@@ -74,11 +80,12 @@ class FreeParameters:
         values: Mapping[str, Any],
         experiments: Sequence[str] = ("",),
         joint: Sequence[Correlated] = (),
+        peaks: Mapping[str, float] | None = None,
     ) -> None:
         self.parameters: dict[str, Parameter] = {}
         self.links: dict[str, Link] = {}
         self.joint = joint
-        settings = forcing_errors(card) | card.settings
+        settings = forcing_errors(card, peaks) | card.settings
         self.layout = card.layout("settings")
         free = free_elements(self.layout, free)
         for name in free:

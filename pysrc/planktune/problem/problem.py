@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+SCENARIO = {"forcing", "parameters", "events", "start"}  # the arguments that a projection may change
+MOST_REPLACED = 8  # problems that a scenario remembers, besides the last
 INHERITED_FOR_USERS = ("data", "failures", "free", "map_units", "model")
 
 
@@ -107,7 +109,9 @@ class Problem(Evaluator):
         joint: list[Any] = list(priors) if isinstance(priors, list | tuple) else [priors]
         if not all(isinstance(prior, Correlated) for prior in joint):
             raise InputError("`priors` takes pt.priors.Correlated; other priors go into pt.Parameter(prior=...)")
-        self.free = FreeParameters(self.card, free, self.conditions.values, self.data.experiments, joint)
+        is_forcing_free = any(str(name).startswith(("factor.", "offset.")) for name in free)
+        peaks = self.conditions.peaks_of_shares(self.data.experiments) if is_forcing_free else {}
+        self.free = FreeParameters(self.card, free, self.conditions.values, self.data.experiments, joint, peaks)
         self.likelihood = self._likelihood(self.data, errors)
         self.free.finish(self.likelihood.parameters)
         self.penalty = Penalty(self.free)
@@ -127,6 +131,7 @@ class Problem(Evaluator):
             "start": start,
             "origin": origin,
         }
+        self.replaced: tuple[dict[str, Any], ...] = ()  # of a scenario: the descriptions of the problems it came from
         self._prepare()
 
     def _likelihood(self, data: Observations, errors: Errors) -> Likelihood:
@@ -142,7 +147,10 @@ class Problem(Evaluator):
         """A problem like this one, with other values for some of the arguments that made it."""
         if unknown_names := changes.keys() - self.description.keys():
             raise unknown("argument of pt.Problem called", min(unknown_names), self.description)
-        return Problem(**self.description | changes)
+        other = Problem(**self.description | changes)
+        if changes.keys() <= SCENARIO:
+            other.replaced = (self.description, *self.replaced[-MOST_REPLACED:])
+        return other
 
     def observing(self, values: Floats) -> "Problem":
         """This problem with other values for its observations, such as a row of `resample`, and the same `x`."""

@@ -263,3 +263,12 @@ def test_what_cannot_be_traced_is_named(rates, message, monkeypatch):
 def test_bad_declarations_are_named(options, message):
     with pytest.raises(pt.InputError, match=message):
         pt.EquationModel(lambda t, x, p, f: {"N": 0}, **{"states": {"N": 1}} | options)
+
+
+@pytest.mark.parametrize("is_array", [False, True])
+def test_a_state_keeps_its_prior(is_array):
+    initial = pt.Parameter(2, prior=pt.priors.Normal(2, 0.5))
+    model = pt.EquationModel(lambda t, x, p, f: {"N": 0 * x.N}, {"N": [1, initial] if is_array else initial})
+    name = "N(2)" if is_array else "N"
+    problem = pt.Problem(model, {"time": [1], name: 4}, free=[f"initial.{name}"], errors=pt.errors.Normal(0.5))
+    assert pt.fit(problem, {}).x == pytest.approx([3])

@@ -28,7 +28,17 @@ def with_inputs(card: Card, states: Declared, parameters: Declared, forcing: Dec
     _check_apart(declared_states, card.layout("states"))
     given = card.layout("parameters").spread(declared)
     with_priors = {name: parameter for name, parameter in given.items() if isinstance(parameter, Parameter)}
-    return replace(card, parameters=card.parameters | with_priors)
+    with_priors_of_states = {
+        name: replace(card.states[name], initial=_with_statistics(card.states[name].initial, initial))
+        for name, initial in card.layout("states").spread(declared_states).items()
+        if isinstance(initial, Parameter)
+    }
+    return replace(card, parameters=card.parameters | with_priors, states=card.states | with_priors_of_states)
+
+
+def _with_statistics(initial: Parameter, given: Parameter) -> Parameter:
+    """An initial value with the `prior` and `vary` that were given for it, which a card's entry cannot hold."""
+    return replace(initial, prior=given.prior, vary=given.vary)
 
 
 def with_observables(card: Card, labels: Declared, results: Mapping[str, Any]) -> Card:
