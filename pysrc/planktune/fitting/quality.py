@@ -26,6 +26,30 @@ def error_kinds(problem: Problem) -> dict[str, str]:
     return kinds
 
 
+def _within_experiments(measured: "pd.DataFrame") -> bool:
+    """Whether one variable is judged against each experiment's own mean: if there are several, with courses in time."""
+    times = measured.groupby("experiment")["time"].nunique()
+    return len(times) > 1 and times.max() > 1
+
+
+def _variance_to_explain(measured: "pd.DataFrame") -> float:
+    """The levels of the experiments are taken out, since a flat line for each would explain those."""
+    if not _within_experiments(measured):
+        return float(measured["value"].var(ddof=0))
+    by_experiment = measured.groupby("experiment")["value"]
+    if by_experiment.nunique().max() == 1:
+        return np.nan
+    return float(((measured["value"] - by_experiment.transform("mean")) ** 2).mean())
+
+
+def _without_rounded_zeros(rows: "pd.DataFrame") -> "pd.DataFrame":
+    """A 0 may be any amount too small to report. A model that is as small cannot be called high or low there."""
+    if rows["value"].min() != 0:
+        return rows
+    least_reported = rows["value"][rows["value"] > 0].min()
+    return rows[~((rows["value"] == 0) & rows["model"].between(0, least_reported / 2))]
+
+
 def quality(residuals: "pd.DataFrame", kinds: dict[str, str]) -> "pd.DataFrame":
     """By variable. Values below a detection limit count in the residuals, but not in `explained` or `rmse`."""
     import pandas as pd
@@ -33,14 +57,14 @@ def quality(residuals: "pd.DataFrame", kinds: dict[str, str]) -> "pd.DataFrame":
     rows = {}
     for name, own in residuals.groupby("variable", sort=False):
         measured = own[own["limit"].isna()] if "limit" in own else own
-        errors, variance = ((measured["value"] - measured["model"]) ** 2).mean(), measured["value"].var(ddof=0)
+        errors, variance = ((measured["value"] - measured["model"]) ** 2).mean(), _variance_to_explain(measured)
         rows[name] = {
             "values": len(own),
             "explained": 1 - errors / variance if measured["value"].nunique() > 2 else np.nan,
             "rmse": np.sqrt(errors),
             "sigma": own["sigma"].median(),
             "sigma_is": kinds.get(str(name), ""),
-            "mean_residual": own["residual"].mean(),
+            "mean_residual": _without_rounded_zeros(own)["residual"].mean(),
             "rms_residual": np.sqrt((own["residual"] ** 2).mean()),
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("variable")
@@ -67,12 +91,16 @@ def verdicts(residuals: "pd.DataFrame", kinds: dict[str, str], fitted: int) -> l
             parts = [f"{name} is fitted more closely than its errors imply: residuals are {ratio:.2g} times σ"]
         else:
             parts = [f"{name} is fitted {'about ' * (ratio > 1.1)}within its errors: residuals are {ratio:.2g} times σ"]
+        rows = residuals[residuals["variable"] == name]
         if row["explained"] > 0:
             parts.append(f"the model explains {np.floor(100 * row['explained'] + 1e-6):.0f}% of its variance")
         elif row["explained"] <= 0:
-            parts.append("the model does no better than the data's mean")
+            mean = "each experiment's mean" if _within_experiments(rows) else "the data's mean"
+            parts.append(f"the model does no better than {mean}")
         offset = row["mean_residual"]
-        if abs(offset) > max(OFFSET * (kind == "stated"), SIGNIFICANT * row["rms_residual"] / np.sqrt(count)):
+        informative = _without_rounded_zeros(rows)["residual"]
+        standard_error = np.sqrt((informative**2).mean() / len(informative))
+        if abs(offset) > max(OFFSET if kind == "stated" else 0, SIGNIFICANT * standard_error):
             parts.append(f"it runs too {'low' if offset > 0 else 'high'}, by {abs(offset):.2g} σ on average")
         sentences.append("; ".join(parts) + ".")
     if "stated" not in kinds.values() or len(kinds) < 2:
