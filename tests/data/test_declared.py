@@ -251,3 +251,11 @@ def test_a_damaged_file_is_read_or_refused(tmp_path_factory, text, data):
     else:
         return
     assert "damaged.txt" in refusal
+
+
+@pytest.mark.parametrize("stamp", ["BOTTLE", "BOTTLE,SYNTHETIC", "BOTTLE,20200601SYNTHETIC,,"])
+def test_two_bottles_at_one_depth_are_replicates(tmp_path, stamp):
+    text = BOTTLE.replace("BOTTLE,20200601SYNTHETIC", stamp).replace("1000.0, 6.5,  30.5,4", " 500.0,12.4,  21.5,2")
+    (tmp_path / "bottles.csv").write_text(text)
+    bottles = pt.read_observations(tmp_path / "bottles.csv", {"N": "N"}, origin=ORIGIN)
+    assert bottles["value"].tolist() == [20.5, 21.5, 29.5]

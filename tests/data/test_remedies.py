@@ -55,6 +55,7 @@ REMEDIES = [
     ("day,Depth (bottom),N / 1,30,1", {}, "columns={'depth': None}", "value", [1]),
     ("day,z [m],N / 1,-5,1", {"depth": "z"}, "columns={'depth': '-(z [m])'}", "depth", [5]),
     ("day,depth (mbs),N / 1,5,1", {}, "units={'depth': 'm'}", "depth", [5]),
+    ("day,depth,N / 1,-0.2,1 / 1,5,2 / 1,9,3", {}, "keep={'depth': (0, None)}", "depth", [5, 9]),
     # Times
     ("year,month,day,hour,N / 2021,6,2,6,1", N, "columns={'time': ['year', 'month', 'day', 'hour']}", "time", [1.25]),
     ("month,day,N / 6,2,1", N, "columns={'time': 'day'}", "time", [2]),

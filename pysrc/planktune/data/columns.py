@@ -86,6 +86,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     bounds: dict[str, str] = field(default_factory=dict)  # of a Dataset: the mapping that reads its intervals of time
     fluxnet: bool = False  # it has FLUXNET's layout
+    declares_samples: bool = False  # its format fixes which columns are the place, the time and the depth
     left_out: list[str] = field(default_factory=list)  # the headers of columns that the options did not ask for
     ratings: list[Rating] = field(default_factory=list)  # those that its format declares
     column_labels: list[str] = field(default_factory=list)  # the columns that were rows of labels below the header

@@ -44,6 +44,11 @@ def depths(table: Table, name: str) -> Floats:
             raise InputError(f"{table.name}, {name}: {error}; read the table with units={{'depth': 'm'}}") from None
     if (values < 0).any():
         where = table.where(int(np.argmax(values < 0)))
+        if np.sum(values > 0) > np.sum(values < 0):
+            raise InputError(
+                f"{where}: this depth is above the surface. Correct it, or leave such rows out by a range of their "
+                "column, as in keep={'depth': (0, None)}"
+            )
         raise InputError(f"{where}: depths count downward; {MAPPING}{{'depth': {f'-({column.header})'!r}}}")
     return values
 

@@ -38,7 +38,10 @@ def check_unused(table: Table, unused: Mapping[str, Column], pooled: Mapping[str
     that differ in a `pooled` column are not equal: the user has said that this difference does not matter.
     """
     doubtful = {name: column for name, column in unused.items() if name.casefold() not in REMARKS}
-    if differences := _differences(table, doubtful, pooled or {}):
+    differences = _differences(table, doubtful, pooled or {})
+    if table.declares_samples:  # so that other numbers are measurements, unless they look set
+        differences = [difference for difference in differences if difference.role or difference.is_design]
+    if differences:
         likeliest = max(differences, key=lambda difference: bool(difference.role or difference.is_design))
         raise _refusal(table, likeliest, [difference.name for difference in differences])
 

@@ -30,6 +30,7 @@ def read(name: str, lines: list[str]) -> Table:
     units["lonW"] = "degrees west"
     table = parts.table_of(name, names, rows, [units.get(key, "") for key in names])
     table.missing = [MISSING]
+    table.declares_samples = True
     if any(re.match(r"(?i)\s*0\s*=.*detection limit", line) for line in lines[:start]):
         table.notes.append(
             f"In {table.title}, 0 is below the detection limit. It counts as 0 until NAME_limit is mapped."

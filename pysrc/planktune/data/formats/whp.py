@@ -17,7 +17,7 @@ BOOKKEEPING = ("EXPOCODE", "SECT_ID", "CASTNO", "SAMPNO", "BTLNBR", "CTDRAW", "C
 def declares(top: list[str]) -> bool:
     below = [line for line in top[1:] if not line.lstrip('"').startswith("#")]  # comments may fill all of `top`
     has_station = not below or any("STNNBR" in line.upper() for line in below)
-    return bool(re.match(r'"?(BOTTLE|CTD)\b\W*(\d{8}|$)', top[0])) and has_station
+    return bool(re.match(r'"?(BOTTLE|CTD)\b\W*(\d{8}|[^,;\t]*[,;\t]*$)', top[0])) and has_station
 
 
 def read(name: str, lines: list[str]) -> Table:
@@ -33,6 +33,7 @@ def read(name: str, lines: list[str]) -> Table:
     units = rows.pop(0)[1] if rows[0][0] == number + 1 else []  # a line with no unit at all is an empty row
     table = parts.table_of(name, [key.upper() for key in names], rows, [UNITS.get(unit, unit) for unit in units])
     table.missing = [MISSING]
+    table.declares_samples = True
     for key in constants.keys() - {"NUMBER_HEADERS"}:
         parts.add_constant(table, key, constants[key])
     _name_parts(table)
