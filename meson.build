@@ -28,6 +28,13 @@ py.extension_module(
   install: true,
 )
 
+py.extension_module(
+  '_bridge_hosts',
+  'pysrc/planktune/models/kernels/_bridge_hosts.pyx',
+  subdir: 'planktune/models/kernels',
+  install: true,
+)
+
 kernels = files('fortran/kernels/quadratic_step.f90')
 wrappers = custom_target(
   input: kernels,
@@ -56,7 +63,7 @@ subdir('fortran/ocean')
 install_subdir(
   'pysrc/planktune',
   install_dir: py.get_install_dir(),
-  exclude_files: ['models/kernels/_bridge.pyx'],
+  exclude_files: ['models/kernels/_bridge.pyx', 'models/kernels/_bridge_hosts.pyx'],
 )
 install_subdir('fortran', install_dir: package / 'share')
 install_subdir('adjoint', install_dir: package / 'share')

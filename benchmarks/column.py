@@ -26,7 +26,7 @@ FORCING = seasons(DAYS) | {"time": DAYS, "deep_nitrate": np.full(365, 10.0)}
 
 def problem(levels=40, years=1, **options):
     """Synthetic nitrate and chlorophyll at eight depths every five days; parameters with a finite range are free."""
-    model, forcing = pt.load_model("column", levels=levels, **options), pt.read_forcing(FORCING, period=365)
+    model, forcing = pt.load_model("column", levels=levels, step=1 / 8, **options), pt.read_forcing(FORCING, period=365)
     run = model.simulate(range(5, 365 * years + 1, 5), forcing, {"g": 1.1}, variables=["N", "Chl"], depths=DEPTHS)
     free = [name for name, p in model.card.parameters.items() if p.bounds and np.isfinite(p.bounds).all()]
     return pt.Problem(model, run, forcing, free, pt.errors.LogNormal(sigma=0.1)), run

@@ -3,7 +3,7 @@ module pt_column
   use, intrinsic :: iso_c_binding, only: c_associated, c_f_pointer
   use pt_math, only: dp
   use pt_table, only: of_initialise, of_observe, tangent_form, vector_adjoint_form, vector_form
-  use pt_cells, only: call_cells
+  use pt_cells, only: call_cells, set_up_cells
   use pt_interface, only: status_not_finite, status_ok
   use pt_column_types, only: column, frame, job, node, arrays_of, open_column, open_frame, status_negative, &
                              status_rising, stride
@@ -15,6 +15,7 @@ module pt_column
 
 contains
 
+  ! Steps x(i + 1) = M_i(x(i), u) through the nodes, and reads each output as a weighted sum of observe(x(i)).
   ! Adds to the outputs, and to their tangents if there are directions. Keeps checkpoints if there is room for them.
   subroutine sweep(work) bind(c, name="pt_column_run")
     type(job), intent(inout) :: work
@@ -42,6 +43,7 @@ contains
       d(j)%u(c%targets) = 0.0_dp
       if (c_associated(work%derivatives(3))) call drive(c, c%nodes(1), table(:, :, c%nodes(1)%segment, j), d(j))
       d(j)%x(:, :) = initial(:, :, j)
+      call set_up_cells(c%biology, tangent_form, [arrays_of(w), arrays_of(d(j))])
       call call_cells(c%biology, of_initialise, tangent_form, work%levels, 0.0_dp, [arrays_of(w), arrays_of(d(j))])
       call take_initialised(c, d(j))
     end do
@@ -78,6 +80,7 @@ contains
     end do
   end subroutine sweep
 
+  ! The adjoint recursion b(i) = (dM_i/dx)^T b(i + 1) + (d outputs/dx(i))^T weights, from the last node to the first.
   ! From each checkpoint, last first, takes the steps again and then undoes them. Their frames stay in the cache.
   subroutine sweep_back(work) bind(c, name="pt_column_reverse")
     type(job), intent(in) :: work
@@ -108,7 +111,8 @@ contains
           if (before + i < work%n_nodes) call undo_advance(c, at, w(i), w(i + 1)%x, b, by_level)
           if (is_observed(c, at)) then
             call undo_taps(c, at, b%y, sums)
-            call call_cells(c%biology, of_observe, vector_adjoint_form, work%levels, at%time, [arrays_of(w(i)), arrays_of(b)])
+            call call_cells(c%biology, of_observe, vector_adjoint_form, work%levels, at%time, &
+                            [arrays_of(w(i)), arrays_of(b)])
           end if
           call undo_surround(c, w(i), b, by_level)
           if (c_associated(work%derivatives(3))) call undo_drive(c, at, b, by_level)
@@ -123,6 +127,7 @@ contains
     end do
     call call_cells(c%biology, of_initialise, vector_adjoint_form, work%levels, 0.0_dp, [arrays_of(w(1)), arrays_of(b)])
     if (c_associated(work%derivatives(3))) call undo_drive(c, c%nodes(1), b, by_level)
+    call set_up_cells(c%biology, vector_adjoint_form, [arrays_of(w(1)), arrays_of(b)])
     b%u(:) = b%u + sum(by_level, dim=1)
     b%u(c%targets) = 0.0_dp
     call c_f_pointer(work%derivatives(1), parameters, [work%parameters])
@@ -134,7 +139,7 @@ contains
   ! A frame with the inputs as they are at the start.
   subroutine begin(c, w)
     type(column), intent(in) :: c
-    type(frame), intent(out) :: w
+    type(frame), intent(out), target :: w
     real(dp), pointer, contiguous :: parameters(:), initial(:, :)
 
     call open_frame(c%job, w)
@@ -143,8 +148,10 @@ contains
     w%u(1:c%job%parameters) = parameters
     w%x(:, :) = initial
     call drive(c, c%nodes(1), c%table(:, :, c%nodes(1)%segment), w)
+    call set_up_cells(c%biology, vector_form, [arrays_of(w)])
   end subroutine begin
 
+  ! x = initialise(x, p), for the states whose initial value is not given.
   pure subroutine take_initialised(c, w)
     type(column), intent(in) :: c
     type(frame), intent(inout) :: w
@@ -191,6 +198,7 @@ contains
     is_observed = c%job%integrate /= 0 .or. at%last_tap >= at%first_tap
   end function is_observed
 
+  ! output += weight*value, where a value may be a trapezoidal sum up to this node.
   pure subroutine read_taps(c, at, values, sums, outputs)
     type(column), intent(in) :: c
     type(node), intent(in) :: at
@@ -210,6 +218,7 @@ contains
     end do
   end subroutine read_taps
 
+  ! The transpose of `read_taps`.
   subroutine undo_taps(c, at, values, sums)
     type(column), intent(in) :: c
     type(node), intent(in) :: at

@@ -27,6 +27,7 @@ contains
     end do
   end subroutine drive
 
+  ! Adds one column of the profiles, which is linear in time between its rows.
   pure subroutine add_profile(c, at, which, values)
     type(column), intent(in) :: c
     type(node), intent(in) :: at
@@ -41,7 +42,8 @@ contains
     end do
   end subroutine add_profile
 
-  ! Sets the biology's forcing in each level.
+  ! Sets the biology's forcing in each level k. Its optical depth is tau_k = (attenuation + sum(shading*x_k))*h_k, and
+  ! the light at its top is I*exp(-(tau_1 + ... + tau_(k-1))).
   subroutine surround(c, at, w)
     type(column), intent(in) :: c
     type(node), intent(in) :: at
@@ -62,6 +64,7 @@ contains
     w%f(:, c%job%cell_light) = w%u(c%job%light)*w%fade
   end subroutine surround
 
+  ! The tangent d of `surround` at w.
   subroutine surround_tangent(c, w, d)
     type(column), intent(in) :: c
     type(frame), intent(in) :: w
@@ -109,6 +112,10 @@ contains
     end do
   end subroutine descend
 
+  ! One step of length dt. With the thickness h, the exchange e through each lower face, and the sinking speed v:
+  !   h_k x'_k + e_(k-1) (x'_k - x'_(k-1)) + e_k (x'_k - x'_(k+1))
+  !     = h_k (x_k + dt (rates + lateral)) + dt v (x_(k-1) - x_k),
+  ! and the lowest level also gains h dt r_bottom (below - x). An event is x' = keep*x + increment.
   subroutine advance(c, at, w, next)
     type(column), intent(in) :: c
     type(node), intent(in) :: at
@@ -133,6 +140,7 @@ contains
     call solve(c%job%levels, c%job%states, w%per_pivot, w%ratio, next)
   end subroutine advance
 
+  ! For the step A x' = r, solves A dx' = dr - dA x'.
   ! Follows `advance`, which gave `next`. An event's increments are left to the caller.
   subroutine advance_tangent(c, at, w, next, d, change)
     type(column), intent(in) :: c
@@ -170,7 +178,8 @@ contains
     call solve(n, c%job%states, w%per_pivot, w%ratio, change)
   end subroutine advance_tangent
 
-  ! Sets the exchange between levels, and factorises the matrix.
+  ! Sets the exchange e = dt K/(distance between centres), and factorises the matrix. K is given, or at the depth z
+  ! K = K_deep (K_mixed/K_deep)^s, with s = 1/(1 + exp((z - mixed_layer)/thermocline)).
   subroutine mix(c, at, w)
     type(column), intent(in) :: c
     type(node), intent(in) :: at

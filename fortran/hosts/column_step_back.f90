@@ -13,6 +13,7 @@ module pt_column_step_back
 
 contains
 
+  ! The step's matrix A is symmetric, so the adjoint of its right side is A^-1 b%x.
   ! Takes b%x from the adjoint of `next` to that of w%x, and adds to the others.
   subroutine undo_advance(c, at, w, next, b, by_level)
     type(column), intent(in) :: c
@@ -57,6 +58,7 @@ contains
     call undo_mix(c, at, w, exchange, by_level)
   end subroutine undo_advance
 
+  ! From the adjoint of the exchange to those of the diffusivity's parameters and of the mixed layer's depth.
   pure subroutine undo_mix(c, at, w, exchange, by_level)
     type(column), intent(in) :: c
     type(node), intent(in) :: at

@@ -1,10 +1,11 @@
-! What crosses the C interface of the water column, and the arrays that a sweep works on. models/hosts/bridge.py
-! declares the same types. Indices start at 1, shapes are in Fortran order, and level 1 is at the top.
+! What crosses the C interface of the water column, and the arrays that a sweep works on.
+! models/kernels/_bridge_hosts.pyx declares the same types.
+! Indices start at 1, shapes are in Fortran order, and level 1 is at the top.
 module pt_column_types
   use, intrinsic :: iso_c_binding, only: c_double, c_f_pointer, c_int, c_loc, c_ptr
   use pt_math, only: dp
-  use pt_table, only: kernel_table
-  use pt_cells, only: cell_arrays
+  use pt_table, only: kernel_table, vector_lanes
+  use pt_cells, only: cell_arrays, cell_operands
   use pt_interface, only: tap
   implicit none
   private
@@ -70,9 +71,12 @@ module pt_column_types
     real(dp), allocatable :: per_distance(:)        !! to the centre of the level below; 0 for the last
   end type column
 
-  ! All that one step works from. The first four also serve as their own tangent or adjoint.
+  ! All that one step works from. The first five also serve as their own tangent or adjoint.
   type :: frame
-    real(dp), allocatable :: u(:), x(:, :), f(:, :), y(:, :)
+    real(dp), allocatable :: u(:)                     !! the parameters, and then the forcing
+    real(dp), allocatable :: x(:, :)                  !! (level, state)
+    real(dp), allocatable :: f(:, :), y(:, :)         !! the biology's forcing and results, by level
+    real(dp), allocatable :: constants(:, :)          !! those of the biology's setup
     real(dp), allocatable :: fade(:)                  !! the share of the light that reaches each level
     real(dp), allocatable :: mixed(:)                 !! 1 in the mixed layer, and 0 far below it
     real(dp), allocatable :: exchange(:)              !! with the level below in this step, m
@@ -107,11 +111,14 @@ contains
     c%per_distance = [2.0_dp/(faces(3:) - faces(:n - 1)), 0.0_dp]
   end subroutine open_column
 
-  ! With zeros in its first four arrays.
+  ! With zeros in its first five arrays.
   subroutine open_frame(work, w)
     type(job), intent(in) :: work
     type(frame), intent(out) :: w
+    type(kernel_table), pointer :: biology
 
+    call c_f_pointer(work%biology, biology)
+    allocate (w%constants(vector_lanes, biology%n_constants + 1), source=0.0_dp)
     associate (n => work%levels)
       allocate (w%u(0:work%places), w%x(n, work%states), w%f(n, max(work%forcing, 1)), w%y(n, work%variables), &
                 source=0.0_dp)
@@ -122,9 +129,9 @@ contains
   ! The biology's parameters come first in u.
   function arrays_of(w) result(arrays)
     type(frame), intent(in), target :: w
-    type(cell_arrays) :: arrays
+    type(cell_operands) :: arrays
 
-    arrays = cell_arrays(c_loc(w%x), c_loc(w%u(1)), c_loc(w%f), c_loc(w%y))
+    arrays = cell_operands(cell_arrays(c_loc(w%x), c_loc(w%u(1)), c_loc(w%f), c_loc(w%y)), c_loc(w%constants))
   end function arrays_of
 
 end module pt_column_types

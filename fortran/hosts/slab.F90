@@ -26,7 +26,8 @@ module PT_SLAB
     integer(c_int) :: shading, sinking, below, lateral
   end type roles
 
-  ! One group's operands, or their tangents or adjoints.
+  ! One group's operands, or their tangents or adjoints. The routines take them as plain arrays, since pointers may
+  ! overlap, and loops over them would not vectorise. A name that ends in d is a tangent, and one in b an adjoint.
   type :: arrays_of
     real(dp), pointer, contiguous :: x(:, :), p(:, :), f(:, :), y(:, :)
   end type arrays_of
@@ -90,15 +91,17 @@ contains
     inside(1)%f = c_loc(cell(1, 1, 1))
     inside(2)%f = c_loc(cell(1, 1, 2))
     call surround(places, states, sources, v%x, v%p, v%f, cell(:, :, 1))
-    if (form == tangent_form) call surround_tangent(places, states, sources, v, d, cell(:, :, 2))
+    if (form == tangent_form) then
+      call surround_tangent(places, states, sources, v%x, v%p, v%f, d%x, d%p, d%f, cell(:, :, 2))
+    end if
     call call_kernel(biology, routine, form, 1, 0_c_int64_t, inside)
     if (form == scalar_adjoint_form .or. form == vector_adjoint_form) then
       d%f = 0.0_dp
-      call surround_adjoint(places, states, sources, v, cell(:, :, 2), d)
-      if (routine == of_rates) call mix_adjoint(places, states, v, d)
+      call surround_adjoint(places, states, sources, v%x, v%p, v%f, cell(:, :, 2), d%x, d%p, d%f)
+      if (routine == of_rates) call mix_adjoint(places, states, v%x, v%p, v%f, d%y, d%x, d%p, d%f)
     else if (routine == of_rates) then
       call mix(places, states, v%x, v%p, v%f, v%y)
-      if (form == tangent_form) call mix_tangent(places, states, v, d)
+      if (form == tangent_form) call mix_tangent(places, states, v%x, v%p, v%f, d%x, d%p, d%f, d%y)
     end if
   end subroutine evaluate_group
 
@@ -152,30 +155,33 @@ contains
   end subroutine surround
 
   ! All of the biology's forcing but the optical depth is linear in the slab's.
-  pure subroutine surround_tangent(places, states, sources, v, d, cell)
+  ! allow(assumed-size)
+  pure subroutine surround_tangent(places, states, sources, x, p, f, xd, pd, fd, cell)
     type(layer), intent(in) :: places
     type(roles), intent(in) :: states(:)
     integer(c_int), intent(in) :: sources(:)
-    type(arrays_of), intent(in) :: v, d
+    real(dp), intent(in) :: x(lanes, *), p(lanes, *), f(lanes, *), xd(lanes, *), pd(lanes, *), fd(lanes, *)
     real(dp), intent(out) :: cell(lanes, size(sources))
     real(dp) :: attenuation(lanes)
     integer :: j
 
-    call surround(places, states, sources, v%x, v%p, d%f, cell)
+    call surround(places, states, sources, x, p, fd, cell)
     do j = 1, size(sources)
       if (sources(j) /= optical_depth) cycle
-      attenuation = d%p(:, places%attenuation) + shade(states, d%p, v%x) + shade(states, v%p, d%x)
-      cell(:, j) = cell(:, j) + attenuation*v%f(:, places%mixed_layer)
+      attenuation = pd(:, places%attenuation) + shade(states, pd, x) + shade(states, p, xd)
+      cell(:, j) = cell(:, j) + attenuation*f(:, places%mixed_layer)
     end do
   end subroutine surround_tangent
 
-  subroutine surround_adjoint(places, states, sources, v, cell, b)
+  ! The transpose of `surround_tangent`, which adds to xb, pb and fb.
+  ! allow(assumed-size)
+  pure subroutine surround_adjoint(places, states, sources, x, p, f, cell, xb, pb, fb)
     type(layer), intent(in) :: places
     type(roles), intent(in) :: states(:)
     integer(c_int), intent(in) :: sources(:)
-    type(arrays_of), intent(in) :: v
+    real(dp), intent(in) :: x(lanes, *), p(lanes, *), f(lanes, *)
     real(dp), intent(in) :: cell(lanes, size(sources))
-    type(arrays_of), intent(inout) :: b
+    real(dp), intent(inout) :: xb(lanes, *), pb(lanes, *), fb(lanes, *)
     real(dp) :: depthb(lanes), attenuationb(lanes)
     integer :: j, s
 
@@ -183,23 +189,23 @@ contains
     do j = 1, size(sources)
       select case (sources(j))
       case (optical_depth)
-        depthb = depthb + cell(:, j)*(v%p(:, places%attenuation) + shade(states, v%p, v%x))
-        attenuationb = cell(:, j)*v%f(:, places%mixed_layer)
-        call add(attenuationb, b%p(:, places%attenuation))
+        depthb = depthb + cell(:, j)*(p(:, places%attenuation) + shade(states, p, x))
+        attenuationb = cell(:, j)*f(:, places%mixed_layer)
+        call add(attenuationb, pb(:, places%attenuation))
         do s = 1, size(states)
           if (states(s)%shading == 0) cycle
-          call add(attenuationb*v%x(:, s), b%p(:, states(s)%shading))
-          call add(attenuationb*v%p(:, states(s)%shading), b%x(:, s))
+          call add(attenuationb*x(:, s), pb(:, states(s)%shading))
+          call add(attenuationb*p(:, states(s)%shading), xb(:, s))
         end do
       case (centre)
         depthb = depthb + 0.5_dp*cell(:, j)
       case (thickness)
         depthb = depthb + cell(:, j)
       case default
-        call add(cell(:, j), b%f(:, sources(j)))
+        call add(cell(:, j), fb(:, sources(j)))
       end select
     end do
-    call add(depthb, b%f(:, places%mixed_layer))
+    call add(depthb, fb(:, places%mixed_layer))
   end subroutine surround_adjoint
 
   pure subroutine add(term, total)
@@ -216,8 +222,11 @@ contains
     integer, intent(in) :: place
     real(dp) :: entry(lanes)
 
-    entry = 0.0_dp
-    if (place > 0) entry = array(:, place)
+    if (place > 0) then
+      entry = array(:, place)
+    else
+      entry = 0.0_dp
+    end if
   end function entry
 
   ! Adds the layer's physics to the rates.
@@ -238,55 +247,59 @@ contains
     end do
   end subroutine mix
 
-  subroutine mix_tangent(places, states, v, d)
+  ! The product rule on flux/H, with flux = speed*(below - x) - sinking*x.
+  ! allow(assumed-size)
+  pure subroutine mix_tangent(places, states, x, p, f, xd, pd, fd, yd)
     type(layer), intent(in) :: places
     type(roles), intent(in) :: states(:)
-    type(arrays_of), intent(in) :: v
-    type(arrays_of), intent(inout) :: d
+    real(dp), intent(in) :: x(lanes, *), p(lanes, *), f(lanes, *), xd(lanes, *), pd(lanes, *), fd(lanes, *)
+    real(dp), intent(inout) :: yd(lanes, size(states))
     real(dp), dimension(lanes) :: per_depth, speed, speedd, contrast, sinking, flux, fluxd
     integer :: s
 
-    per_depth = 1.0_dp/v%f(:, places%mixed_layer)
-    speed = v%p(:, places%w_mix) + max(v%f(:, places%deepening), 0.0_dp)
-    speedd = d%p(:, places%w_mix) + merge(d%f(:, places%deepening), 0.0_dp, v%f(:, places%deepening) > 0.0_dp)
+    per_depth = 1.0_dp/f(:, places%mixed_layer)
+    speed = p(:, places%w_mix) + max(f(:, places%deepening), 0.0_dp)
+    speedd = pd(:, places%w_mix) + merge(fd(:, places%deepening), 0.0_dp, f(:, places%deepening) > 0.0_dp)
     do s = 1, size(states)
-      contrast = entry(v%f, states(s)%below) - v%x(:, s)
-      sinking = entry(v%p, states(s)%sinking)
-      flux = speed*contrast - sinking*v%x(:, s)
-      fluxd = speedd*contrast + speed*entry(d%f, states(s)%below) - (speed + sinking)*d%x(:, s) &
-              - entry(d%p, states(s)%sinking)*v%x(:, s)
-      fluxd = d%p(:, states(s)%lateral) + per_depth*(fluxd - flux*per_depth*d%f(:, places%mixed_layer))
-      call add(fluxd, d%y(:, s))
+      contrast = entry(f, states(s)%below) - x(:, s)
+      sinking = entry(p, states(s)%sinking)
+      flux = speed*contrast - sinking*x(:, s)
+      fluxd = speedd*contrast + speed*entry(fd, states(s)%below) - (speed + sinking)*xd(:, s) &
+              - entry(pd, states(s)%sinking)*x(:, s)
+      fluxd = pd(:, states(s)%lateral) + per_depth*(fluxd - flux*per_depth*fd(:, places%mixed_layer))
+      call add(fluxd, yd(:, s))
     end do
   end subroutine mix_tangent
 
-  subroutine mix_adjoint(places, states, v, b)
+  ! The transpose of `mix_tangent`, which adds to xb, pb and fb.
+  ! allow(assumed-size)
+  pure subroutine mix_adjoint(places, states, x, p, f, yb, xb, pb, fb)
     type(layer), intent(in) :: places
     type(roles), intent(in) :: states(:)
-    type(arrays_of), intent(in) :: v
-    type(arrays_of), intent(inout) :: b
+    real(dp), intent(in) :: x(lanes, *), p(lanes, *), f(lanes, *), yb(lanes, *)
+    real(dp), intent(inout) :: xb(lanes, *), pb(lanes, *), fb(lanes, *)
     real(dp), dimension(lanes) :: per_depth, speed, speedb, depthb, contrast, sinking, fluxb
     integer :: s
 
-    per_depth = 1.0_dp/v%f(:, places%mixed_layer)
-    speed = v%p(:, places%w_mix) + max(v%f(:, places%deepening), 0.0_dp)
+    per_depth = 1.0_dp/f(:, places%mixed_layer)
+    speed = p(:, places%w_mix) + max(f(:, places%deepening), 0.0_dp)
     speedb = 0.0_dp
     depthb = 0.0_dp
     do s = 1, size(states)
-      contrast = entry(v%f, states(s)%below) - v%x(:, s)
-      sinking = entry(v%p, states(s)%sinking)
-      fluxb = per_depth*b%y(:, s)
+      contrast = entry(f, states(s)%below) - x(:, s)
+      sinking = entry(p, states(s)%sinking)
+      fluxb = per_depth*yb(:, s)
       speedb = speedb + fluxb*contrast
-      depthb = depthb - fluxb*per_depth*(speed*contrast - sinking*v%x(:, s))
-      call add(b%y(:, s), b%p(:, states(s)%lateral))
-      call add(-fluxb*(speed + sinking), b%x(:, s))
-      if (states(s)%below > 0) call add(fluxb*speed, b%f(:, states(s)%below))
-      if (states(s)%sinking > 0) call add(-fluxb*v%x(:, s), b%p(:, states(s)%sinking))
+      depthb = depthb - fluxb*per_depth*(speed*contrast - sinking*x(:, s))
+      call add(yb(:, s), pb(:, states(s)%lateral))
+      call add(-fluxb*(speed + sinking), xb(:, s))
+      if (states(s)%below > 0) call add(fluxb*speed, fb(:, states(s)%below))
+      if (states(s)%sinking > 0) call add(-fluxb*x(:, s), pb(:, states(s)%sinking))
     end do
-    call add(speedb, b%p(:, places%w_mix))
-    speedb = merge(speedb, 0.0_dp, v%f(:, places%deepening) > 0.0_dp)
-    call add(speedb, b%f(:, places%deepening))
-    call add(depthb, b%f(:, places%mixed_layer))
+    call add(speedb, pb(:, places%w_mix))
+    speedb = merge(speedb, 0.0_dp, f(:, places%deepening) > 0.0_dp)
+    call add(speedb, fb(:, places%deepening))
+    call add(depthb, fb(:, places%mixed_layer))
   end subroutine mix_adjoint
 
 end module PT_SLAB

@@ -3,13 +3,13 @@
 module pt_ocean
   use, intrinsic :: iso_c_binding, only: c_double, c_int
   use pt_math, only: dp
-  use pt_table, only: of_observe
-  use pt_ocean_types, only: job, ocean, open_ocean, call_biology
+  use pt_table, only: of_observe, tangent_form, vector_adjoint_form
+  use pt_ocean_types, only: job, ocean, open_ocean, set_up_biology, call_biology
   use pt_ocean_sources, only: drive, drive_back, let_fall, sources, sources_back
   use pt_ocean_transport, only: carry, mix
   implicit none
   private
-  public :: advance, retreat, evaluate, observe_back
+  public :: advance, advance_adjoint, evaluate, observe_back
 
   integer, parameter :: of_flux = 0  ! beside the codes of a card's routines
 
@@ -26,6 +26,7 @@ contains
     integer :: n, step
 
     call open_ocean(given, parts, p, o)
+    if (parts == 2) call set_up_biology(o, tangent_form)
     allocate (z, mold=x)
     do n = 1, count
       if (n <= taped) tape(:, :, :, n) = x
@@ -37,8 +38,9 @@ contains
     end do
   end subroutine advance
 
-  ! The adjoint of the `count` steps on a tape. It adds to that of p, which is right only if `whole` is not 0.
-  subroutine retreat(given, whole, p, weights, first, count, tape) bind(c, name="pt_ocean_retreat")
+  ! The adjoint of the `count` steps on a tape: w <- (I + dt (T + dq/dx))^T A_i^T w for each, last first.
+  ! It adds to that of p, which is right only if `whole` is not 0.
+  subroutine advance_adjoint(given, whole, p, weights, first, count, tape) bind(c, name="pt_ocean_advance_adjoint")
     type(job), intent(in) :: given
     integer(c_int), value, intent(in) :: whole, first, count
     real(c_double), intent(inout) :: p(given%parameters, 2), weights(given%boxes, given%states)
@@ -58,8 +60,9 @@ contains
       call sources_back(o, step, whole /= 0, x, weights)
       weights = x(:, :, 2)
     end do
+    call set_up_biology(o, vector_adjoint_form)
     p = o%p
-  end subroutine retreat
+  end subroutine advance_adjoint
 
   ! At one step: the variables, the rates q, or the amount of particles that passes each box's lower face.
   subroutine evaluate(given, parts, p, x, step, routine, width, y) bind(c, name="pt_ocean_evaluate")
@@ -72,6 +75,7 @@ contains
     integer :: s
 
     call open_ocean(given, parts, p, o)
+    if (parts == 2) call set_up_biology(o, tangent_form)
     if (routine == of_observe) then
       call drive(o, step, parts, x)
       call call_biology(o, of_observe, step, parts, .false., x)
@@ -98,6 +102,7 @@ contains
     o%y(:, :, 2) = weights
     call call_biology(o, of_observe, step, 2, .true., x)
     call drive_back(o, x)
+    call set_up_biology(o, vector_adjoint_form)
     p = o%p
   end subroutine observe_back
 

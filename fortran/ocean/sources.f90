@@ -10,7 +10,8 @@ module pt_ocean_sources
 
 contains
 
-  ! Fills the forcing of each box.
+  ! Fills the forcing of each box. Its optical depth is tau = (attenuation + sum(shading*x))*thickness, and the light at
+  ! the top of a lit box is that of the surface times exp(-tau) of each box above.
   subroutine drive(o, step, parts, x)
     type(ocean), intent(inout) :: o
     integer, intent(in) :: step, parts
@@ -84,7 +85,8 @@ contains
     o%f(:, :, 2) = 0.0_dp
   end subroutine drive_back
 
-  ! The rates q of all states.
+  ! The rates q of all states: the biology's, the particles that return, and (F_(k-1) - F_k)/V_k for a state that sinks,
+  ! with the upstream flux F_k = speed*x_k*opening_k.
   subroutine sources(o, step, parts, x, q)
     type(ocean), intent(inout) :: o
     integer, intent(in) :: step, parts
@@ -109,7 +111,8 @@ contains
     end do
   end subroutine sources
 
-  ! Returns what the rates lose to state s, by the Martin curve. Nothing passes the floor, so no column feeds the next.
+  ! Returns what the rates lose to state s, by the Martin curve: F_k = loss_k*V_k + passing_k*F_(k-1), and box k gains
+  ! loss_k + (F_(k-1) - F_k)/V_k. Nothing passes the floor, so no column feeds the next.
   subroutine let_fall(o, s, part, q)
     type(ocean), intent(inout) :: o
     integer, intent(in) :: s, part

@@ -7,7 +7,7 @@ module pt_cells
                       vector_form, lanes => vector_lanes
   implicit none
   private
-  public :: cell_arrays, call_cells
+  public :: cell_arrays, cell_operands, set_up_cells, call_cells, set_up_and_call
 
   ! The arguments of a routine over cells; also a tangent or an adjoint of those.
   type, bind(c) :: cell_arrays
@@ -17,80 +17,106 @@ module pt_cells
     type(c_ptr) :: y  !! (cell, result)
   end type cell_arrays
 
+  ! The same, with the constants that `of_setup` has computed from p.
+  type :: cell_operands
+    type(cell_arrays) :: arrays
+    type(c_ptr) :: constants  !! (lane, constant)
+  end type cell_operands
+
 contains
 
-  ! With vector_form, sets y; with tangent_form, also its change. With vector_adjoint_form, reads the adjoint of y, and
-  ! adds to those of x, p and f. The second of `arrays` is read only by the last two.
-  subroutine call_cells(table, routine, form, cells, time, arrays) bind(c, name="pt_call_cells")
+  ! A whole evaluation, with its setup, for callers in C. See `call_cells`.
+  subroutine set_up_and_call(table, routine, form, cells, time, arrays) bind(c, name="pt_call_cells")
     type(kernel_table), intent(in) :: table
     integer(c_int), value, intent(in) :: routine, form, cells
     real(c_double), value, intent(in) :: time
     type(cell_arrays), intent(in) :: arrays(merge(1, 2, form == vector_form))
-    real(dp), target :: room(lanes*(2*(table%n_states + table%n_parameters + table%n_forcing + table%n_constants &
-                                       + table%n_variables) + 3))
+    real(dp), target :: constants(lanes, table%n_constants + 1, 2)
+    type(cell_operands) :: parts(size(arrays))
+    integer :: part
+
+    constants = 0.0_dp
+    do part = 1, size(arrays)
+      parts(part) = cell_operands(arrays(part), c_loc(constants(1, 1, part)))
+    end do
+    call set_up_cells(table, merge(tangent_form, vector_form, form == tangent_form), parts)
+    call call_cells(table, routine, form, cells, time, parts)
+    if (form == vector_adjoint_form) call set_up_cells(table, form, parts)
+  end subroutine set_up_and_call
+
+  ! The constants c = setup(p), or also their tangent, which a host needs before a run. After an adjoint run, it passes
+  ! the adjoint of c on to that of p.
+  subroutine set_up_cells(table, form, parts)
+    type(kernel_table), intent(in) :: table
+    integer, intent(in) :: form
+    type(cell_operands), intent(in) :: parts(merge(1, 2, form == vector_form))
+
+    if (table%n_constants > 0) call call_cells(table, of_setup, form, 0, 0.0_dp, parts)
+  end subroutine set_up_cells
+
+  ! y = routine(time, x, p, f, constants) in each cell. With tangent_form, also its change. With vector_adjoint_form,
+  ! reads the adjoint of y, and adds to those of x, p, f and the constants. The second of `parts` holds these.
+  subroutine call_cells(table, routine, form, cells, time, parts)
+    type(kernel_table), intent(in) :: table
+    integer, intent(in) :: routine, form, cells
+    real(dp), intent(in) :: time
+    type(cell_operands), intent(in) :: parts(merge(1, 2, form == vector_form))
+    real(dp), target :: room(lanes*(2*(table%n_states + table%n_parameters + table%n_forcing + table%n_variables) + 3))
     integer :: first
 
     ! Vectors load fastest from the start of a line of the cache.
     first = 1 + int(modulo(-transfer(c_loc(room), 1_c_intptr_t), 64_c_intptr_t))/8
-    associate (n => table%n_states, np => table%n_parameters, nf => table%n_forcing, nc => table%n_constants)
+    associate (n => table%n_states, np => table%n_parameters, nf => table%n_forcing)
       call work_in(room(first), room(first + lanes), room(first + lanes*(1 + 2*n)), &
-                   room(first + lanes*(1 + 2*(n + np))), room(first + lanes*(1 + 2*(n + np + nf))), &
-                   room(first + lanes*(1 + 2*(n + np + nf + nc))))
+                   room(first + lanes*(1 + 2*(n + np))), room(first + lanes*(1 + 2*(n + np + nf))))
     end associate
 
   contains
 
-    subroutine work_in(t, x, p, f, constants, y)
+    subroutine work_in(t, x, p, f, y)
       real(dp), intent(out), target :: t(lanes), x(lanes, table%n_states, 2), p(lanes, table%n_parameters, 2)
-      real(dp), intent(out), target :: f(lanes, table%n_forcing, 2), constants(lanes, table%n_constants, 2)
-      real(dp), intent(out), target :: y(lanes, table%n_variables, 2)
-      type(operands) :: group(2), setup(2)
-      integer :: before, part, parts, results
+      real(dp), intent(out), target :: f(lanes, table%n_forcing, 2), y(lanes, table%n_variables, 2)
+      type(operands) :: group(2)
+      integer :: before, part, forward_parts, results, last
 
       results = results_of(table, routine)
-      parts = merge(2, 1, form == tangent_form)
+      forward_parts = merge(2, 1, form == tangent_form)
+      last = size(parts)
       do part = 1, 2
         group(part) = operands(c_loc(t), part_of(c_loc(x), size(x), part), part_of(c_loc(p), size(p), part), &
-                               part_of(c_loc(f), size(f), part), part_of(c_loc(constants), size(constants), part), &
-                               c_null_ptr, part_of(c_loc(y), size(y), part))
+                               part_of(c_loc(f), size(f), part), parts(min(part, last))%constants, c_null_ptr, &
+                               part_of(c_loc(y), size(y), part))
       end do
-      setup = group
-      setup%y = setup%constants
       t = time
-      do part = 1, parts
-        call share(arrays(part)%p, table%n_parameters, p(:, :, part))
+      do part = 1, forward_parts
+        call share(parts(part)%arrays%p, table%n_parameters, p(:, :, part))
       end do
-      if (table%n_constants > 0) then
-        call call_kernel(table, of_setup, merge(tangent_form, vector_form, parts == 2), 1, 0_c_int64_t, setup)
-      end if
-      if (form == vector_adjoint_form) then
-        p(:, :, 2) = 0.0_dp
-        constants(:, :, 2) = 0.0_dp
+      if (form == vector_adjoint_form) p(:, :, 2) = 0.0_dp
+      if (routine == of_setup) then
+        group%y = group%constants
+        call call_kernel(table, of_setup, form, 1, 0_c_int64_t, group)
       end if
 
       do before = 0, cells - 1, lanes
-        do part = 1, parts
-          call load(arrays(part)%x, cells, before, table%n_states, x(:, :, part))
-          call load(arrays(part)%f, cells, before, table%n_forcing, f(:, :, part))
+        do part = 1, forward_parts
+          call load(parts(part)%arrays%x, cells, before, table%n_states, x(:, :, part))
+          call load(parts(part)%arrays%f, cells, before, table%n_forcing, f(:, :, part))
         end do
         if (form == vector_adjoint_form) then
-          call load(arrays(size(arrays))%y, cells, before, results, y(:, :, 2))
+          call load(parts(last)%arrays%y, cells, before, results, y(:, :, 2))
           if (before + lanes > cells) y(cells - before + 1:, :results, 2) = 0.0_dp
         end if
         call call_kernel(table, routine, form, 1, 0_c_int64_t, group)
         if (form == vector_adjoint_form) then
-          call store(x(:, :, 2), cells, before, table%n_states, .true., arrays(size(arrays))%x)
-          call store(f(:, :, 2), cells, before, table%n_forcing, .true., arrays(size(arrays))%f)
+          call store(x(:, :, 2), cells, before, table%n_states, .true., parts(last)%arrays%x)
+          call store(f(:, :, 2), cells, before, table%n_forcing, .true., parts(last)%arrays%f)
         else
-          do part = 1, parts
-            call store(y(:, :, part), cells, before, results, .false., arrays(part)%y)
+          do part = 1, forward_parts
+            call store(y(:, :, part), cells, before, results, .false., parts(part)%arrays%y)
           end do
         end if
       end do
-
-      if (form /= vector_adjoint_form) return
-      if (table%n_constants > 0) call call_kernel(table, of_setup, form, 1, 0_c_int64_t, setup)
-      call add_lanes(table%n_parameters, p(:, :, 2), arrays(size(arrays))%p)
+      if (form == vector_adjoint_form) call add_lanes(table%n_parameters, p(:, :, 2), parts(last)%arrays%p)
     end subroutine work_in
 
   end subroutine call_cells

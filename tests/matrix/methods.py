@@ -55,7 +55,7 @@ def events(twin):
     diluted = problem.replace(events=[pt.Dilution(0.0, 0.5)]).predict(twin.truth)
     start = problem.simulate(twin.truth, [0], list(problem.card.states))
     halves = {f"initial.{n}": {e: start[n].sel(experiment=e).mean().item() / 2 for e in EXPERIMENTS} for n in start}
-    plain = problem.replace(model=getattr(problem.model, "station", problem.model), parameters=twin.given | halves)
+    plain = problem.replace(model=getattr(problem.model, "plain", problem.model), parameters=twin.given | halves)
     assert diluted == near(plain.predict(twin.truth), 1e-5)
     assert diluted != near(twin.values, 0.01)
 

@@ -54,7 +54,7 @@ class Twin:
         if kind.variable == "y":
             return logistic(TIMES, **values, initial=initial or 1.0)["y"]
         values |= {} if initial is None else {f"initial.{kind.variable}": initial}
-        model = kind.model if spun else getattr(kind.model, "station", kind.model)
+        model = kind.model if spun else getattr(kind.model, "plain", kind.model)
         run = model.simulate(TIMES, kind.forcing, values, depths=depths)[kind.variable].values
         return run if run.ndim == 1 else run.diagonal() if len(depths) > 1 else run[:, 0]
 

@@ -40,7 +40,7 @@ def synthetic_profiles():
 
 @pytest.fixture(scope="module")
 def column():
-    return pt.load_model("column")
+    return pt.load_model("column", step=1 / 8)
 
 
 @pytest.mark.parametrize("instructions", instruction_sets())
@@ -129,7 +129,10 @@ def test_outputs_are_interpolated_and_do_not_change_the_run(column):
 
 
 def test_outputs_without_a_depth_are_read_at_the_default(column):
-    table, model = {"time": [3, 3], "depth": [np.nan, 70], "P": [1, 1]}, pt.load_model("column", default_depth=12)
+    table, model = (
+        {"time": [3, 3], "depth": [np.nan, 70], "P": [1, 1]},
+        pt.load_model("column", step=1 / 8, default_depth=12),
+    )
     expected = column.simulate([3], STILL, depths=[12, 70]).P[0]
     assert_allclose(pt.Problem(model, table, STILL, errors=ERRORS).predict(), expected)
 
@@ -204,7 +207,8 @@ def test_a_step_that_is_too_long_is_a_failed_run(column):
         ({"levels": [10, 20], "depth": 20}, "takes no `depth`"),
         ({"depth": -5}, "below the surface"),
         ({"step": 0}, "positive"),
-        ({"tolerance": 1e-8}, "`step`"),
+        ({"tolerance": 1e-8}, "from 1e-4 to 1"),
+        ({"tolerance": 0.01, "step": 0.1}, "either a `step`"),
         ({"spin_up": 10}, "True or False"),
         ({"period": 365}, "for spin_up or profiles"),
         ({"host": "slab"}, "a host already"),

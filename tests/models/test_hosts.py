@@ -127,7 +127,7 @@ def test_what_a_host_cannot_take_is_refused():
     with pytest.raises(pt.InputError, match=r"needs a \[biology\] table with `attenuation`"):
         pt.load_model("npzd", host="column")
     with pytest.raises(pt.InputError, match="needs a `host`"):
-        pt.load_model("npzd", spin_up=True)
+        pt.load_model("npzd", levels=3)
     with pytest.raises(pt.InputError, match="a slab has no levels"):
         pt.load_model("slab", levels=3)
 
@@ -177,13 +177,12 @@ def test_the_spin_up_is_differentiated(host):
     assert run.N.values.flat[0] == pytest.approx(problem.predict(problem.free.start)[0], 1e-6)
 
 
-def test_a_closed_station_has_a_tangent_but_no_adjoint():
+def test_a_closed_station_is_differentiated_too():
     closed, model = {"w_mix": 0, "w_D": 0, "m_Z2": 0, "m_Z": 0.1, "m_P2": 0.2}, pt.load_model("slab", spin_up=True)
     table, x = {"time": [100], "P": [1]}, np.array([1, 0.4])
     problem = pt.Problem(model, table, CLIMATE | {"mixed_layer": 40}, ["V_0", "g"], pt.errors.Normal(sigma=1), closed)
     assert_allclose(problem.linearise(x).tangents, central_differences(problem.predict, x, 1e-3), rtol=1e-4)
-    with pytest.raises(pt.ModelFailure, match="its derivative"):
-        problem.gradient(x)
+    assert_allclose(problem.gradient(x), central_differences(problem.cost, x, 1e-3), rtol=1e-3)
 
 
 def test_a_station_that_never_repeats_fails():

@@ -197,7 +197,7 @@ def test_a_small_leak_is_taken_out_and_reported(basin):
     leaky = pt.ocean.Circulation.from_rates(grid, rates + 1e-7 * sparse.diags_array(rates.diagonal()))
     found = pt.ocean.equilibrium("phosphate", leaky, forcing={"light": "idealised"}, years=500)
     assert found.totals["P + DOP"][1] == pytest.approx(2.17, rel=1e-10)
-    assert "taken out" in found.notes[0]
+    assert "imbalance_removed" in [note.code for note in found.notes]
 
 
 def test_a_grid_without_rows(basin, tmp_path):

@@ -76,7 +76,7 @@ def test_a_spin_up_can_go_on(model):
 @pytest.mark.parametrize("seed", range(4))
 def test_any_parameters_in_three_dimensions(seed, monkeypatch):
     monkeypatch.setattr(preconditioner, "COUPLED", 0 if seed < 2 else 10**6)
-    model = pt.ocean.Ocean("phosphate", {"ny": 6, "nx": 4, "ne": 2, "nd": 4, "seasons": seed % 2})
+    model = pt.ocean.Ocean("phosphate", {"ny": 6, "nx": 4, "ne": 2, "nd": 4, "seasons": seed % 2}, substeps=1)
     random = np.random.default_rng(seed)
     values = {name: random.uniform(*each.bounds) for name, each in model.card.parameters.items()}
     found = pt.ocean.equilibrium(model, parameters=values | {"initial.P": 1.5})
@@ -179,8 +179,8 @@ def test_a_card_with_its_own_time_totals_and_start(tmp_path):
 def test_a_solve_that_does_not_converge_is_an_error(model):
     with pytest.raises(pt.ModelFailure, match="has not converged: after 2 Newton steps"):
         pt.ocean.equilibrium(model, max_steps=2)
-    with pytest.raises(pt.ModelFailure, match="48 steps of a year may be too few"):
-        pt.ocean.equilibrium(model, parameters={"lambda": 500})
+    with pytest.raises(pt.ModelFailure, match="too fast for 48 steps a year"):
+        pt.ocean.equilibrium(pt.ocean.Ocean("phosphate", model.circulation, substeps=1), parameters={"lambda": 500})
 
 
 def test_a_total_that_is_not_declared_is_an_error(model):

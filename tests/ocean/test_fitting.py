@@ -115,7 +115,7 @@ def test_results_depend_neither_on_earlier_runs_nor_on_the_process(twin):
 
 def test_a_failed_equilibrium_costs_inf_and_says_why(twin):
     assert twin.cost([1, 2, 500]) == np.inf
-    assert "steps of a year may be too few" in twin.failures.last
+    assert "too fast for 48 steps a year" in twin.failures.last
 
 
 def test_without_tapenade_differences_stand_in(twin):

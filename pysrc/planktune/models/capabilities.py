@@ -17,6 +17,8 @@ class Capabilities:
         The relative error of a gradient. It sets the step for differences of gradients.
     runs_in_lanes
         Members run side by side in the engine, so an ensemble is cheap.
+    has_fixed_steps
+        No tolerance controls each step, so its error is found by comparing it with `Model.refined()`.
     spins_up
         Each run starts from an equilibrium, so it cannot start from a given state.
     may_read_files
@@ -26,6 +28,7 @@ class Capabilities:
     has_adjoint: bool = False
     gradient_noise: float = 1e-11
     runs_in_lanes: bool = False
+    has_fixed_steps: bool = False
     spins_up: bool = False
     may_read_files: bool = True
 

@@ -19,17 +19,17 @@ def accepted(card: Card) -> dict[str, Driver]:
     return dict.fromkeys(card.derived.values(), Driver()) | card.forcing
 
 
-def completed(card: Card, found: dict[str, Given], clock: Clock, notes: list[str]) -> dict[str, Given]:
-    """The card's forcing among `found`, with what is missing and follows from it."""
-    whole = {name: given for name, given in found.items() if name in card.forcing}
+def completed(card: Card, drivers: dict[str, Given], clock: Clock, notes: list[str]) -> dict[str, Given]:
+    """The card's forcing among `drivers`, with what is missing and follows from it."""
+    whole = {name: given for name, given in drivers.items() if name in card.forcing}
     for name, source in card.derived.items():
-        if name in found or source not in found:
+        if name in drivers or source not in drivers:
             continue
         if name == "deepening":
-            whole[name] = _slopes(found[source])
+            whole[name] = _slopes(drivers[source])
             continue
         days = np.arange(YEAR)
-        values, unit = daylight(_latitude(found[source]), days + _day_of_year(clock))[name]
+        values, unit = daylight(_latitude(drivers[source]), days + _day_of_year(clock))[name]
         change = to_model(name, unit, card.forcing[name].unit, "the latitude", notes)
         whole[name] = converted(TimeSeries(days, values, period=YEAR), change)
     return whole
@@ -40,7 +40,8 @@ def daylight(latitude: float, days: Floats) -> dict[str, tuple[Floats, str]]:
 
     These are the formulas of EMPOWER-1.0 (Anderson et al. 2015), for 6 oktas of cloud and 12 mb of vapour pressure.
     """
-    place, sun = np.radians(latitude), np.radians(23.45) * np.sin(2 * np.pi * (284 + days) / YEAR)
+    place = np.radians(latitude)
+    sun = np.radians(23.45) * np.sin(2 * np.pi * (284 + days) / YEAR)
     height = np.maximum(np.cos(place - sun), 0.0)  # the sine of the sun's height
     clear = 1368 * (1 + 0.033 * np.cos(2 * np.pi * days / YEAR)) * height**2 / (1.212 * height + 0.0575)
     light = 0.43 * 0.96 * clear * (0.535 + 0.0019 * np.degrees(np.arcsin(height)))

@@ -40,6 +40,10 @@ class Experiment:
     varying: dict[str, TimeSeries | float] = field(default_factory=dict)  # the same parameters in every experiment
     events: list[Event] = field(default_factory=list)
 
+    def placed(self, reason: str) -> str:
+        """The reason for a failure, with the experiment's name if it has one."""
+        return f"in {self.name}, {reason}" if self.name else reason
+
 
 @dataclass
 class Plan:

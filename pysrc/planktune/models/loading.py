@@ -2,13 +2,15 @@
 
 import copy
 import functools
+import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from planktune.core.exceptions import InputError, unknown, whole_number
+from planktune.core.exceptions import InputError, finite_number, unknown, whole_number
 from planktune.models.card import Card, checked_tolerance, read_card
+from planktune.models.climate import YEAR
 from planktune.models.hosts.biology import Biology
 from planktune.models.hosts.box import Box
 from planktune.models.hosts.cards import HOSTS, STATION_BIOLOGY
@@ -23,7 +25,7 @@ def load_model(
     tolerance: float | None = None,
     max_steps: int | None = None,
     host: str | None = None,
-    spin_up: bool = False,
+    spin_up: bool | Mapping[str, Any] = False,
     period: float | None = None,
     levels: int | Sequence[float] | None = None,
     depth: float | None = None,
@@ -37,12 +39,16 @@ def load_model(
     than `max_steps` steps beyond one for each time in its tables. By default that is 100,000, and 200 a time.
 
     A model with rates also runs in a `host`: "slab", a mixed layer, or "column". Those are also the names of the
-    built-in biology in each. With `spin_up`, a station starts from the state that repeats after a `period`, by
-    default 365 days.
+    built-in biology in each.
+
+    With `spin_up`, each run starts from the state that repeats after a `period`. For a station that is 365 days by
+    default. A box without a period starts from its steady state, under the forcing of the run's start. `spin_up` may be
+    a dict of the values that forcing or parameters have until the run begins.
 
     A column has `levels` equal layers (40) down to `depth` (400 m), or layers whose lower faces are listed in `levels`.
-    It takes steps of `step` days (1/8). `profiles` is a table by time and depth, which repeats if there is a `period`.
-    An output that names no depth is read at `default_depth`, and is otherwise refused.
+    It takes steps of `step` days, or else the longest up to 1/8 that keep its error within `tolerance` (0.02) of each
+    variable's largest value. `profiles` is a table by time and depth, which repeats if there is a `period`. An output
+    that names no depth is read at `default_depth`, and is otherwise refused.
     """
     column = {"levels": levels, "depth": depth, "step": step, "profiles": profiles, "default_depth": default_depth}
     column = {key: value for key, value in column.items() if value is not None}
@@ -51,16 +57,24 @@ def load_model(
             raise InputError(f"{name} is a host already; its biology is called {STATION_BIOLOGY!r}")
         host = str(name)
         name = STATION_BIOLOGY
-    if host is None and (column or spin_up or period is not None):
+    if host is None and column:
+        raise InputError(f"only a station has {next(iter(column))}; it needs a `host`")
+    if not isinstance(spin_up, bool | Mapping):
         raise InputError(
-            f"only a station has {next(iter(column), 'spin_up' if spin_up else 'period')}; it needs a `host`"
+            f"spin_up is True or False, or a dict of values, not {spin_up!r}; it takes as long as it needs"
         )
+    spins_up = spin_up is not False
+    if period is not None and (finite_number(period, "the period") <= 0 or not (spins_up or "profiles" in column)):
+        raise InputError("`period` is a positive length of time, for spin_up or profiles; pt.read_forcing has its own")
     if host == "column" and tolerance is not None:
-        raise InputError("a column takes steps of a fixed length, so give it a `step` in place of a tolerance")
+        if step is not None:
+            raise InputError("give a column either a `step`, or a tolerance by which to choose one")
+        column["tolerance"] = tolerance
+        tolerance = None
 
     if isinstance(name, Model) and name.runs_apart:
         options: dict[str, Any] = {"tolerance": tolerance, "max_steps": max_steps, "spin_up": spin_up, "period": period}
-        return name.hosted(functools.partial(load_model, host=host, **options, **column))
+        return name.hosted(functools.partial(load_model, host=host, **options | column))
     model = copy.copy(name) if isinstance(name, Model) else _from_card(name)
     if not isinstance(model, Box):
         raise InputError(f"load_model takes the name of a model, a card or equations, which {model.card.name} is not")
@@ -69,10 +83,20 @@ def load_model(
     if max_steps is not None:
         model.max_steps = whole_number(max_steps, "max_steps", 1, 10**9)
     if host is None:
-        return Biology.of(model) if model.card.biology else model
-    from planktune.models.hosts.stations import at_station
+        plain: Model = Biology.of(model) if model.card.biology else model
+    else:
+        from planktune.models.hosts.stations import at_station
 
-    return at_station(model, host, spin_up, period, column)
+        plain = at_station(model, host, period, column)
+    if not spins_up:
+        return plain
+    from planktune.models.hosts.spin_up import SpunUp
+
+    usual_period = YEAR if host else model.card.step  # a discrete model rests in the state that one step repeats
+    if not (period or usual_period) and math.isfinite(model.kernels.longest_step(0.0, YEAR)):
+        raise InputError(f"the rates of {model.card.name} change with time, so its spin-up needs a `period`")
+    stated = spin_up if isinstance(spin_up, Mapping) else {}
+    return SpunUp(plain, period or usual_period, stated, is_station=host is not None)
 
 
 def built_in_names() -> list[str]:

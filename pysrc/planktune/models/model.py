@@ -55,6 +55,18 @@ class Model(ABC):
         """Of a model that `runs_apart`: a copy, with the model that it holds passed through this function."""
         raise NotImplementedError
 
+    def suited_to(self, conditions: Conditions, plan: Plan) -> "Model":
+        """Of a model with fixed steps: the same model, with steps that are accurate for this use of it."""
+        return self.suited_within(lambda model: model, conditions, plan)
+
+    def suited_within(self, wrap: "Callable[[Model], Model]", conditions: Conditions, plan: Plan) -> "Model":
+        """The model that `wrap` makes of this one, such as its spin-up, with the steps that suit the whole."""
+        return wrap(self)
+
+    def refined(self) -> "Model":
+        """Of a model with fixed steps: the same model, with steps that are at most half as long. Else itself."""
+        return self
+
     def card_for(self, times: Floats) -> Card:
         """The card; a model that learns its variables by running gets to do so."""
         return self.card
@@ -247,6 +259,8 @@ def simulate(
     variable, experiment, time, level = np.indices(shape).reshape(4, -1)
     plan = conditions.plan(experiments, experiment, times[time], positions[variable])
     plan.place = None if depths is None else depths[level]
+    if model.capabilities.has_fixed_steps:
+        model = model.suited_to(conditions, plan)
     prepared = model.prepare(plan)
     inputs = conditions.fill(plan, prepared.defaults)
     members = count_members(inputs)

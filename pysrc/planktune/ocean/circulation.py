@@ -1,5 +1,6 @@
 """Transport matrices, checked against their grid and made to conserve mass exactly."""
 
+import copy
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -39,15 +40,20 @@ class Circulation:
     ) -> None:
         if not isinstance(grid, Grid):
             raise InputError(f"the grid must be a pt.ocean.Grid, not {grid!r:.60}")
-        self.grid, self.name, self.steps = grid, name, whole_number(steps, "steps", 1, MOST_STEPS)
-        self.days, self.tolerance = finite_number(days, "days"), finite_number(tolerance, "the tolerance")
+        self.grid = grid
+        self.name = name
+        self.steps = whole_number(steps, "steps", 1, MOST_STEPS)
+        self.days = finite_number(days, "days")
+        self.tolerance = finite_number(tolerance, "the tolerance")
         if self.days <= 0:
             raise InputError(f"a year has a positive number of days, not {days}")
-        self.synthetic, self.monotone, self.imbalance = False, True, 0.0
+        self.synthetic = False
+        self.monotone = True  # no matrix has a negative entry, so transport keeps all tracers positive
+        self.imbalance = 0.0  # the most that a box gained or lost in a year, before that was taken out
         identity = sparse.eye_array(grid.size, format="csr")
 
         # As rates per year, in one pattern for all months.
-        months = [(self._checked(each, what) - identity) * self.steps for what, each in _named(explicit, "explicit")]
+        months = [(self._checked(month, what) - identity) * self.steps for what, month in _named(explicit, "explicit")]
         self.pattern = sparse.csr_array(sum(map(abs, months), identity))
         self.pattern.sort_indices()
         entries = self.pattern.tocoo()
@@ -55,11 +61,13 @@ class Circulation:
 
         self.starts = np.append(0, np.cumsum(grid.levels**2))
         self.implicit: list[Floats] = []  # a dense block for each column, in Fortran's order
-        for what, each in _named(identity if implicit is None else implicit, "implicit"):
-            self.implicit.append(self._blocks(self._checked(each, what).tocoo(), what))
+        for what, month in _named(identity if implicit is None else implicit, "implicit"):
+            self.implicit.append(self._blocks(self._checked(month, what).tocoo(), what))
         # Not each part alone, since vertical advection may be implicit.
-        lateral, vertical = self.rates() / self.steps, self.mixing()
-        change, moved = vertical @ (1 + lateral.sum(axis=1)) - 1, abs(lateral).sum(axis=1) + _moved(vertical, 1)
+        lateral = self.rates() / self.steps
+        vertical = self.mixing()
+        change = vertical @ (1 + lateral.sum(axis=1)) - 1
+        moved = abs(lateral).sum(axis=1) + _moved(vertical, 1)
         self._judge(change, moved, "the step of these matrices does not keep a uniform tracer uniform")
 
     @classmethod
@@ -78,14 +86,35 @@ class Circulation:
                 f"this matrix would flush a typical box once in {1 / typical:.2g} years, so it seems to be in s⁻¹. "
                 "Give Circulation.from_rates the rates in yr⁻¹"
             )
-        lateral, identity = entries - vertical, sparse.eye_array(grid.size)
+        lateral = entries - vertical
+        identity = sparse.eye_array(grid.size)
         steps = steps_for(steps, abs(lateral).sum(axis=1).max() / 2)
         back = np.argsort(grid.order)
         parts = identity + lateral / steps, invert_columns(grid, identity - vertical / steps)
         return cls(grid, *(sparse.csr_array(part)[back][:, back] for part in parts), steps=steps, **options)
 
+    def subdivided(self, parts: int) -> "Circulation":
+        """The same circulation, with each step divided into so many parts.
+
+        The explicit matrix is held as rates, so it stays. The implicit one is taken as (I - Δt V)⁻¹. For a shorter step
+        that becomes (I - Δt V/parts)⁻¹ = parts (I + (parts - 1) A_i)⁻¹ A_i, which leaves a steady state unchanged.
+        """
+        if parts == 1:
+            return self
+        other = copy.copy(self)
+        other.steps = self.steps * parts
+        other.implicit = [np.zeros_like(month) for month in self.implicit]
+        for levels in np.unique(self.grid.levels):
+            at = self.starts[:-1][self.grid.levels == levels, None] + np.arange(levels**2)
+            for month, shorter in zip(self.implicit, other.implicit, strict=True):
+                blocks = month[at].reshape(-1, levels, levels)
+                shorter[at] = parts * np.linalg.solve(np.eye(levels) + (parts - 1) * blocks, blocks).reshape(at.shape)
+        other.monotone = self.monotone and all(month.min() > -ROUNDING for month in other.implicit)
+        return other
+
     def _checked(self, given: Any, what: str) -> Any:
-        matrix, volume = _sorted(self.grid, given, what), self.grid.volume
+        matrix = _sorted(self.grid, given, what)
+        volume = self.grid.volume
         gain = volume @ matrix / volume - 1
         self._judge(gain, _moved(matrix.T, volume), f"{what} does not conserve mass")
         self.imbalance = max(self.imbalance, float(np.abs(gain).max()) * self.steps)
@@ -102,15 +131,17 @@ class Circulation:
             )
 
     def _blocks(self, entries: Any, what: str) -> Floats:
-        grid, (rows, columns) = self.grid, entries.coords
-        own = grid.column[rows]
-        for at in np.flatnonzero(own != grid.column[columns])[:1]:
+        grid = self.grid
+        rows, columns = entries.coords
+        block = grid.column[rows]
+        if (is_across := block != grid.column[columns]).any():
+            at = is_across.argmax()
             raise InputError(
                 f"{what} joins the boxes {grid.describe(rows[at])} and {grid.describe(columns[at])}, which are in "
                 "different columns, so the grid does not match it"
             )
         blocks = np.zeros(self.starts[-1] + PADDING)
-        blocks[self.starts[own] + grid.level[columns] * grid.levels[own] + grid.level[rows]] = entries.data
+        blocks[self.starts[block] + grid.level[columns] * grid.levels[block] + grid.level[rows]] = entries.data
         return blocks
 
     def rates(self) -> Any:
@@ -153,7 +184,8 @@ def invert_columns(grid: Grid, matrix: Any) -> Any:
 
 def _moved(matrix: Any, weights: Any) -> Floats:
     """The weighted sum of each row of |matrix - I|."""
-    diagonal, weights = matrix.diagonal(), np.broadcast_to(weights, matrix.shape[0])
+    diagonal = matrix.diagonal()
+    weights = np.broadcast_to(weights, matrix.shape[0])
     return abs(matrix) @ weights / weights - np.abs(diagonal) + np.abs(diagonal - 1)
 
 

@@ -28,27 +28,28 @@ def forcing_records(
     card: Card, circulation: Circulation, given: Mapping[str, Any] | None, interpolate: bool
 ) -> list[Records]:
     """In the card's order. `light` is that at the surface, by column; the rest is by box."""
-    grid, wanted = circulation.grid, [name for name in card.forcing if name not in GEOMETRY]
+    grid = circulation.grid
+    wanted = [name for name in card.forcing if name not in GEOMETRY]
     if not isinstance(given, Mapping | None):
         raise InputError(f"the ocean's forcing is a dict by name, of numbers or gridded values, not {given!r:.60}")
-    for name in set(given or ()) - set(wanted):
-        raise unknown("forcing", name, wanted)
+    if unknown_names := set(given or ()) - set(wanted):
+        raise unknown("forcing", min(unknown_names), wanted)
     sources = {"light": IDEALISED} if circulation.synthetic else {}
-    found = []
+    records = []
     for name, driver in card.forcing.items():
         source = (given or {}).get(name, sources.get(name, driver.value))
         if name in GEOMETRY:  # the host works out the optical depth itself
-            found.append(Records([grid.depth if name == "depth" else grid.thickness]))
+            records.append(Records([grid.depth if name == "depth" else grid.thickness]))
         elif source is None:
+            other = f", or {IDEALISED!r}" if name == "light" else ""
             raise InputError(
-                f"{card.name} needs the forcing {name!r} ({driver.unit}): a number, a NetCDF file or a DataArray"
-                + f", or {IDEALISED!r}" * (name == "light")
+                f"{card.name} needs the forcing {name!r} ({driver.unit}): a number, a NetCDF file or a DataArray{other}"
             )
         elif name == "light" and isinstance(source, str) and source == IDEALISED:
-            found.append(_idealised_light(circulation))
+            records.append(_idealised_light(circulation))
         else:
-            found.append(Records(_values(circulation, name, driver.unit, source, interpolate)))
-    return found
+            records.append(Records(_values(circulation, name, driver.unit, source, interpolate)))
+    return records
 
 
 def _values(circulation: Circulation, name: str, unit: str, source: Any, interpolate: bool) -> Floats:
@@ -59,14 +60,16 @@ def _values(circulation: Circulation, name: str, unit: str, source: Any, interpo
     dataset = opened(source)
     key = str(next(iter(dataset.data_vars))) if len(dataset.data_vars) == 1 else name
     values = in_boxes(grid, dataset, key, interpolate, flat=True)[:, boxes]
-    for box in boxes[~np.isfinite(values).all(axis=0)][:1]:
-        raise InputError(f"the forcing {name} has no value in the box {grid.describe(box)}")
+    empty_boxes = boxes[~np.isfinite(values).all(axis=0)]
+    if len(empty_boxes):
+        raise InputError(f"the forcing {name} has no value in the box {grid.describe(empty_boxes[0])}")
     change = conversion(dataset[key].attrs.get("units", unit), unit)
     return np.ascontiguousarray(values * change.scale + change.offset)
 
 
 def _idealised_light(circulation: Circulation) -> Records:
     """100 cos φ (1 - sin φ cos 2πt) W m⁻²; its annual mean under a steady circulation."""
-    latitude, count = np.radians(circulation.grid.latitude[circulation.grid.tops]), min(circulation.steps, MOST_TIMES)
+    latitude = np.radians(circulation.grid.latitude[circulation.grid.tops])
+    count = min(circulation.steps, MOST_TIMES)
     winter = np.cos(2 * np.pi * np.arange(count) / count) if circulation.seasonal else np.zeros(1)
     return Records(100 * np.cos(latitude) * (1 - np.outer(winter, np.sin(latitude))), 0.0)

@@ -34,16 +34,19 @@ def observations(
 
     if not isinstance(model, Ocean):
         raise InputError(f"the model must be a pt.ocean.Ocean, not {model!r:.60}")
-    dataset, grid, known = opened(source), model.circulation.grid, model.card.variables
+    dataset = opened(source)
+    grid = model.circulation.grid
+    known = model.card.variables
     if columns is None:
-        columns = {found: str(name) for name in dataset.data_vars if (found := match(str(name), known))}
+        columns = {matched: str(name) for name in dataset.data_vars if (matched := match(str(name), known))}
     if not columns:
         raise InputError(
             f"none of {list(dataset.data_vars)!s:.300} is a variable of the model; name one, as in "
             f"columns={{{next(iter(known))!r}: NAME}}"
         )
-    for variable in {*columns, *(units or ()), *(sigma if isinstance(sigma, Mapping) else ())} - set(known):
-        raise unknown("variable", variable, known)
+    named = {*columns, *(units or ()), *(sigma if isinstance(sigma, Mapping) else ())}
+    if unknown_names := named - set(known):
+        raise unknown("variable", min(unknown_names), known)
     parts = []
     for variable, name in columns.items():
         error = finite_number(sigma.get(variable) if isinstance(sigma, Mapping) else sigma, f"sigma of {variable}")

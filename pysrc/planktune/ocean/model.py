@@ -1,19 +1,19 @@
 """A biology in a global ocean, at equilibrium, as a model like any other."""
 
+import copy
 import os
-import threading
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NoReturn
 
 import numpy as np
 
-from planktune.core.arrays import Floats, Mask
+from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, finite_number, unknown, whole_number
 from planktune.core.parameter import Parameter
 from planktune.models.capabilities import Capabilities
+from planktune.models.conditions import Conditions
 from planktune.models.hosts.biology import Biology
 from planktune.models.interface import Plan, Prepared
 from planktune.models.loading import load_model
@@ -22,22 +22,35 @@ from planktune.ocean.circulation import Circulation
 from planktune.ocean.files import read_ocim
 from planktune.ocean.forcing import forcing_records
 from planktune.ocean.host import Host
-from planktune.ocean.newton import Solution
-from planktune.ocean.runs import Differentiated, Runs
+from planktune.ocean.runs import Differentiated, Runs, default_inputs
+from planktune.ocean.solver import Solver
+from planktune.ocean.step_choice import choose_substeps
 from planktune.ocean.synthetic import synthetic_circulation
-from planktune.ocean.totals import Totals
 
 MARTIN = Parameter(0.858, (0.3, 1.8), unit="1", about="exponent of the Martin curve")
 MOST_YEARS = 10**6
+MOST_SUBSTEPS = 4096
 
 
 class Ocean(Model):
-    """A card that holds biology alone, on a circulation. Its variables are those of the year that repeats.
+    """A card or equations that hold biology alone, on a circulation. Its variables are those of the year that repeats.
 
-    `circulation` may also be the path of an OCIM file, or a dict of arguments for `synthetic_circulation`. `forcing`
-    has a number, a NetCDF file or a DataArray for each name, on the grid unless it is to be interpolated. Boxes down
-    to `export_depth` get light, and the Martin curve starts below them. With `years`, the variables are instead those
-    of the last of so many years of plain spin-up.
+    Parameters
+    ----------
+    biology
+        A model with rates, or its name or path.
+    circulation
+        A `Circulation`, the path of an OCIM file, or a dict of arguments for `synthetic_circulation`.
+    forcing
+        A number, a NetCDF file or a DataArray for each name.
+    export_depth
+        Boxes down to this depth, in metres, get light. The Martin curve starts below them.
+    interpolate
+        Whether forcing that is not on the grid may be interpolated to it.
+    years
+        If given, the variables are those of the last of so many years of plain spin-up.
+    substeps
+        Into how many parts each step of the circulation is divided. By default, into as many as the biology needs.
     """
 
     default_place = "(global mean)"
@@ -51,98 +64,105 @@ class Ocean(Model):
         export_depth: float = 120.0,
         interpolate: bool = False,
         years: int | None = None,
+        substeps: int | None = None,
     ) -> None:
         biology = load_model(biology) if isinstance(biology, str | os.PathLike) else biology
         if not isinstance(biology, Model):
             raise InputError(f"the ocean takes a card or equations, loaded without a host, not {biology!r:.60}")
-        self.biology = biology = Biology.of(biology)
-        self.circulation, self.origin, own = _circulation(circulation), biology.origin, biology.card
+        self.biology = Biology.of(biology)
+        self.origin = biology.origin
+        self.circulation = _circulation(circulation)
         self.years = None if years is None else whole_number(years, "years", 1, MOST_YEARS)
-        has_adjoint = biology.has_derivatives and not self.years
-        self.capabilities = Capabilities(
-            has_adjoint, gradient_noise=1e-9 if has_adjoint else 1e-8, spins_up=True, may_read_files=False
-        )
+        self.substeps = None if substeps is None else whole_number(substeps, "substeps", 1, MOST_SUBSTEPS)
         self.export_depth = finite_number(export_depth, "export_depth")
         if self.export_depth <= 0:
             raise InputError(f"export_depth is in metres below the surface, not {export_depth}")
-        self.forcing = forcing_records(own, self.circulation, forcing, interpolate)
+        has_adjoint = self.biology.has_derivatives and not self.years
+        self.capabilities = Capabilities(
+            has_adjoint,
+            gradient_noise=1e-9 if has_adjoint else 1e-8,
+            has_fixed_steps=True,
+            spins_up=True,
+            may_read_files=False,
+        )
+
+        card = self.biology.card
+        self.forcing = forcing_records(card, self.circulation, forcing, interpolate)
         when = f"after {self.years} years" if self.years else "at equilibrium"
-        martin = "b_martin" if "b" in own.parameters else "b"
+        martin = "b_martin" if "b" in card.layout("parameters") else "b"
         self.card = replace(
-            own,
-            about=f"{own.about or own.name}, {when} on {self.circulation}",
-            parameters=own.parameters | {martin: MARTIN},
+            card,
+            about=f"{card.about or card.name}, {when} on {self.circulation}",
+            parameters=card.parameters | {martin: MARTIN},
             forcing={},
             biology=None,
         )
-        self._open()
+        self._solvers: dict[int, Solver] = {}  # by substeps; copies of the model share them
         self.card = replace(self.card, spin_up=self.host.year)
 
-    def _open(self) -> None:
-        self.host = Host(self.biology, self.circulation, self.forcing, self.export_depth)
-        self.totals = Totals(self.host)
-        self._lock, self._references = threading.Lock(), list[Solution | None]()
-        self._remembered = lru_cache(maxsize=2)(lambda p, start: self._solve(np.array(p), np.array(start)))
+    @property
+    def solver(self) -> Solver:
+        substeps = self.substeps or 1
+        if substeps not in self._solvers:
+            self._solvers.setdefault(substeps, self.new_solver(substeps))
+        return self._solvers[substeps]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("host", "totals") and name[0] != "_"}
+    @property
+    def host(self) -> Host:
+        return self.solver.host
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._open()
+    def new_solver(self, substeps: int) -> Solver:
+        usual = np.array([parameter.start for parameter in self.card.parameters.values()])
+        circulation = self.circulation.subdivided(substeps)
+        return Solver(self.biology, circulation, self.forcing, self.export_depth, usual, self.years)
 
     def prepare(self, plan: Plan) -> Prepared:
-        return (Differentiated if self.capabilities.has_adjoint else Runs)(self, plan)
+        runs = Differentiated if self.capabilities.has_adjoint else Runs
+        return runs(self.solver, self.card, self.capabilities, plan)
 
     def advance(self, *arguments: Any, **options: Any) -> NoReturn:
         raise InputError(f"the states of {self.card.name} are fields, which `advance` and the filters cannot carry")
 
-    def start(self, p: Floats, initial: Floats, given: Mask) -> Floats:
-        """The uniform initial state. The card's `initialise` sets the values that are not given."""
-        cell = initial[:, None], p[:-1], np.zeros((len(self.forcing), 1))
-        return np.where(given, initial, self.biology.initialise(0.0, *cell)[:, 0])
+    @property
+    def depends_on_step(self) -> bool:
+        """A steady state does not."""
+        return self.host.seasonal or self.years is not None
 
-    def begun(self, p: Floats, start: Floats) -> Solution:
-        """At `start`, which is uniform or by box."""
-        x = np.broadcast_to(start.reshape(len(start), -1), (len(start), self.host.grid.size)).copy()
-        return Solution(self.host, self.totals, p, self.totals.of(x), x)
+    def suited_to(self, conditions: Conditions, plan: Plan) -> Model:
+        if self.substeps:
+            return self
+        inputs = conditions.fill(plan, default_inputs(self.card, plan))
+        p = inputs.parameters[0, 0]
+        start = self.solver.start(p, inputs.initial[0, 0], plan.given[0])
+        if self.depends_on_step:
+            return self.accurate_for(p, start)
+        try:
+            self.solver.solve(p, start)
+        except ModelFailure:  # the plain years that lead Newton's method in may need shorter steps
+            return self.accurate_for(p, start)
+        return self._with_substeps(1)
 
-    def solve(self, p: Floats, start: Floats, near: Solution | None = None) -> Solution:
-        """The state at the start of the year that the variables come from."""
-        return self._remembered(tuple(p), tuple(start)) if near is None else self._solve(p, start, near)
+    def accurate_for(self, p: Floats, start: Floats) -> "Ocean":
+        """With steps that follow a run from `start` accurately, unless its `substeps` were given."""
+        if self.substeps:
+            return self
+        solver_with = lru_cache(maxsize=2)(lambda substeps: self.new_solver(substeps) if substeps > 1 else self.solver)
+        return self._with_substeps(choose_substeps(solver_with, p, start))
 
-    def _solve(self, p: Floats, start: Floats, near: Solution | None = None) -> Solution:
-        """Every solve starts from the same equilibrium, and with its factors, so none depends on those before it."""
-        if self.years:
-            (solution := self.begun(p, start)).spin(self.years - 1)
-            return solution
-        if near := near or self._reference():
-            with suppress(ModelFailure):
-                return Solution(self.host, self.totals, p, self.totals.weights @ start, near.x, near.inverse).solve()
-        return self._from_rest(p, start)
+    def refined(self) -> Model:
+        return self._with_substeps(2 * (self.substeps or 1)) if self.depends_on_step else self
 
-    def _from_rest(self, p: Floats, start: Floats) -> Solution:
-        self.totals.check(p)
-        return self.begun(p, start).relax().solve()
-
-    def _reference(self) -> Solution | None:
-        """The equilibrium at the card's values, if there is one."""
-        with self._lock:
-            if not self._references:
-                values = np.array([setting.start for setting in self.card.settings.values()])
-                p, initial = np.split(values, [len(self.card.parameters)])
-                try:
-                    self._references.append(self._from_rest(p, self.start(p, initial, np.zeros(len(initial), bool))))
-                except (InputError, ModelFailure):
-                    self._references.append(None)
-            return self._references[0]
+    def _with_substeps(self, substeps: int) -> "Ocean":
+        other = copy.copy(self)
+        other.substeps = substeps
+        return other
 
 
 def _circulation(given: Any) -> Circulation:
     if isinstance(given, Mapping):
         valid = [name for name in synthetic_circulation.__annotations__ if name != "return"]
-        for name in set(given) - set(valid):
-            raise unknown("argument of the synthetic circulation called", name, valid)
+        if unknown_names := set(given) - set(valid):
+            raise unknown("argument of the synthetic circulation called", min(unknown_names), valid)
         return synthetic_circulation(**given)
     if isinstance(given, str | os.PathLike):
         return read_ocim(given)

@@ -26,7 +26,7 @@ RESCUE_YEARS = 20
 PATIENCE = 15  # steps, after which a search that is still far away counts as stalled
 FAR = 0.01
 STALE = 7  # products for each digit gained, past which the preconditioner is made anew
-UNDERSHOOT = 0.1  # of its size
+UNDERSHOOT = 0.5  # of its size: how far below zero a matrix with negative entries may take a state
 MEMORY = 60  # of GMRES
 VANISHED = 1e-8  # of its scale
 INVASION_YEARS = 20
@@ -40,11 +40,17 @@ class Solution:
     def __init__(
         self, host: Host, totals: Totals, p: Floats, amounts: Floats, x: Floats, inverse: Preconditioner | None = None
     ) -> None:
-        self.host, self.totals, self.p, self.amounts, self.x, self.inverse = host, totals, p, amounts, x, inverse
-        self.years, self.steps, self.distance = 0.0, 0, np.inf
+        self.host = host
+        self.totals = totals
+        self.p = p
+        self.amounts = amounts
+        self.x = x
+        self.inverse = inverse
+        self.years = 0.0  # all that have been run, those of tangents included
+        self.steps = 0  # of Newton's method
+        self.distance = np.inf
         self.correction = np.full(x.shape, np.inf)  # the last Newton step, which was the distance before it
-        card = host.biology.card
-        self.signed = np.array([[(state.initial.bounds or (0, 0))[0] < 0] for state in card.states.values()])
+        self.signed = host.biology.is_signed[:, None]
 
     @property
     def size(self) -> Floats:
@@ -71,16 +77,22 @@ class Solution:
         return self
 
     def check(self, when: str) -> None:
-        """A matrix with negative entries may undershoot a little by itself."""
+        """Raises ModelFailure for a state that is not finite, or more negative than the matrices explain."""
+        circulation = self.host.circulation
         with np.errstate(invalid="ignore"):
             least = np.where(self.signed, 0, self.x / self.size).min(axis=1)
-        for name, values, low in zip(self.host.biology.card.states, self.x, least, strict=True):
-            if not np.isfinite(values).all() or low < -(1e-6 if self.host.circulation.monotone else UNDERSHOOT):
-                fault = "is negative" if np.isfinite(values).all() else "is not finite"
-                raise ModelFailure(
-                    f"{name} {fault} {when}. The {self.host.circulation.steps} steps of a year may be too few for the "
-                    "fastest rate"
-                )
+        allowed = 1e-6 if circulation.monotone else UNDERSHOOT
+        causes = f"A rate may drain an empty state, or be too fast for {circulation.steps} steps a year"
+        if not circulation.monotone:
+            causes = (
+                "The matrices have negative entries, as centred advection gives. Those make waves where a tracer "
+                "changes sharply, and too little diffusion lets them grow"
+            )
+        for name, values, lowest in zip(self.host.biology.card.states, self.x, least, strict=True):
+            if not np.isfinite(values).all():
+                raise ModelFailure(f"{name} is not finite {when}. {causes}")
+            if lowest < -allowed:
+                raise ModelFailure(f"{name} is negative {when}. {causes}")
 
     def _check_invasion(self) -> None:
         """An ocean without grazers, say, is always a root. It is the equilibrium only if a trace of them dies out."""
@@ -128,35 +140,40 @@ class Solution:
 
     @np.errstate(all="ignore")
     def solve(self, tolerance: float = TOLERANCE, most_steps: int = MOST_STEPS) -> "Solution":
+        """Newton's method. `estimate` is the preconditioned residual, which approximates the error."""
         estimate = None
         while self.steps < most_steps:
             self.steps += 1
             estimate = self._precondition(self._residual(self.x)) if estimate is None else estimate
             if not np.isfinite(estimate).all():
                 raise ModelFailure("a year from the state that Newton's method reached is not finite")
-            before, expected = self.distance, np.abs(estimate / self.size).max() + np.finfo(float).tiny
+            before = self.distance
+            expected = np.abs(estimate / self.size).max() + np.finfo(float).tiny
             # As exact as the step itself will be, and no more than the tolerance needs.
             accuracy = float(np.clip(max(expected, 0.1 * tolerance / expected), 1e-5, 0.03))
-            self.correction, left, count = self._correction(estimate, accuracy)
+            self.correction, residual, products = self._correction(estimate, accuracy)
             self.distance = float(np.abs(self.correction / self.size).max())
-            if left < 0.1 and (self.distance < tolerance or before / 2 < self.distance < ROUNDING):
+            is_at_rounding = before / 2 < self.distance < ROUNDING
+            if residual < 0.1 and (self.distance < tolerance or is_at_rounding):
                 self.x = self.x + self.correction
                 self.check("at equilibrium")
                 self._check_invasion()
                 return self
-            stalled = self.steps % PATIENCE == 0 and self.distance > FAR
-            estimate = None if stalled else self._search(estimate)
+            has_stalled = self.steps % PATIENCE == 0 and self.distance > FAR
+            estimate = None if has_stalled else self._line_search(estimate)
             if estimate is None:
                 self.relax(RESCUE_YEARS)
-            if estimate is None or count > -STALE * np.log10(accuracy):
-                self.inverse = estimate = None
+            is_stale = products > -STALE * np.log10(accuracy)
+            if estimate is None or is_stale:
+                self.inverse = None
+                estimate = None
         raise ModelFailure(
             f"the equilibrium has not converged: after {self.steps} Newton steps and {self.years:.0f} model years, it "
-            f"is still {self.distance:.2g} of the largest value away. The steps may be too few for the fastest rate, "
-            "or there may be none, as where a tracer has no sink or plankton cycle by themselves"
+            f"is still {self.distance:.2g} of the largest value away. There may be none, as where a tracer has "
+            "no sink or plankton cycle by themselves"
         )
 
-    def _search(self, estimate: Floats) -> Floats | None:
+    def _line_search(self, estimate: Floats) -> Floats | None:
         """Takes as much of the correction as brings the estimated error down, and gives the new estimate."""
         size = self.size
         # The equations have other roots at negative concentrations.
@@ -177,7 +194,10 @@ class Solution:
 
     def adjoint(self, weights: Floats, back: Callable[[Floats, bool], tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
         """The derivatives of sum(weights × equilibrium) for p and for the totals. `back` is the adjoint of a period."""
-        totals, period, size, inverse = self.totals, self.host.period, self.size, self.inverse
+        totals = self.totals
+        period = self.host.period
+        size = self.size
+        inverse = self.inverse
         assert inverse is not None
 
         def product(v: Floats) -> Floats:
@@ -192,11 +212,13 @@ class Solution:
 
 def _krylov(product: Callable[[Floats], Floats], right: Floats, tolerance: float) -> tuple[Floats, float, int]:
     """The solution, its relative residual, and the number of products."""
-    count, last = 0, np.zeros(right.size)
+    count = 0
+    last = np.zeros(right.size)
 
     def flat(v: Any) -> Floats:
         nonlocal count, last
-        count, last = count + 1, product(v.reshape(right.shape)).ravel()
+        count += 1
+        last = product(v.reshape(right.shape)).ravel()
         return last.copy()
 
     if not (norm := np.linalg.norm(right)) > 0:

@@ -30,8 +30,12 @@ class Preconditioner:
     """
 
     def __init__(self, host: Host, totals: Totals, p: Floats, x: Floats) -> None:
-        self.host, self.totals, grid, circulation = host, totals, host.grid, host.circulation
-        states, identity = len(x), sparse.eye_array(grid.size)
+        self.host = host
+        self.totals = totals
+        grid = host.grid
+        circulation = host.circulation
+        states = len(x)
+        identity = sparse.eye_array(grid.size)
         self.basis = np.eye(states)
         self.basis[totals.pivots] = totals.weights
         self.inverse = np.linalg.inv(self.basis)
@@ -49,7 +53,7 @@ class Preconditioner:
         boxes = _by_least_fill(host)
         self.groups = [(boxes[:, None] + grid.size * group).ravel() for group in groups if len(group)]
         self.coupling = matrix[self.groups[-1]][:, self.groups[0]] if len(self.groups) > 1 else None
-        blocks = [matrix[own][:, own] for own in self.groups]
+        blocks = [matrix[group][:, group] for group in self.groups]
         try:
             if self.coupling is not None:
                 blocks[0] -= _feedback(sources, self.groups[0], self.groups[1], len(others))
@@ -59,15 +63,17 @@ class Preconditioner:
 
     def _sources(self, p: Floats, x: Floats) -> Any:
         """The mean Jacobian of the rates, in yr⁻¹. They stay within columns, so one tangent serves a whole level."""
-        host, grid = self.host, self.host.grid
-        steps, found = np.unique(np.arange(SEASONS) * host.steps // SEASONS), []
+        host = self.host
+        grid = host.grid
+        steps = np.unique(np.arange(SEASONS) * host.steps // SEASONS)
+        entries = []
         for state, level in np.ndindex(len(x), grid.levels.max()):
             direction = np.outer(self.inverse[:, state], grid.level == level)
             tangents = [host.evaluate(RATES, [p, 0 * p], [x, direction], step)[1] for step in steps]
             change = (self.basis @ np.mean(tangents, axis=0)).ravel() * host.year
             rows = np.flatnonzero(change)
-            found.append((change[rows], rows, state * grid.size + grid.tops[grid.column[rows % grid.size]] + level))
-        values, rows, columns = map(np.concatenate, zip(*found, strict=True))
+            entries.append((change[rows], rows, state * grid.size + grid.tops[grid.column[rows % grid.size]] + level))
+        values, rows, columns = map(np.concatenate, zip(*entries, strict=True))
         if not np.isfinite(values).all():
             raise ModelFailure("the derivatives of the rates are not finite")
         return sparse.csr_array((values, (rows, columns)), (x.size, x.size))
@@ -81,32 +87,38 @@ class Preconditioner:
 
     def transposed(self, residual: Floats) -> Floats:
         solution = self._solve(self.inverse.T @ residual, None if self.coupling is None else self.coupling.T, -1)
-        own = self.totals.pivots
-        solution[own] -= np.outer(solution[own].sum(axis=1), self.host.grid.share) / (1 + LEAK)
+        pivots = self.totals.pivots
+        solution[pivots] -= np.outer(solution[pivots].sum(axis=1), self.host.grid.share) / (1 + LEAK)
         return (self.unmix.T @ (self.basis.T @ solution).T).T - residual * self.host.seasonal
 
     def _solve(self, right: Floats, coupling: Any, way: int) -> Floats:
         """The groups in turn; backward for the transpose."""
-        flat, solution, earlier = right.ravel(), np.empty(right.size), None
-        for own, factors in list(zip(self.groups, self.factors, strict=True))[::way]:
+        flat = right.ravel()
+        solution = np.empty(right.size)
+        earlier = None
+        for group, factors in list(zip(self.groups, self.factors, strict=True))[::way]:
             known = 0.0 if earlier is None else coupling @ earlier
-            solution[own] = earlier = factors.solve(flat[own] - known, "N" if way > 0 else "T")
+            earlier = factors.solve(flat[group] - known, "N" if way > 0 else "T")
+            solution[group] = earlier
         return solution.reshape(right.shape)
 
 
 def _feedback(sources: Any, totals: Indices, others: Indices, count: int) -> Any:
     """What the totals do to themselves through the `count` other states, if those are in balance within each box."""
     entries = sources[others][:, others].tocoo()
-    (box, row), (column_box, column) = (np.divmod(each, count) for each in entries.coords)
-    local, own = np.tile(-FLUSHING * np.eye(count), (len(others) // count, 1, 1)), box == column_box
-    local[box[own], row[own], column[own]] += entries.data[own]
+    box, row = np.divmod(entries.row, count)
+    column_box, column = np.divmod(entries.col, count)
+    is_local = box == column_box
+    local = np.tile(-FLUSHING * np.eye(count), (len(others) // count, 1, 1))
+    local[box[is_local], row[is_local], column[is_local]] += entries.data[is_local]
     response = sparse.bsr_array((np.linalg.inv(local), np.arange(len(local)), np.arange(len(local) + 1)))
     return sources[totals][:, others] @ response @ sources[others][:, totals]
 
 
 def _by_least_fill(host: Host) -> Indices:
     """The boxes, with whole columns in the order of minimum degree. Their factors are then dense blocks."""
-    grid, entries = host.grid, host.circulation.pattern.tocoo()
+    grid = host.grid
+    entries = host.circulation.pattern.tocoo()
     links = sparse.csc_array((np.ones(entries.nnz), (grid.column[entries.row], grid.column[entries.col])))
     places = _factorise(links + sparse.diags_array(links.sum(axis=0)), "MMD_AT_PLUS_A").perm_c
     return np.argsort(places[grid.column], kind="stable")

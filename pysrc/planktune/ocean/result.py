@@ -1,7 +1,8 @@
 """`pt.ocean.equilibrium`, and its result."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,8 @@ from planktune.ocean.fields import in_boxes, opened
 from planktune.ocean.host import FLUX, VARIABLES
 from planktune.ocean.model import MOST_YEARS, Ocean
 from planktune.ocean.newton import FIRST_YEARS, MOST_STEPS, Solution
+from planktune.ocean.solver import Solver
+from planktune.ocean.step_choice import TOLERANCE, error_in_a_year
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,6 +57,7 @@ class Equilibrium(Record):
     model_years: float  # all that were run, those of tangents included
     newton_steps: int  # 0 for a plain spin-up
     notes: list[Note]
+    step_error: float = np.nan  # how far the steps take a year off; 0 for a steady state, which does not depend on them
 
     def heading(self) -> str:
         kind = "Repeating year" if self.seasonal else "Steady state"
@@ -61,18 +65,23 @@ class Equilibrium(Record):
         return f"{kind} of {self.model} on {self.circulation}: {'converged' if self.converged else 'NOT CONVERGED'}"
 
     def findings(self) -> list[str]:
-        found = [f"It took {self.newton_steps} Newton steps and {self.model_years:.0f} model years."]
-        found = found[: self.newton_steps]
+        sentences = []
+        if self.newton_steps:
+            sentences.append(f"It took {self.newton_steps} Newton steps and {self.model_years:.0f} model years.")
         if np.isfinite(self.distance):
             left = f"The distance left to equilibrium is {self.distance:.2g} of a state's largest value"
-            found.append(f"{left}, and a year changes it by {self.drift:.2g}.")
+            sentences.append(f"{left}, and a year changes it by {self.drift:.2g}.")
         if np.isfinite(self.distance) and not self.converged and self.distance > 2 * self.drift > 0:
-            found.append(f"The yearly drift understates the distance {self.distance / self.drift:,.0f}-fold.")
+            sentences.append(f"The yearly drift understates the distance {self.distance / self.drift:,.0f}-fold.")
+        if self.step_error > 0:
+            sentences.append(
+                f"Within a year, the steps put it off by up to {self.step_error:.2g} of a state's largest."
+            )
         for name, (first, last) in self.totals.items():
-            found.append(f"The mean of {name} is {last:.6g}, and has changed by {abs(last - first):.1g}.")
+            sentences.append(f"The mean of {name} is {last:.6g}, and has changed by {abs(last - first):.1g}.")
         for name, flux in self.export.items():
-            found.append(f"The export of {name} is {flux:.4g} {self.mean[f'export_{name}'].units}.")
-        return found
+            sentences.append(f"The export of {name} is {flux:.4g} {self.mean[f'export_{name}'].units}.")
+        return sentences
 
     def tables(self) -> dict[str, "pd.DataFrame"]:
         import pandas as pd
@@ -105,9 +114,9 @@ def _prepare(
     ocean = model if isinstance(model, Ocean) else Ocean(model, circulation, forcing)
     card = ocean.card
     changed = values_by_element(card.layout("settings"), parameters)
-    for name in set(changed) - set(card.settings):
-        raise unknown_setting(card, name)
-    values = {name: finite_number(changed.get(name, each.start), name) for name, each in card.settings.items()}
+    if unknown_names := set(changed) - set(card.settings):
+        raise unknown_setting(card, min(unknown_names))
+    values = {name: finite_number(changed.get(name, setting.start), name) for name, setting in card.settings.items()}
     given = np.array([f"initial.{name}" in changed for name in card.states])
     if state is not None and given.any():
         raise InputError("give either `state` or initial values, since each sets the conserved totals")
@@ -133,54 +142,92 @@ def equilibrium(
     """
     ocean, values, given = _prepare(model, circulation, parameters, forcing, state)
     card = ocean.card
-    host = ocean.host
     years = ocean.years if years is None else years
     p, initial = np.split(np.array(list(values.values())), [len(card.parameters)])
-    solution = ocean.begun(p, ocean.start(p, initial, given) if state is None else _earlier(ocean, state))
-    first, notes = solution.x, []
+    uniform = ocean.solver.start(p, initial, given)
+    start = uniform if state is None else _earlier(ocean, state)
+    # Always from the uniform state, so that a run which goes on from another takes the same steps.
+    accurate = partial(ocean.accurate_for, p, uniform)
+    notes = []
     if years is None:
-        ocean.totals.check(p)
-        solution.relax(FIRST_YEARS * (state is None))
-        gap = solution.solve(most_steps=max_steps).correction
+        solution = _solve(ocean, accurate, p, start, FIRST_YEARS if state is None else 0, max_steps)
+        gap = solution.correction
     else:
-        with progress("Spinning up", years) as advance:
-            for some in np.diff(np.linspace(0, years, 101).astype(int)).tolist():
-                solution.spin(some)
-                advance(some)
+        solver = accurate().solver
+        solution = _spin_up(solver, p, start, years)
         try:
-            ocean.totals.check(p)
-            gap = ocean.begun(p, solution.x).solve().x - solution.x
+            solver.totals.check(p)
+            gap = solver.begun(p, solution.x).solve().x - solution.x
         except (InputError, ModelFailure) as failure:
-            gap = np.full(first.shape, np.nan)
+            gap = np.full(solution.x.shape, np.nan)
             notes.append(
                 Note.warning("distance_unknown", f"The distance to equilibrium is not known, since {failure}.")
             )
 
-    x, share = solution.x, host.grid.share
+    host = solution.host
+    x = solution.x
     drift = (host.advance(p, x, host.steps)[0] - x) / host.period
-    distance, relative_drift = (float(np.abs(each / solution.size).max()) for each in (gap, drift))
-    labels = [(name, each.unit, each.about or name) for name, each in card.variables.items()]
-    mean, export = _annual_means(ocean, solution, labels)
+    distance = float(np.abs(gap / solution.size).max())
     converged = years is None or distance < SETTLED
     if not converged:
         notes.insert(0, Note.error("not_converged", "The spin-up has not reached equilibrium."))
+    step_error = 0.0
+    if host.seasonal or years is not None:
+        halved = ocean.new_solver(2 * host.circulation.steps // ocean.circulation.steps)
+        step_error = error_in_a_year(host, halved.host, p, x)
+
+    labels = [(name, variable.unit, variable.about or name) for name, variable in card.variables.items()]
+    fields = {name: (field, unit, about) for (name, unit, about), field in zip(labels, x, strict=False)}
+    mean, export = _annual_means(ocean, solution, labels)
+    ends = ocean.solver.begun(p, start).x, x
+    named_totals = solution.totals.named
     return Equilibrium(
-        card.name,
-        repr(ocean.circulation),
-        values if state is None else {name: values[name] for name in card.parameters},
-        host.grid.dataset({name: (field, *rest) for (name, *rest), field in zip(labels, x, strict=False)}),  # type: ignore[misc]
-        mean,
-        _summary(ocean, x, drift, gap),
-        {name: [float(w @ each @ share) for each in (first, x)] for name, w in ocean.totals.named.items()},
-        export,
-        host.seasonal,
-        converged,
-        distance,
-        relative_drift,
-        solution.years,
-        solution.steps,
-        notes + _notes(ocean, solution),
+        model=card.name,
+        circulation=repr(host.circulation),
+        parameters=values if state is None else {name: values[name] for name in card.parameters},
+        state=host.grid.dataset(fields),
+        mean=mean,
+        summary=_summary(ocean, x, drift, gap),
+        totals={name: [float(w @ end @ host.grid.share) for end in ends] for name, w in named_totals.items()},
+        export=export,
+        seasonal=host.seasonal,
+        converged=converged,
+        distance=distance,
+        drift=float(np.abs(drift / solution.size).max()),
+        model_years=solution.years,
+        newton_steps=solution.steps,
+        notes=notes + _notes(ocean, solution, step_error),
+        step_error=step_error,
     )
+
+
+def _solve(
+    ocean: Ocean, accurate: Callable[[], Ocean], p: Floats, start: Floats, plain_years: int, max_steps: int
+) -> Solution:
+    """A steady state does not depend on the step. It takes shorter ones only if it cannot be reached without."""
+
+    def solve_with(solver: Solver) -> Solution:
+        return solver.begun(p, start).relax(plain_years).solve(most_steps=max_steps)
+
+    ocean.solver.totals.check(p)
+    if ocean.host.seasonal:
+        return solve_with(accurate().solver)
+    try:
+        return solve_with(ocean.solver)
+    except ModelFailure:
+        finer = accurate().solver
+        if finer is ocean.solver:
+            raise
+    return solve_with(finer)
+
+
+def _spin_up(solver: Solver, p: Floats, start: Floats, years: int) -> Solution:
+    solution = solver.begun(p, start)
+    with progress("Spinning up", years) as advance:
+        for stretch in np.diff(np.linspace(0, years, 101).astype(int)).tolist():
+            solution.spin(stretch)
+            advance(stretch)
+    return solution
 
 
 def _earlier(ocean: Ocean, state: Any) -> Floats:
@@ -192,14 +239,18 @@ def _earlier(ocean: Ocean, state: Any) -> Floats:
 
 
 def _annual_means(ocean: Ocean, solution: Solution, labels: Any) -> tuple["xr.Dataset", dict[str, float]]:
-    host, grid, card = ocean.host, ocean.host.grid, ocean.card
-    means, fluxes = np.zeros((len(labels), grid.size)), np.zeros(solution.x.shape)
+    host = solution.host
+    grid = host.grid
+    card = ocean.card
+    means = np.zeros((len(labels), grid.size))
+    fluxes = np.zeros(solution.x.shape)
     for first, tape in host.stretches(solution.p, solution.x):
         for step, x in enumerate(tape, first):
             means += host.evaluate(VARIABLES, solution.p, x, step)[0] / host.steps
             fluxes += host.evaluate(FLUX, solution.p, x, step)[0] * host.year / host.steps
     fields = {name: (mean, unit, about) for (name, unit, about), mean in zip(labels, means, strict=True)}
-    export, last_lit = {}, host.lit & np.append(~host.lit[1:], False)
+    export = {}
+    last_lit = host.lit & np.append(~host.lit[1:], False)
     for (name, unit, _), flux in zip(labels, fluxes, strict=False):
         if name in ocean.biology.needs.exported:
             per_area = unit.replace("m-3", "m-2") if "m-3" in unit else f"{unit} m"
@@ -222,8 +273,17 @@ def _summary(ocean: Ocean, x: Floats, drift: Floats, gap: Floats) -> "pd.DataFra
     return pd.DataFrame(columns, pd.Index(list(ocean.card.states), name="state"))
 
 
-def _notes(ocean: Ocean, solution: Solution) -> list[Note]:
-    circulation, names, notes = ocean.circulation, np.array(list(ocean.card.states)), []
+def _notes(ocean: Ocean, solution: Solution, step_error: float) -> list[Note]:
+    circulation = ocean.circulation
+    names = np.array(list(ocean.card.states))
+    notes = []
+    if not step_error <= TOLERANCE:
+        notes.append(
+            Note.warning(
+                "step_error",
+                f"The steps put a year off by {step_error:.1%}. Give pt.ocean.Ocean more `substeps`.",
+            )
+        )
     if circulation.synthetic:
         notes.append(Note.info("synthetic", "The circulation is synthetic, so this says nothing about the real ocean."))
     if circulation.imbalance > 1e-9:

@@ -15,14 +15,17 @@ class Totals:
     """`weights` (totals, states) are independent sums, and the identity on the states `pivots`."""
 
     def __init__(self, host: Host) -> None:
-        self.host, card = host, host.biology.card
+        self.host = host
+        card = host.biology.card
         sums = {name: [row.get(state, 0.0) for state in card.states] for name, row in card.totals.items()}
         for state, row in host.biology.needs.exported.items():
-            if (weights := [row.get(each, 0.0) for each in card.states]) not in sums.values() and row.get(state):
+            weights = [row.get(name, 0.0) for name in card.states]
+            if weights not in sums.values() and row.get(state):
                 sums[" + ".join(key if w == 1 else f"{w:g} {key}" for key, w in row.items())] = weights
         self.named = {name: np.array(weights) for name, weights in sums.items()}
         declared = np.reshape(list(sums.values()), (-1, len(card.states)))
-        self.pivots, self.weights = np.arange(0), declared
+        self.pivots = np.arange(0)
+        self.weights = declared
         if sums:
             self.pivots = linalg.qr(declared * host.scale, pivoting=True)[2][: np.linalg.matrix_rank(declared)]
             self.weights = np.linalg.pinv(declared[:, self.pivots]) @ declared
@@ -39,8 +42,11 @@ class Totals:
 
     def check(self, p: Floats) -> None:
         """That the card declares all that its rates conserve, and nothing else, as far as random states show."""
-        host, grid, card = self.host, self.host.grid, self.host.biology.card
-        random, states = np.random.default_rng(0), len(host.scale)
+        host = self.host
+        grid = host.grid
+        card = host.biology.card
+        random = np.random.default_rng(0)
+        states = len(host.scale)
         draws = random.uniform(0.2, 2, (2 + 3 * states // len(grid.tops), states, grid.size)) * host.scale[:, None]
         gains = np.array([host.evaluate(RATES, p, x, at * host.steps // len(draws))[0] for at, x in enumerate(draws)])
         if not np.isfinite(gains).all():

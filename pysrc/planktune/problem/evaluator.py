@@ -71,6 +71,8 @@ class Evaluator(HoldsCode):
         self.plan = self._plan()
         if all(link.variation.by is None for link in self.free.links.values()):
             self.model.check_alike(self.conditions.without_own_values(self.data.experiments))
+        if self.model.capabilities.has_fixed_steps:
+            self.model = self.model.suited_to(self._conditions_at_start(), self.plan)
         self.input_map = bind(self.model, self.conditions, self.free, self.plan)
         self.prepared = self.input_map.prepared
         base = self.input_map.base
@@ -82,6 +84,13 @@ class Evaluator(HoldsCode):
         np.empty(VALUES_AT_ONCE)
         member_size = len(self.plan.time) + base.parameters.size + (base.forcing.size if self._moves_forcing else 0)
         self._most_members = max(1, VALUES_AT_ONCE // member_size)
+
+    def _conditions_at_start(self) -> Conditions:
+        """With the start of each free setting; of its first value, where it has several."""
+        settings = self.card.settings
+        links = self.free.links
+        starts = {name: self.free.start[link.columns.flat[0]] for name, link in links.items() if name in settings}
+        return self.conditions.with_values(starts)
 
     def _plan(self) -> Plan:
         """The outputs: each observation, the error models' extra ones, and the size of an approximate model's error."""

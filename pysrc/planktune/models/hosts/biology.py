@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from planktune.core.arrays import Floats
+from planktune.core.arrays import Floats, Mask
 from planktune.core.exceptions import InputError
 from planktune.models.card import Needs
 from planktune.models.hosts.box import Box
@@ -45,6 +45,11 @@ class Biology(Box):
         return self.kernels.has_derivatives
 
     @property
+    def is_signed(self) -> Mask:
+        """For each state, whether its range allows negative values."""
+        return np.array([(state.initial.bounds or (0, 0))[0] < 0 for state in self.card.states.values()])
+
+    @property
     def rates(self) -> CellRoutine:
         return self._over_cells(Routine.RATES, len(self.card.states))
 
@@ -60,9 +65,9 @@ class Biology(Box):
         evaluate = address_of(installed_library("engine"), "pt_call_cells")
         return CellRoutine(self.kernels.table(Usage()), evaluate, routine, results)
 
-    def table_for_cells(self) -> Table:
+    def table_for_cells(self, usage: Usage | None = None) -> Table:
         """With all the kernels that `pt_call_cells` of fortran/table/cells.f90 may call."""
-        table = self.kernels.table(Usage())
+        table = self.kernels.table(usage or Usage())
         for form in Form.VECTOR, Form.TANGENT, Form.VECTOR_ADJOINT:
             table.require(form)
         return table
@@ -70,5 +75,6 @@ class Biology(Box):
     @property
     def export(self) -> Floats:
         """`export @ rates` is what leaves each cell as particles, by the state that they return to: (states, cells)."""
-        states, sums = self.card.states, self.needs.exported
+        states = self.card.states
+        sums = self.needs.exported
         return -np.array([[sums.get(row, {}).get(column, 0.0) for column in states] for row in states])

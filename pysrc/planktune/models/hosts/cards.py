@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from planktune.core.exceptions import InputError
+from planktune.core.layout import array_of
 from planktune.core.parameter import Parameter
 from planktune.models.card import GEOMETRY, Card, Driver, Needs
 
@@ -21,38 +22,52 @@ MIXED_BY_PROFILE = {"K_added": Parameter(0.0, (0.0, 20.0), unit="m2 d-1", about=
 
 
 def _hosted(biology: Card, name: str, place: str, parameters: dict[str, Parameter], forcing: dict[str, Driver]) -> Card:
-    """The biology's parameters come first."""
-    needs, states = biology.biology or Needs(), biology.variables
+    """The biology's card with the host's `parameters` and `forcing`. The biology's parameters come first."""
     if biology.time_unit != "day":
         raise InputError(f"a station counts time in days, but the rates of {biology.name} are per {biology.time_unit}")
-    parameters = parameters | {
-        f"lateral_{state}": Parameter(0.0, unit=f"{states[state].unit} d-1".strip(), about=f"lateral supply of {state}")
+    variables = biology.variables
+    lateral = {
+        f"lateral_{state}": Parameter(
+            0.0, unit=f"{variables[state].unit} d-1".strip(), about=f"lateral supply of {state}"
+        )
         for state in biology.states
     }
-    for clash in {key.lower() for key in parameters} & {key.lower() for key in biology.parameters}:
-        raise InputError(f"the host has a parameter {clash!r} of its own; rename that of {biology.name}")
+    lateral_arrays = tuple(("parameters", f"lateral_{array}") for array in biology.layout("states").arrays)
+    parameters = parameters | lateral
+    if clashes := {array_of(key).lower() for key in parameters} & {array_of(key).lower() for key in biology.parameters}:
+        raise InputError(f"the host has a parameter {min(clashes)!r} of its own; rename that of {biology.name}")
+
     forcing = forcing | {key: driver for key, driver in biology.forcing.items() if key not in GEOMETRY}
-    for state, key in needs.below.items():
-        forcing.setdefault(key, Driver(unit=states[state].unit, about=f"{states[state].about or state} below {place}"))
-    derived = {"deepening": "mixed_layer", "light": "latitude", "day_length": "latitude"}
+    for state, key in (biology.biology or Needs()).below.items():
+        about = f"{variables[state].about or state} below {place}"
+        forcing.setdefault(key, Driver(unit=variables[state].unit, about=about))
     return replace(
         biology,
         name=name,
         about=f"{biology.about or biology.name} in {place} at an ocean station",
         parameters=biology.parameters | parameters,
+        arrays=biology.arrays + lateral_arrays,
         forcing=forcing,
         totals={},
         biology=None,
-        derived={key: source for key, source in derived.items() if key in forcing},
+        derived=_derived(forcing),
     )
+
+
+def _derived(forcing: Collection[str]) -> dict[str, str]:
+    """The forcing that may be left out, and what it then follows from."""
+    sources = {"deepening": "mixed_layer", "light": "latitude", "day_length": "latitude"}
+    return {name: source for name, source in sources.items() if name in forcing}
 
 
 def column_card(biology: Card, name: str, profiles: Collection[str]) -> Card:
     """What is given in `profiles` is no longer forcing."""
-    own = (MIXED_BY_PROFILE, {}) if "diffusivity" in profiles else (MIXED_BY_LAYER, MIXED_LAYER)
-    card = _hosted(biology, name, "a water column", own[0] | COLUMN, own[1])
+    if "diffusivity" in profiles:
+        card = _hosted(biology, name, "a water column", MIXED_BY_PROFILE | COLUMN, {})
+    else:
+        card = _hosted(biology, name, "a water column", MIXED_BY_LAYER | COLUMN, MIXED_LAYER)
     forcing = {key: driver for key, driver in card.forcing.items() if key not in profiles}
-    return replace(card, forcing=forcing, derived={key: v for key, v in card.derived.items() if key in forcing})
+    return replace(card, forcing=forcing, derived=_derived(forcing))
 
 
 def slab_card(biology: Card, name: str) -> Card:

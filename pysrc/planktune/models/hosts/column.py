@@ -1,6 +1,7 @@
 """The water column: a biology in each of its levels, with light, sinking and diffusion between them."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -10,18 +11,23 @@ from planktune.core.arrays import Floats, finite_array
 from planktune.core.exceptions import InputError, finite_number, whole_number
 from planktune.models.capabilities import Capabilities
 from planktune.models.card import GEOMETRY
+from planktune.models.conditions import Conditions
 from planktune.models.hosts.biology import Biology
 from planktune.models.hosts.cards import column_card
 from planktune.models.hosts.column_runs import Differentiated, Runs
+from planktune.models.hosts.column_setup import Water
 from planktune.models.hosts.profiles import Profiles
+from planktune.models.hosts.step_choice import LONGEST_STEP, REFINEMENT, choose_step
 from planktune.models.interface import Plan, Prepared
 from planktune.models.model import Model
+from planktune.models.step_error import STEP_TOLERANCE
 
 MOST_LEVELS = 1000
+DEPTH = 400.0  # m
 
 
 class Column(Model):
-    """The arguments are those of `load_model`."""
+    """The arguments are those of `load_model`. Without a `step`, it chooses one for each use."""
 
     def __init__(
         self,
@@ -29,38 +35,73 @@ class Column(Model):
         name: str,
         levels: int | Sequence[float] = 40,
         depth: float | None = None,
-        step: float = 0.125,
+        step: float | None = None,
+        tolerance: float = STEP_TOLERANCE,
         profiles: Any = None,
         period: float | None = None,
         default_depth: float | None = None,
     ) -> None:
-        self.biology, self.faces, self.step = biology, _faces(levels, depth), finite_number(step, "the step")
-        self.origin = biology.origin
-        self.capabilities = Capabilities.of_kernels(biology.has_derivatives)
-        self.default_depth = np.nan if default_depth is None else finite_number(default_depth, "default_depth")
-        self.default_place = "" if default_depth is None else f"at {self.default_depth:g} m"
+        self.chooses_step = step is None
+        self.step = LONGEST_STEP if step is None else finite_number(step, "the step")
         if self.step <= 0:
             raise InputError(f"the step must be a positive number of days, not {step}")
-        self.depths = (self.faces[1:] + self.faces[:-1]) / 2
-        whole = column_card(biology.card, name, ())
-        scalars = {*GEOMETRY, "light", "mixed_layer", *biology.needs.below.values()}
-        units = {key: driver.unit for key, driver in biology.card.forcing.items() if key not in scalars}
-        units |= {f"lateral_{state}": whole.parameters[f"lateral_{state}"].unit for state in whole.states}
-        self.profiles = Profiles(profiles, {"diffusivity": "m2 d-1"} | units, self.faces, period)
+        self.tolerance = finite_number(tolerance, "the tolerance")
+        if not 1e-4 <= self.tolerance < 1:
+            raise InputError(
+                f"a column's steps are of first order, so its tolerance is from 1e-4 to 1, not {tolerance}"
+            )
+        if default_depth is not None:
+            self.default_depth = finite_number(default_depth, "default_depth")
+            self.default_place = f"at {self.default_depth:g} m"
+
+        self.biology = biology
+        self.faces = _faces(levels, depth)
+        self.profiles = Profiles(profiles, _units_of_profiles(biology), self.faces, period)
         self.card = column_card(biology.card, name, self.profiles.names)
+        self.water = Water(self.card, biology, self.faces, self.profiles)
+        self.depths = self.water.centres
+        self.origin = biology.origin
+        self.capabilities = replace(Capabilities.of_kernels(biology.has_derivatives), has_fixed_steps=True)
 
     def prepare(self, plan: Plan) -> Prepared:
         place = np.full(len(plan.time), np.nan) if plan.place is None else plan.place
         place = np.where(np.isnan(place), self.default_depth, place)
-        return (Differentiated if self.biology.has_derivatives else Runs)(self, replace(plan, place=place))
+        runs = Differentiated if self.biology.has_derivatives else Runs
+        return runs(self.water, replace(plan, place=place), self.step)
+
+    def suited_within(self, wrap: Callable[[Model], Model], conditions: Conditions, plan: Plan) -> Model:
+        def with_step(step: float) -> Model:
+            return wrap(self._with_step(step))
+
+        if not self.chooses_step:
+            return wrap(self)
+        return with_step(choose_step(with_step, self.water.centres, conditions, plan, self.tolerance))
+
+    def refined(self) -> Model:
+        return self._with_step(self.step / REFINEMENT)
+
+    def _with_step(self, step: float) -> "Column":
+        other = copy.copy(self)
+        other.step = step
+        other.chooses_step = False
+        return other
 
     def advance(self, *arguments: Any, **options: Any) -> NoReturn:
         raise InputError(f"the states of {self.card.name} are profiles, which `advance` cannot carry")
 
 
+def _units_of_profiles(biology: Biology) -> dict[str, str]:
+    """Of all that may be given by time and depth."""
+    card = column_card(biology.card, biology.card.name, ())
+    without_depth = {*GEOMETRY, "light", "mixed_layer", *biology.needs.below.values()}
+    forcing = {name: driver.unit for name, driver in biology.card.forcing.items() if name not in without_depth}
+    lateral = {f"lateral_{state}": card.parameters[f"lateral_{state}"].unit for state in card.states}
+    return {"diffusivity": "m2 d-1"} | forcing | lateral
+
+
 def _faces(levels: Any, depth: float | None) -> Floats:
     if np.ndim(levels) == 0:
-        bottom = 400.0 if depth is None else finite_number(depth, "the depth")
+        bottom = DEPTH if depth is None else finite_number(depth, "the depth")
         faces = np.linspace(0, bottom, whole_number(levels, "levels", 2, MOST_LEVELS) + 1)
     elif depth is None and np.ndim(levels) == 1 and 2 <= len(levels) <= MOST_LEVELS:
         faces = np.concatenate([[0.0], finite_array(levels, "levels")])

@@ -19,7 +19,8 @@ class Profiles:
 
     def __init__(self, source: Any, units: Mapping[str, str], faces: Floats, period: float | None) -> None:
         """`units` are those of all that may be given."""
-        self.period, self.levels = period, len(faces) - 1
+        self.period = period
+        self.levels = len(faces) - 1
         self.names: list[str] = []
         self.casts: dict[str, list[Casts]] = {ONLY_EXPERIMENT: []}
         if source is None:
@@ -27,13 +28,13 @@ class Profiles:
         data = load_observations(source, Clock()).for_model(units)
         if data.depth is None or np.isnan(data.depth).any():
             raise InputError("each value of the profiles needs a depth")
-        self.names, self.casts = data.variables, {}
+        self.names = data.variables
+        self.casts = {}
         for experiment, rows in zip(data.experiments, split_by(data.experiment, len(data.experiments)), strict=True):
+            place = f" in {experiment}" if experiment else ""
             self.casts[experiment] = [
-                self._read(
-                    data.take(rows[own]), name, faces, f"the profiles of {name}{experiment and ' in '}{experiment}"
-                )
-                for name, own in zip(self.names, split_by(data.variable[rows], len(self.names)), strict=True)
+                self._read(data.take(rows[chosen]), name, faces, f"the profiles of {name}{place}")
+                for name, chosen in zip(self.names, split_by(data.variable[rows], len(self.names)), strict=True)
             ]
 
     def _read(self, data: Observations, name: str, faces: Floats, where: str) -> Casts:
@@ -62,17 +63,18 @@ class Profiles:
         key = ONLY_EXPERIMENT if ONLY_EXPERIMENT in self.casts else match(experiment, self.casts)
         if key is None:
             raise unknown("experiment", experiment, self.casts, "the profiles")
-        casts, period = self.casts[key], self.period
-        for name, (own, _) in zip(self.names, casts, strict=True):
-            if not period and len(own) > 1 and (times[0] < own[0] or end > own[-1]):
+        casts = self.casts[key]
+        period = self.period
+        for name, (days, _) in zip(self.names, casts, strict=True):
+            if not period and len(days) > 1 and (times[0] < days[0] or end > days[-1]):
                 raise InputError(
-                    f"the profiles of {name} are given from time {own[0]:g} to {own[-1]:g}, but the run goes from "
+                    f"the profiles of {name} are given from time {days[0]:g} to {days[-1]:g}, but the run goes from "
                     f"{times[0]:g} to {end:g}. Extend the table, or give it a period"
                 )
-        knots = np.unique(np.concatenate([[0, period] if period else times[[0, -1]], *(own for own, _ in casts)]))
+        knots = np.unique(np.concatenate([[0, period] if period else times[[0, -1]], *(days for days, _ in casts)]))
         table = np.empty((len(knots), len(casts), self.levels))
-        for column, (own, values) in enumerate(casts):
-            table[:, column] = np.transpose([np.interp(knots, own, level, period=period) for level in values.T])
+        for column, (days, values) in enumerate(casts):
+            table[:, column] = np.transpose([np.interp(knots, days, level, period=period) for level in values.T])
         place = np.interp(times % period if period else times, knots, np.arange(len(knots)))
         row = np.minimum(place.astype(np.intp), len(knots) - 2)
         return table, row, place - row

@@ -98,14 +98,17 @@ class Slab(Box):
 def _check_depths(plan: Plan, depths: Floats) -> None:
     """The layer stands for any depth within it."""
     for index, experiment in enumerate(plan.experiments):
-        own, layer = plan.experiment == index, experiment.drivers["mixed_layer"]
-        times = plan.time[own]
+        rows = plan.experiment == index
+        layer = experiment.drivers["mixed_layer"]
+        times = plan.time[rows]
         if isinstance(layer, TimeSeries):
             base = np.interp(times, *layer.covering(experiment.start, times.max(initial=experiment.start)))
         else:
             base = np.full(len(times), layer)
-        for at in np.flatnonzero(depths[own] > base)[:1]:
+        if (is_below := depths[rows] > base).any():
+            at = is_below.argmax()
+            place = f" in {experiment.name}" if experiment.name else ""
             raise InputError(
-                f"at time {times[at]:g}{experiment.name and ' in '}{experiment.name}, the depth {depths[own][at]:g} m "
+                f"at time {times[at]:g}{place}, the depth {depths[rows][at]:g} m "
                 f"is below the mixed layer, of {base[at]:g} m. Leave such rows out, or use the host 'column'"
             )

@@ -1,19 +1,23 @@
-"""A station that starts from its repeating year.
+"""A model whose runs start from its steady or repeating state.
 
-The start x solves x = Φ(x), where Φ is the first period of the run without its events. Derivatives come from the
-implicit function theorem, by the same solver on the tangent or the adjoint of Φ.
+A solver for an equilibrium is a `Prepared` whose outputs are the states, as in steady.py and repeating.py. A run is
+that solver followed by the plain model, and its derivatives follow by the chain rule.
 """
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from planktune.core.arrays import Floats, Mask
-from planktune.core.exceptions import InputError
+from planktune.core.arrays import Floats
+from planktune.core.exceptions import InputError, finite_number, unknown
+from planktune.models.conditions import Conditions
 from planktune.models.differences import Differenced
-from planktune.models.hosts.fixed_point import MOST_TURNS, fixed_point
+from planktune.models.elements import values_by_element
+from planktune.models.hosts.repeating import DifferentiatedRepeatingState, RepeatingState
+from planktune.models.hosts.steady import SteadyState
 from planktune.models.interface import (
     Derivatives,
     Each,
@@ -25,161 +29,166 @@ from planktune.models.interface import (
     Seeds,
     Segments,
     Wanted,
-    count_members,
 )
 from planktune.models.model import Model
 
-NEAR = 0.05  # the yearly change below which the approach is accelerated
-ENOUGH = 1e-5  # a distance that is accepted when all turns are used, since step control can leave small jumps in Φ
-MOST_GAIN = 1e7  # of the repeating state's derivative over one year's; rounding alone can give more
-NEGLIGIBLE = 1e-9  # share of a state's scale below which it counts as gone
-
 
 class SpunUp(Model):
-    def __init__(self, station: Model, period: float) -> None:
-        self.station, self.origin, self.depths = station, station.origin, station.depths
-        self.default_place = station.default_place
-        noise = 1e-9 if station.capabilities.has_adjoint else 1e-6
-        self.capabilities = replace(station.capabilities, gradient_noise=noise, runs_in_lanes=False, spins_up=True)
-        self.card = replace(station.card, spin_up=float(period), about=f"{station.card.about}, in its repeating year")
+    """The `plain` model, from the state that repeats after `period`; without one, from the steady state.
+
+    `stated` has the values that forcing and parameters take until the run begins. A station's equilibrium does not
+    depend on its initial state, but a box's may.
+    """
+
+    def __init__(self, plain: Model, period: float | None, stated: Mapping[str, Any], is_station: bool) -> None:
+        self.plain = plain
+        self.period = period
+        self.is_station = is_station
+        self.stated = _checked(plain, stated)
+        self.origin = plain.origin
+        self.depths = plain.depths
+        self.default_depth = plain.default_depth
+        self.default_place = plain.default_place
+        noise = 1e-9 if plain.capabilities.has_adjoint else 1e-6
+        self.capabilities = replace(plain.capabilities, gradient_noise=noise, runs_in_lanes=False, spins_up=True)
+        if is_station:
+            when = "in its repeating year"
+        else:
+            when = "from its steady state" if period is None else "from its repeating state"
+        about = f"{plain.card.about or plain.card.name}, {when}"
+        self.card = replace(plain.card, spin_up=float(period or 0.0), about=about)
 
     def prepare(self, plan: Plan) -> Prepared:
-        if plan.given.any():
+        if self.is_station and plan.given.any():
             name = list(self.card.states)[np.argwhere(plan.given)[0, 1]]
             raise InputError(f"the spin-up finds the initial state, so initial.{name} cannot be set or estimated")
-        given, count = np.ones_like(plan.given), 1 if self.depths is None else len(self.depths)
-        experiment, state, level = np.indices((*given.shape, count)).reshape(3, -1)
-        ends = np.array([each.start + self.card.spin_up for each in plan.experiments])
-        quiet = [replace(each, events=[]) for each in plan.experiments]
-        place = None if self.depths is None else self.depths[level]
-        year = self.station.prepare(Plan(quiet, experiment, ends[experiment], state, given, None, place))
-        main = self.station.prepare(replace(plan, given=given))
-        return (_Differentiated if self.capabilities.has_adjoint else _Runs)(self, plan, main, year, count)
+        main = self.plain.prepare(replace(plan, given=np.ones_like(plan.given)))
+        runs = _Differentiated if self.capabilities.has_adjoint else _Runs
+        return runs(self, plan, self._solver(plan), main)
+
+    def _solver(self, plan: Plan) -> Prepared:
+        if self.period is None:
+            return SteadyState(self.plain, plan)
+        solver = DifferentiatedRepeatingState if self.capabilities.has_adjoint else RepeatingState
+        return solver(self.plain, plan, self.period, may_be_closed=not self.is_station)
+
+    def suited_within(self, wrap: Callable[[Model], Model], conditions: Conditions, plan: Plan) -> Model:
+        return self.plain.suited_within(lambda plain: wrap(self._around(plain)), conditions, plan)
+
+    def refined(self) -> Model:
+        return self._around(self.plain.refined()) if self.capabilities.has_fixed_steps else self
+
+    def _around(self, plain: Model) -> "SpunUp":
+        other = copy.copy(self)
+        other.plain = plain
+        return other
 
     def advance(self, *arguments: Any, **options: Any) -> Any:
-        return self.station.advance(*arguments, **options)
+        return self.plain.advance(*arguments, **options)
+
+
+def _checked(model: Model, stated: Mapping[str, Any]) -> dict[str, float]:
+    card = model.card
+    values = values_by_element(card.layout("forcing"), values_by_element(card.layout("parameters"), stated))
+    known = [*card.forcing, *card.parameters]
+    for name in values:
+        if name not in known:
+            raise unknown("forcing or parameter", name, known, "spin_up")
+    return {name: finite_number(value, f"the value of {name} in the spin-up") for name, value in values.items()}
 
 
 class _Runs(Differenced):
-    """The forcing of the run comes first among the inputs, and then that of the year."""
+    """The forcing of the run comes first among the inputs, and then that of the solver."""
 
-    tolerance = 1e-11  # differences divide what is left by their step
-
-    def __init__(self, model: Model, plan: Plan, main: Prepared, year: Prepared, levels: int) -> None:
-        self.card, self.plan, self.main, self.year, self.levels = model.card, plan, main, year, levels
+    def __init__(self, model: SpunUp, plan: Plan, solver: Prepared, main: Prepared) -> None:
+        self.card = model.card
         self.capabilities = model.capabilities
+        self.plan = plan
+        self.solver = solver
+        self.main = main
+        self.threadsafe = main.threadsafe
         self.split = main.defaults.forcing.shape[1]
-        self.defaults = main.defaults._replace(forcing=np.hstack([main.defaults.forcing, year.defaults.forcing]))
-        self.floor = NEGLIGIBLE * np.array([state.scale for state in self.card.states.values()])
+        self.defaults = main.defaults._replace(forcing=np.hstack([main.defaults.forcing, solver.defaults.forcing]))
+        # By parameter, and by column of the forcing; NaN where the spin-up takes the run's own value.
+        columns = [*plan.experiments[0].drivers, *plan.experiments[0].varying]
+        self.stated_parameters = np.array([model.stated.get(name, np.nan) for name in self.card.parameters])
+        self.stated_forcing = np.array([model.stated.get(name, np.nan) for name in columns])
 
     @property
     def segments(self) -> Segments:
         main = self.main.segments
-        year = self.year.segments
-        return Segments(np.append(main.experiment, year.experiment), np.vstack([main.times, year.times]))
-
-    def _parts(self, inputs: Inputs, start: Floats) -> tuple[Inputs, Inputs]:
-        """The inputs of the run, and of the year."""
-        main, year = np.hsplit(inputs.forcing, [self.split])
-        no_events = self.year.defaults.increments
-        return inputs._replace(initial=start, forcing=main), Each(inputs.parameters, start, year, no_events)
-
-    def _size(self, x: Floats, before: Floats | None = None) -> Floats:
-        """Each state's largest value in the column. One that has grown is not negligible, however small."""
-
-        def largest(values: Floats) -> Floats:
-            return np.abs(values).reshape(*values.shape[:-1], -1, self.levels).max(axis=-1)
-
-        floor = self.floor if before is None else np.where(largest(x) > largest(before), 1e-250, self.floor)
-        return (largest(x) + floor).repeat(self.levels, axis=-1)
-
-    def _start(self, inputs: Inputs, follow: bool) -> tuple[Floats, dict[int, str]]:
-        """The states that repeat, and the reason for each member that has none."""
-        failures: dict[int, str] = {}
-        guess = self.defaults.initial.repeat(self.levels, axis=-1).repeat(count_members(inputs), axis=0)
-
-        def turn(x: Floats, busy: Mask) -> Floats:
-            members = np.union1d(np.flatnonzero(busy.any(axis=1)), np.arange(int(follow)))
-            year = Each(*(array[members] if len(array) > 1 else array for array in self._parts(inputs, x)[1]))
-            outputs, after = self.year.run(year, follow), x.copy()
-            after[members] = outputs.values.reshape(-1, *x.shape[1:])
-            failures.update({int(members[at]): f"in the spin-up, {why}" for at, why in outputs.failures.items()})
-            return after
-
-        start, distance = fixed_point(turn, guess, self._size, self.tolerance, NEAR)
-        for member, experiment in np.argwhere(~(distance <= ENOUGH)).tolist():
-            name = self.plan.experiments[experiment].name
-            reason = (
-                f"after {MOST_TURNS} years of spin-up it is still {distance[member, experiment]:.1e} from repeating"
-            )
-            failures.setdefault(member, f"in {name}, {reason}" if name else reason)
-        return start, failures
-
-    def _judged(self, outputs: Outputs, failures: dict[int, str]) -> Outputs:
-        outputs.values[list(failures)] = np.nan
-        return Outputs(outputs.values, outputs.failures | failures)
+        solver = self.solver.segments
+        return Segments(np.append(main.experiment, solver.experiment), np.vstack([main.times, solver.times]))
 
     def run(self, inputs: Inputs, follow: bool = False) -> Outputs:
-        start, failures = self._start(inputs, follow)
-        return self._judged(self.main.run(self._parts(inputs, start)[0], follow), failures)
+        equilibrium = self.solver.run(self._solver_inputs(inputs), follow)
+        return _judged(self.main.run(self._main_inputs(inputs, equilibrium), follow), equilibrium)
+
+    def _solver_inputs(self, inputs: Inputs) -> Inputs:
+        return Each(
+            np.where(np.isnan(self.stated_parameters), inputs.parameters, self.stated_parameters),
+            inputs.initial,
+            np.where(np.isnan(self.stated_forcing), inputs.forcing[:, self.split :], self.stated_forcing),
+            self.solver.defaults.increments,
+        )
+
+    def _main_inputs(self, inputs: Inputs, equilibrium: Outputs) -> Inputs:
+        initial = equilibrium.values.reshape(len(equilibrium.values), len(self.plan.experiments), -1)
+        return inputs._replace(initial=initial, forcing=inputs.forcing[:, : self.split])
 
 
 class _Differentiated(_Runs):
-    tolerance = 1e-9
-
-    def _solve(self, turn: Callable[[Floats], Floats], first: Floats, size: Floats, failed: list[int]) -> Floats:
-        """A linear problem, whose first turn from 0 gave `first`; NaN where it has no solution."""
-
-        def largest(x: Floats) -> Floats:
-            return np.abs(x / size).max(axis=-1, keepdims=True) + 1e-200
-
-        def sized(x: Floats, before: Floats) -> Floats:
-            """Limited, or a problem with no solution would seem solved once x is large enough."""
-            return size * np.minimum(largest(x), 100 * largest(first))
-
-        def checked(x: Floats, busy: Mask) -> Floats:
-            after = turn(x)
-            after[failed] = np.nan
-            return after
-
-        first = np.nan_to_num(first, posinf=0, neginf=0)
-        found, distance = fixed_point(checked, first, sized, self.tolerance)
-        solved = (distance[..., None] <= ENOUGH) & (largest(found) < MOST_GAIN * largest(first))
-        return np.where(solved, found, np.nan)
-
     def jacobian(self, inputs: Inputs, seeds: Seeds) -> tuple[Outputs, Floats]:
-        start, failures = self._start(inputs, False)
-        main, year = self._parts(inputs, start)
-        forcing = [None] * 2 if seeds.forcing is None else np.split(seeds.forcing, [self.split], axis=2)
-        shape = len(start), next(np.shape(seed)[1] for seed in seeds if seed is not None), *start.shape[1:]
+        forcing = None if seeds.forcing is None else seeds.forcing[:, :, self.split :]
+        parameters = seeds.parameters
+        if parameters is None:  # so that the solver has directions, even if only increments change
+            directions = next(np.shape(seed)[1] for seed in seeds if seed is not None)
+            parameters = np.zeros((1, directions, *self.defaults.parameters.shape[1:]))
+        solver_seeds = self._without_stated(Each(parameters, seeds.initial, forcing, None))
+        equilibrium, change = self.solver.jacobian(self._solver_inputs(inputs), solver_seeds)
 
-        def turn(change: Floats) -> Floats:
-            return self.year.jacobian(year, Each(seeds.parameters, change, forcing[1], None))[1].reshape(shape)
-
-        change = self._solve(turn, turn(np.zeros(shape)), self._size(start)[:, None], list(failures))
-        outputs, tangents = self.main.jacobian(main, seeds._replace(initial=change, forcing=forcing[0]))
-        return self._judged(outputs, failures), tangents
+        main_seeds = seeds._replace(
+            initial=change.reshape(*change.shape[:2], len(self.plan.experiments), -1),
+            forcing=None if seeds.forcing is None else seeds.forcing[:, :, : self.split],
+        )
+        outputs, tangents = self.main.jacobian(self._main_inputs(inputs, equilibrium), main_seeds)
+        return _judged(outputs, equilibrium), tangents
 
     def pullback(self, inputs: Inputs, follow: bool = False) -> tuple[Outputs, Pullback]:
-        start, failures = self._start(inputs, follow)
-        main, year = self._parts(inputs, start)
-        outputs, pull_main = self.main.pullback(main, follow)
-        pull_year = self.year.pullback(year, follow)[1]
-        start_alone: Wanted = Each(None, np.arange(start.shape[-1]), None, None)
+        equilibrium, pull_solver = self.solver.pullback(self._solver_inputs(inputs), follow)
+        main_inputs = self._main_inputs(inputs, equilibrium)
+        outputs, pull_main = self.main.pullback(main_inputs, follow)
 
         def pull(weights: Floats, wanted: Wanted) -> Derivatives:
-            direct: Any = pull_main(weights, wanted._replace(initial=start_alone.initial))
-
-            def turn(adjoint: Floats) -> Floats:
-                return direct.initial + pull_year(adjoint.reshape(len(start), -1), start_alone).initial
-
-            adjoint = self._solve(turn, direct.initial, 1 / self._size(start), [*failures, *outputs.failures])
-            through: Any = pull_year(adjoint.reshape(len(start), -1), wanted._replace(initial=None, increments=None))
+            direct: Any = pull_main(weights, wanted._replace(initial=np.arange(main_inputs.initial.shape[-1])))
+            by_state = direct.initial.reshape(len(direct.initial), -1)
+            by_state[list(outputs.failures)] = 0
+            through: Any = self._without_stated(pull_solver(by_state, self._wanted_of_solver(wanted)))
             return Each(
                 None if wanted.parameters is None else direct.parameters + through.parameters,
-                None if wanted.initial is None else np.zeros((len(start), *self.defaults.initial.shape[1:])),
+                through.initial,
                 None if wanted.forcing is None else np.hstack([direct.forcing, through.forcing]),
                 direct.increments,
             )
 
-        return self._judged(outputs, failures), pull
+        return _judged(outputs, equilibrium), pull
+
+    def _wanted_of_solver(self, wanted: Wanted) -> Wanted:
+        first = self.main.defaults.forcing.size
+        forcing = None if wanted.forcing is None else wanted.forcing[wanted.forcing >= first] - first
+        return wanted._replace(forcing=forcing, increments=None)
+
+    def _without_stated(self, changes: Seeds) -> Seeds:
+        """The equilibrium does not depend on the run's value of anything that is stated for it."""
+        parameters, forcing = changes.parameters, changes.forcing
+        return changes._replace(
+            parameters=None if parameters is None else parameters * np.isnan(self.stated_parameters),
+            forcing=None if forcing is None else forcing * np.isnan(self.stated_forcing),
+        )
+
+
+def _judged(outputs: Outputs, equilibrium: Outputs) -> Outputs:
+    """A member without an equilibrium has no outputs."""
+    outputs.values[list(equilibrium.failures)] = np.nan
+    failures = {member: f"in the spin-up, {reason}" for member, reason in equilibrium.failures.items()}
+    return Outputs(outputs.values, outputs.failures | failures)

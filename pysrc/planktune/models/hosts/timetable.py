@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from planktune.core.arrays import Floats, Indices, split_by
 from planktune.core.exceptions import InputError
 from planktune.models.card import Card
-from planktune.models.hosts.bridge import NODE
 from planktune.models.hosts.schedule import Schedule, lay_out
 from planktune.models.interface import Plan
 from planktune.models.kernels._bridge import TAP
+from planktune.models.kernels._bridge_hosts import NODE
 
 MOST_STEPS = 5 * 10**6
 SLACK = 1e-7  # of a step; times this close are one
@@ -38,29 +38,31 @@ def timetables(card: Card, plan: Plan, faces: Floats, step: float) -> tuple[Sche
             f"{card.name} has levels, so each output needs a depth. Observations take a column `depth`; for the "
             "outputs of pt.sensitivity, pt.project and pt.profile, load the model with a `default_depth`"
         )
-    for depth in plan.place[(plan.place < 0) | (plan.place > faces[-1])][:1]:
-        raise InputError(f"the depth {depth:g} m is outside the column, which goes from 0 to {faces[-1]:g} m")
+    outside = plan.place[(plan.place < 0) | (plan.place > faces[-1])]
+    if len(outside):
+        raise InputError(f"the depth {outside[0]:g} m is outside the column, which goes from 0 to {faces[-1]:g} m")
     until = plan.time if plan.until is None else np.fmax(plan.time, plan.until)
     outputs = split_by(plan.experiment, len(plan.experiments))
     starts = np.array([experiment.start for experiment in plan.experiments])
-    ends = np.array([until[own].max(initial=start) for own, start in zip(outputs, starts, strict=True)])
+    ends = np.array([until[rows].max(initial=start) for rows, start in zip(outputs, starts, strict=True)])
     counts = np.maximum(np.ceil((ends - starts) / step - SLACK), 1)
     if counts.sum() > MOST_STEPS:
         raise InputError(f"the runs would take more than {MOST_STEPS:,} steps of {step:g}")
-    each = np.arange(len(starts))
-    last = replace(plan, experiment=each, time=starts + step * counts, variable=0 * each, until=None, place=None)
-    schedule = lay_out(card, last)
+    # One output at the end of each run makes the schedule cover it.
+    indices = np.arange(len(starts))
+    to_the_end = replace(plan, experiment=indices, time=starts + step * counts, until=None, place=None)
+    schedule = lay_out(card, replace(to_the_end, variable=np.zeros_like(indices)))
 
     centres = (faces[1:] + faces[:-1]) / 2
     level = np.interp(plan.place, centres, np.arange(len(centres)))
     tables = []
-    for index, own in enumerate(outputs):
+    for index, rows in enumerate(outputs):
         first, after = schedule.first_cut[index : index + 2] - 1
         nodes = _nodes(starts[index] + step * np.arange(counts[index] + 1), schedule.cuts[first:after], SLACK * step)
         nodes["segment"] += first
-        wanted = _Wanted(own, plan.time[own], until[own], plan.variable[own] * len(centres), level[own])
+        wanted = _Wanted(rows, plan.time[rows], until[rows], plan.variable[rows] * len(centres), level[rows])
         taps, ready = _taps(nodes, wanted, len(card.variables) * len(centres), SLACK * step)
-        tables.append(Timetable(nodes, taps, own, ready, ends[index]))
+        tables.append(Timetable(nodes, taps, rows, ready, ends[index]))
     return schedule, tables
 
 
@@ -70,7 +72,8 @@ def _nodes(grid: Floats, cuts: NDArray[np.void], slack: float) -> NDArray[np.voi
     plain = np.searchsorted(events["time"], grid - slack) == np.searchsorted(events["time"], grid + slack)
     times = np.sort(np.concatenate([grid[plain], events["time"], events["time"]]))
     nodes = np.zeros(len(times), NODE)
-    nodes["time"], nodes["length"][:-1] = times, np.diff(times)
+    nodes["time"] = times
+    nodes["length"][:-1] = np.diff(times)
     nodes["weight"] = (nodes["length"] + np.roll(nodes["length"], 1)) / 2
     nodes["event"][np.searchsorted(times, events["time"])] = events["event"]
     nodes["feed"] = np.maximum.accumulate(nodes["event"])
@@ -92,16 +95,20 @@ class _Wanted:
 
 def _taps(nodes: NDArray[np.void], wanted: _Wanted, sums: int, slack: float) -> tuple[NDArray[np.void], Floats]:
     """Also sets the nodes' taps, and gives when each output is ready. `sums` is the offset of the trapezoidal sums."""
-    times, lengths = np.array(nodes["time"]), np.array(nodes["length"])
+    times = np.array(nodes["time"])
+    lengths = np.array(nodes["length"])
 
     def locate(at: Floats) -> tuple[Indices, Floats]:
+        """The node at or before each time, and the share of the way to the next."""
         after = np.minimum(np.searchsorted(times, at - slack), len(times) - 1)
         between = (times[after] > at + slack) & (after > 0)
         node = after - between
         return node, np.divide(at - times[node], lengths[node], out=np.zeros(len(at)), where=between)
 
     is_mean = wanted.until - wanted.time > 1e3 * slack
-    points, means = np.flatnonzero(~is_mean), np.flatnonzero(is_mean)
+    points = np.flatnonzero(~is_mean)
+    means = np.flatnonzero(is_mean)
+    # Each term has the outputs that it adds to, and for them the node, the offset of the variable, and the weight.
     node, share = locate(wanted.time[points])
     terms = [(points, node, 0, 1 - share), (points, node + 1, 0, share)]
     for sign, at in (-1, wanted.time[means]), (1, wanted.until[means]):
@@ -112,19 +119,24 @@ def _taps(nodes: NDArray[np.void], wanted: _Wanted, sums: int, slack: float) -> 
         terms += [(means, node, sums, scale), (means, node, 0, -half * (1 - share) ** 2)]
         terms += [(means, node + 1, 0, half * share**2)]
 
-    ready, found, owners = np.full(len(is_mean), -np.inf), [], []
+    ready = np.full(len(is_mean), -np.inf)
+    all_taps = []
+    tapped_nodes = []
     for rows, node, offset, weight in terms:
-        lower, level = np.modf(wanted.level[rows])
-        for below, weights in enumerate([weight * (1 - lower), weight * lower]):
-            used = weights != 0
-            taps, own = np.zeros(np.count_nonzero(used), TAP), rows[used]
-            taps["weight"], taps["output"] = weights[used], wanted.output[own] + 1
-            taps["variable"] = offset + wanted.offset[own] + level[used] + below + 1
-            ready[own] = np.maximum(ready[own], times[node[used]])
-            found.append(taps)
-            owners.append(node[used])
-    owner = np.concatenate(owners)
-    counts = np.bincount(owner, minlength=len(nodes))
+        # Linear between the centres of two levels.
+        share_of_lower, level = np.modf(wanted.level[rows])
+        for below, weights in enumerate([weight * (1 - share_of_lower), weight * share_of_lower]):
+            is_used = weights != 0
+            used_rows = rows[is_used]
+            taps = np.zeros(len(used_rows), TAP)
+            taps["weight"] = weights[is_used]
+            taps["output"] = wanted.output[used_rows] + 1
+            taps["variable"] = offset + wanted.offset[used_rows] + level[is_used] + below + 1
+            ready[used_rows] = np.maximum(ready[used_rows], times[node[is_used]])
+            all_taps.append(taps)
+            tapped_nodes.append(node[is_used])
+    node_of_tap = np.concatenate(tapped_nodes)
+    counts = np.bincount(node_of_tap, minlength=len(nodes))
     nodes["last_tap"] = np.cumsum(counts)
     nodes["first_tap"] = nodes["last_tap"] - counts + 1
-    return np.concatenate(found)[np.argsort(owner, kind="stable")], ready
+    return np.concatenate(all_taps)[np.argsort(node_of_tap, kind="stable")], ready

@@ -18,6 +18,7 @@ from planktune.core.exceptions import ModelFailure
 from planktune.models.blackbox.legacy.servers import Servers, servers_for
 from planktune.models.blackbox.legacy.wrap import LIBRARY, Library
 from planktune.models.card import Card
+from planktune.models.conditions import Conditions
 from planktune.models.differences import Differenced
 from planktune.models.hosts.box import Box
 from planktune.models.hosts.spin_up import SpunUp
@@ -140,6 +141,12 @@ class ModelApart(Model):
         other._take_host(put_into_host(self.host))
         return other
 
+    def suited_to(self, conditions: Conditions, plan: Plan) -> Model:
+        return self.host.suited_within(lambda host: self.hosted(lambda _: host), conditions, plan)
+
+    def refined(self) -> Model:
+        return self.hosted(lambda host: host.refined()) if self.capabilities.has_fixed_steps else self
+
     def prepare(self, plan: Plan) -> Prepared:
         return RunsApart(self, plan)
 
@@ -147,7 +154,7 @@ class ModelApart(Model):
         if self.depths is not None:
             return self.host.advance(*arguments, **options)  # which refuses, and says why
         if isinstance(spun_up := self.host, SpunUp):
-            return self.hosted(lambda _: spun_up.station).advance(*arguments, **options)
+            return self.hosted(lambda _: spun_up.plain).advance(*arguments, **options)
         return super().advance(*arguments, **options)
 
 

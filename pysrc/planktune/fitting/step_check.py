@@ -1,0 +1,28 @@
+"""Whether a host's fixed steps are still accurate at the estimates, which may lie far from the start."""
+
+from planktune.core.arrays import Floats
+from planktune.core.exceptions import InputError, ModelFailure
+from planktune.core.notes import Note
+from planktune.models.step_error import STEP_TOLERANCE, step_errors
+from planktune.problem.problem import Problem
+
+
+def step_notes(problem: Problem, x: Floats) -> list[Note]:
+    """A warning if shorter steps would change the model's values at `x`."""
+    refined = problem.model.refined()
+    if refined is problem.model:
+        return []
+    try:
+        fine = problem.replace(model=refined).predict(x)
+        error = step_errors(problem.predict(x), fine, problem.data.variable).max(initial=0.0)
+    except (InputError, ModelFailure) as failure:
+        return [Note.warning("step_error_unknown", f"The model's steps could not be checked, since {failure}.")]
+    if error <= STEP_TOLERANCE:
+        return []
+    return [
+        Note.warning(
+            "step_error",
+            f"At the estimates, the model's steps put its values off by up to {error:.1%} of a variable's largest. "
+            "Fit again from here, with shorter steps.",
+        )
+    ]
