@@ -146,14 +146,15 @@ class DifferentiatedRepeatingState(RepeatingState):
 
         def multipliers(weights: Floats) -> Floats:
             def adjoint(multiplier: Floats) -> Floats:
-                return weights + pull_period(multiplier.reshape(len(x), -1), states_alone).initial
+                derivatives: Any = pull_period(multiplier.reshape(len(x), -1), states_alone)
+                return weights + derivatives.initial
 
             return self._solve_linear(adjoint, weights, 1 / self._size(x), list(outputs.failures))
 
         def pull(weights: Floats, wanted: Wanted) -> Derivatives:
             if not is_closed:
                 multiplier = multipliers(weights.reshape(x.shape)).reshape(len(x), -1)
-                is_unsolved = np.isnan(multiplier).any(axis=1) & np.isfinite(weights).all(axis=1)
+                is_unsolved: Any = np.isnan(multiplier).any(axis=1) & np.isfinite(weights).all(axis=1)
                 is_unsolved[list(outputs.failures)] = False
                 if not is_unsolved.any():
                     derivatives = pull_period(multiplier, wanted._replace(initial=None))
