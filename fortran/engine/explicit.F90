@@ -1,10 +1,10 @@
 ! The stages of an explicit step: y(i) = y(1) + h sum_j a(j, i) k(j), where k(i) holds the rates at y(i).
 ! The error of the step is h sum_j e(j) k(j).
 module PT_EXPLICIT
-  use, intrinsic :: iso_c_binding, only: c_f_pointer, c_loc
+  use, intrinsic :: iso_c_binding, only: c_f_pointer, c_loc, c_ptr
   use, intrinsic :: iso_fortran_env, only: int64
   use pt_math, only: dp
-  use pt_table, only: operands, call_kernel, of_rates, of_stages
+  use pt_table, only: call_kernel, of_rates, of_stages
   use pt_stepper, only: stages, last, a, c, e, rough_inverse
   use PT_LANES, only: lanes, parts, shared_form, whole_form
   use PT_CURSOR, only: cursor, drive
@@ -45,15 +45,16 @@ contains
     integer, intent(in) :: first, final
     type(batch), intent(inout) :: v
     real(dp), target :: plan(stages*(stages + 1 + most_fused_forcing))
-    type(operands) :: arrays(2)
+    type(c_ptr) :: time
 
     associate (u => v%u(first))
       call plan_stages(c(2:), u%elapsed(1), u%step(1), v%at(1), plan)
-      arrays = u%arrays(:, 1)
+      time = u%arrays(1, 1)%t
+      u%arrays(1, 1)%t = c_loc(plan)
+      call call_kernel(v%table, of_stages, merge(whole_form, shared_form, lanes == 1), final - first + 1, v%stride, &
+                       u%arrays(:, 1))
+      u%arrays(1, 1)%t = time
     end associate
-    arrays(1)%t = c_loc(plan)
-    call call_kernel(v%table, of_stages, merge(whole_form, shared_form, lanes == 1), final - first + 1, &
-                     v%stride, arrays)
   end subroutine take_stages_at_once
 
   ! What the kernel of_stages takes as t, for the stages at these `times` of the first lane's step.
@@ -64,13 +65,25 @@ contains
     real(dp) :: shares(stages)
     integer :: j
 
-    plan(:, :stages) = step*a
+    call scale_weights(step, a, plan)
     plan(:, stages + 1) = at%origin(1) + (elapsed + times*step)
     shares = (elapsed + times*step)*at%per_length(1)
     do j = 1, at%n_forcing
       plan(:, stages + 1 + j) = at%base(1, j, 1) + shares*at%rise(1, j, 1)
     end do
   end subroutine plan_stages
+
+  ! As one row, in whole vectors.
+  pure subroutine scale_weights(step, weights, scaled)
+    real(dp), intent(in) :: step, weights(stages**2)
+    real(dp), intent(out) :: scaled(stages**2)
+    integer :: i
+
+    !GCC$ unroll 9
+    do i = 1, stages**2
+      scaled(i) = step*weights(i)
+    end do
+  end subroutine scale_weights
 
   subroutine take_stages_in_turn(first, final, shared, v)
     integer, intent(in) :: first, final

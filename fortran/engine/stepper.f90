@@ -48,10 +48,11 @@ module pt_stepper
   end type method
 
   integer, parameter, public :: explicit_step = 1, implicit_step = 2, discrete_step = 3
-  type(method), parameter :: explicit_pair = method(explicit_step, c, [a(:, last), 0.0_dp], e)
-  type(method), parameter :: implicit_pair = method(implicit_step, [c_implicit, 1.0_dp], &
+  ! As parameters, these would be built anew at each call.
+  type(method), protected :: explicit_pair = method(explicit_step, c, [a(:, last), 0.0_dp], e)
+  type(method), protected :: implicit_pair = method(implicit_step, [c_implicit, 1.0_dp], &
                                                     [a_implicit(:, stages), 0.0_dp], [e_implicit, 0.0_dp])
-  type(method), parameter :: discrete_map = method(discrete_step, 0.0_dp, [1, 0, 0, 0, 0, 0, 0], 0.0_dp)
+  type(method), protected :: discrete_map = method(discrete_step, 0.0_dp, [1, 0, 0, 0, 0, 0, 0], 0.0_dp)
 
   real(dp), parameter :: most_growth = 4.0_dp, most_shrinkage = 0.25_dp
   real(dp), parameter :: stretch = 1.125_dp  ! a step may be this much longer than proposed, to land on a cut
