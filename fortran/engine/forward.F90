@@ -197,6 +197,7 @@ contains
     ! For lanes that stand at the same cut.
     subroutine write_outputs(first, final)
       integer, intent(in) :: first, final
+      real(dp), pointer, contiguous :: values(:)
       type(tap) :: this
       integer :: j, lane
 
@@ -204,8 +205,9 @@ contains
       do j = at%cuts(at%first(first) + at%segment)%first_tap, at%cuts(at%first(first) + at%segment)%last_tap
         this = at%taps(j)
         if (this%variable <= u%table%n_variables) then
+          values => u%results(:, this%variable, part)
           do lane = first, final
-            outputs(before(lane) + this%output) = u%results(lane, this%variable, part)
+            outputs(before(lane) + this%output) = values(lane)
           end do
           cycle
         end if
