@@ -60,7 +60,9 @@ def test_pangaea(mesocosm):
     columns = {"experiment": "BG province", "Chl": "Chl a"}
     with pytest.raises(pt.InputError, match="Station tells this row"):
         pt.read_observations(path, columns, origin="1977-01-01")
-    found = pt.read_observations(path, columns, ignore=["Station", *OF_A_CAST], origin="1977-01-01", model=mesocosm)
+    found = pt.read_observations(
+        path, columns, ignore=["Station", "Comment", *OF_A_CAST], origin="1977-01-01", model=mesocosm
+    )
     plain = pd.read_csv(path, sep="\t", skiprows=57, parse_dates=["Date/Time"]).dropna(subset="Chl a [µg/l]")
     assert len(found) == 5710 - 605
     assert_array_equal(found[["value", "depth"]], plain[["Chl a [µg/l]", "Depth water [m]"]])

@@ -49,6 +49,7 @@ REMEDIES = [
      "columns={'experiment': ['CO2', 'bag']}", "experiment", ["a_x", "a_y"]),
     ("day,experiment,tank,N / 1,a,1,1 / 1,a,2,2", {},
      "columns={'experiment': ['experiment', 'tank']}", "experiment", ["a_1", "a_2"]),
+    ("day,N,note / 1,2,top / 1,3,bottom", {}, "columns={'experiment': 'note'}", "experiment", ["top", "bottom"]),
     # Depths
     ("day,Depth,CTDPRS,N / 1,4100,1000,1", N, "columns={'depth': 'CTDPRS'}", "depth", [1000]),
     ("day,Depth,sample depth,N / 1,30,5,1", N, "columns={'depth': 'Depth'}", "depth", [30]),

@@ -182,3 +182,32 @@ def test_an_abbreviation_is_not_taken_for_a_prefix(old, new):
 )
 def test_usual_prefixes(old, new, scale):
     assert conversion(old, new).scale == pytest.approx(scale)
+
+
+@pytest.mark.parametrize(
+    ("name", "hours"),
+    [
+        *((name, 1 / 3600) for name in ("time_sec", "t_s", "elapsed.secs")),
+        *((name, 24) for name in ("t_d", "dpi", "sampling day")),
+        *((name, 8766) for name in ("age_yr", "years")),
+        *((name, 1) for name in ("hpi", "year", "s", "day of year (h)")),
+        ("time_ms", 1 / 3.6e6),
+        ("t_wk", 168),
+    ],
+)
+def test_the_name_of_a_mapped_time_gives_its_unit(name, hours):
+    times = pt.read_observations({name: [1], "N": 1}, {"time": name}, time_unit="hour")["time"]
+    assert times.tolist() == pytest.approx([hours])
+
+
+def test_a_scale_in_a_name_is_not_lost(npzd):
+    with pytest.raises(pt.InputError, match="x1000"):
+        pt.read_observations({"time": [1], "N_x1000": 2}, {"N": "N_x1000"}, model=npzd)
+    unit = pt.read_observations({"time": [1], "TempF": 50}, {"T": "TempF"})["unit"][0]
+    scale, offset, _ = conversion(unit, "degC")
+    assert 50 * scale + offset == pytest.approx(10)
+
+
+@pytest.mark.parametrize("label", ["≤0.2", "≥5", "Δ1", "µ", "10‰", "Ø", "é", "→"])
+def test_utf_8_is_never_read_as_another_encoding(table, label):
+    assert pt.read_observations(table(f"time,tank,N / 1,< 0.1,1 / 2,{label},2"))["experiment"][1] == label

@@ -27,6 +27,7 @@ from planktune.data.keep import is_range_of_dates, kept, listed
 from planktune.data.names import DETAILS, KEYS, ROLES, detail_of, match, mentions, role_of, split_unit, tidy
 from planktune.data.numbers import measurements, numbers, with_limits
 from planktune.data.reshape import is_long, stack, widen
+from planktune.data.spellings import unit_of_time
 from planktune.data.table import is_table, open_table
 from planktune.data.unused import check_unused
 from planktune.data.wells import stack_wells
@@ -398,8 +399,7 @@ def _column(table: Table, target: str, spec: Any) -> tuple[Column, list[str]]:
             if target in ROLES and target not in ("value", "count"):
                 column.flags = ()  # those of the row
             if target in ("time", "until") and not column.unit:
-                words = re.findall(r"(?i)(?:^|[_ .])((?:h|hr|min)(?=s?$)|day|hour|minute|second|week)s?(?![a-z])", name)
-                column.unit = words[0] if len(words) == 1 and not re.match(r"(?i)second\b", name) else ""
+                column.unit = unit_of_time(name)
             return column, [name]
         return evaluate(table, spec)
     if isinstance(spec, list | tuple) and spec and all(isinstance(part, str) for part in spec):

@@ -90,7 +90,9 @@ def detail_of(name: str, owners: Collection[str]) -> tuple[str, str] | None:
 def split_unit(header: str) -> tuple[str, str]:
     """The name and the unit in a header such as `Chl a [µg/l]`, `time (days)` or `no3_umolL`."""
     name, unit = header, ""
-    if header.isalnum() and not header.endswith(("l", "L", "M", "kg", "m2", "m3")):  # spares compiling the patterns
+    if header.isalnum() and not header.endswith(
+        ("l", "L", "M", "F", "K", "kg", "m2", "m3")
+    ):  # spares compiling the patterns
         return name, unit_of(name, unit)
     if re.fullmatch(r"\w+[(\[]\d+[)\]]", header) or len(header) > LONGEST_NAME:  # an index, or a title
         return name, unit

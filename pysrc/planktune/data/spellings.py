@@ -39,7 +39,7 @@ _RATIO = (
 _MOLAR = rf"{_START}([μunm]M|(?i:(?:{_PREFIX})?molar))\.*(?=$|_)"
 _ALONE = (
     rf"(?:{_PREFIX}(?:g|grams?|mole?s?)|[μunmpk]g|[μunmp]mol)(?:C|N|P)?|grams?|[μu]E|per[_ .](?:{_SPACE})"
-    r"|[μuncmk]m|ft|feet|ppm|ppb|percent|pct|lux|dbar|kelvin|celsius|fahrenheit"
+    r"|[μuncmk]m|ft|feet|ppm|ppb|percent|pct|lux|dbar|kelvin|celsius|fahrenheit|[x×]10(?:00+|\^\d)"
 )
 
 
@@ -91,7 +91,22 @@ def trace_of_unit(header: str) -> str:
 
     After a number it is a part of the name, as in `chl_20_um`.
     """
+    if scale := re.search(r"[Tt]emp(?:erature)?([FK])$", header):
+        return f"deg{scale[1]}"
     for word in re.finditer(rf"{_GAP}({_ALONE})(?=$|{_GAP})", header):
         if not re.search(rf"(?:{_GAP}|[<>])\d+$", header[: word.start()]):
             return word[1].replace("pct", "percent")
     return ""
+
+
+def unit_of_time(name: str) -> str:
+    """The unit in the name of a column of times, as in `t_sec` or `sampling day`; else "".
+
+    A `year` or `month` in the singular is one of the calendar, and no unit.
+    """
+    if since_event := re.fullmatch(r"(?i)([hd])p[ifh]", name):  # hours or days post infection, fertilisation or hatch
+        return since_event[1]
+    at_end = r"(?:h|hr|min|sec|msec|wk)(?=s?$)|(?<=[_ .])(?:d|s|ms|yr(?=s?$))(?=s?$)"
+    anywhere = r"day|hour|minute|second|week|(?:month|year)(?=s)"
+    words = re.findall(rf"(?i)(?:^|[_ .])({at_end}|{anywhere})s?(?![a-z])", name)
+    return words[0] if len(words) == 1 and not re.match(r"(?i)second\b", name) else ""

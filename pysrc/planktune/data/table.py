@@ -75,7 +75,8 @@ def _from_file(path: Path, hints: str, layout: Layout) -> Table:
     content = read_limited(path, MOST_BYTES)
     from charset_normalizer import from_bytes
 
-    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, language_threshold=10).best()
+    readings = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, language_threshold=10)
+    text = min(readings, key=lambda reading: reading.encoding == "cp1252", default=None)  # nearly any bytes fit that
     if text is None:
         raise InputError(f"{path} is not text in a known encoding; save it as 'CSV UTF-8'")
     plain = str(text).replace("\r\n", "\n").replace("\r", "\n")

@@ -55,6 +55,7 @@ _SPELLINGS = (
     (r"(?i)^(?:deg(?:rees?)?[ _.]?(?:k|kelvin)|kelvins?)$", "K"),
     (r"(?i)\b(?:dd|hh|ss)\b", lambda m: m[0][0].lower()),  # as in the format of a date
     (r"(?i)^percent$", "percent"),
+    (r"(?i)\bwks?\b", "week"),
     (r"(?i) (?:photons?|quanta)\b", ""),
     (r"\b([μum]?)(?:E|[Ee]insteins?)\b", r"\1mol"),
     (r"(?i)\b(?:cells?|animals|individuals|ind\.?)(?!\w)|#|^-$", "1"),

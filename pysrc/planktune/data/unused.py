@@ -37,8 +37,7 @@ def check_unused(table: Table, unused: Mapping[str, Column], pooled: Mapping[str
     A depth under a strange name cannot be told from one more measurement, so only the user can say which it is. Rows
     that differ in a `pooled` column are not equal: the user has said that this difference does not matter.
     """
-    doubtful = {name: column for name, column in unused.items() if name.casefold() not in REMARKS}
-    differences = _differences(table, doubtful, pooled or {})
+    differences = _differences(table, dict(unused), pooled or {})
     if table.declares_samples:  # so that other numbers are measurements, unless they look set
         differences = [difference for difference in differences if difference.role or difference.is_design]
     if differences:
@@ -79,6 +78,9 @@ def _differences(table: Table, columns: dict[str, Column], pooled: Mapping[str, 
     for name, column in columns.items():
         texts, index = repeated.labels(name, blanks=True)
         differs = (sample[1:] == sample[:-1]) & (index[1:] != index[:-1])
+        if name.casefold() in REMARKS:  # one on a single replicate tells nothing apart
+            is_filled = np.array(texts)[index] != ""
+            differs &= is_filled[1:] & is_filled[:-1]
         if differs.any():
             role = _role_by_name(name, column.unit) or ("experiment" if is_text(repeated, name) else None)
             is_design = _is_design(sample, _levels(table, texts)[index], bool(column.unit), are_most)
