@@ -5,21 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from planktune.core.exceptions import InputError, unknown
+from planktune.core.exceptions import unknown
 from planktune.core.notes import Note
-from planktune.core.result import Draws, Result
-from planktune.skill import draws, ensembles, multivariate
-from planktune.skill.pairs import aligned, with_gaps
+from planktune.skill import multivariate
+from planktune.skill.pairs import with_gaps
 from planktune.skill.result import Skill
+from planktune.skill.sources import pairs_by_model
 from planktune.skill.univariate import scored
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FITTED = Note.info(
-    "not_held_out", "These are the data that were fitted; pt.cross_validate shows the skill away from them."
-)
-MEMBERS = 199
 PERIODS = ("year", "month")
 
 
@@ -33,54 +29,46 @@ def assess(
 ) -> Skill:
     """The skill for each variable, with Taylor, target and other diagrams.
 
-    `source` is a Fit, Posterior, CrossValidation or Comparison, or a table with `value` and `model`, as from `match`;
-    or a dict of those, to compare models. Or it is the observed values, as an array or a table with a column for each
-    variable, and `modelled` is the like, or a dict of them by model. `by` names columns that split the scores, such
-    as "experiment", or "year" or "month" for dates. With `log`, all variables or those listed are scored as log10.
+    Parameters
+    ----------
+    source : Result, table, array or dict
+        A Fit, Posterior, CrossValidation or Comparison, or a table with `value` and `model`, as from `match`; or a
+        dict of those, to compare models. Or the observed values: an array, or a table with a column for each variable.
+    modelled : table, array or dict, optional
+        Like those observed values, or a dict of such by model.
+    by : str or sequence of str
+        Columns that split the scores, such as "experiment", or "year" or "month" for dates.
+    log : bool or sequence of str
+        All variables, or those listed, are scored as log10.
+    seed : int or None
+        For the errors drawn about a posterior's runs, and for Mantel's test.
+
+    Returns
+    -------
+    Skill
+        The `scores` by variable, and the `pairs` that they are from.
     """
     import pandas as pd
 
-    if modelled is not None:
-        several = isinstance(modelled, Mapping) and not isinstance(source, Mapping)
-        tables = {
-            str(name): _from_arrays(source, each) for name, each in (modelled if several else {"": modelled}).items()
-        }
-    else:
-        sources = source if isinstance(source, Mapping) and source else {"": source}
-        tables = {str(name): _from_result(each, seed) for name, each in sources.items()}
+    tables = pairs_by_model(source, modelled, seed)
     notes = [note for table in tables.values() for note in table.attrs.get("notes", [])]
     units = {name: unit for table in tables.values() for name, unit in table.attrs.get("units", {}).items()}
-    counts, spreads = (_gathered(tables, key) for key in ("counts", "ensemble"))
+    counts = _gathered(tables, "counts")
+    spreads = _gathered(tables, "ensemble")
     method = next(iter(tables.values())).attrs.get("method", "")
-    named = ["source"] * (len(tables) > 1)
-    pairs = pd.concat([table.assign(**dict.fromkeys(named, name)) for name, table in tables.items()], ignore_index=True)
-    pairs.attrs = {}
-    for key in "value", "model":
-        pairs[key] = with_gaps(pairs[key], "observed" if key == "value" else "modelled")
-    if "limit" in pairs and pairs["limit"].notna().any():
-        pairs["model"] = pairs["model"].mask(pairs["model"] < pairs["limit"], pairs["limit"])
-        notes.append(
-            Note.info(
-                "detection_limit",
-                "Where an observation is below a detection limit, a value on either side counts as at least that.",
-            )
-        )
-    logged = _logarithms(pairs, log, notes)
 
-    keys = [by] if isinstance(by, str) else list(by)
-    for key in keys:
-        if key not in pairs and key in PERIODS and "time" in pairs and pairs["time"].dtype.kind == "M":
-            pairs[key] = getattr(pairs["time"].dt, key)
-        if key not in pairs or key in ("value", "model"):
-            raise unknown(
-                "column to split by called", key, [str(name) for name in pairs if name not in ("value", "model")]
-            )
-    keys = list(dict.fromkeys([*named, "variable", *keys]))
+    pairs = _joined(tables)
+    _apply_detection_limits(pairs, notes)
+    logged = _take_logarithms(pairs, log, notes)
+
+    several = len(tables) > 1
+    keys = ["source", "variable"] if several else ["variable"]
+    keys = list(dict.fromkeys(keys + _split_columns(pairs, by)))
     scores = scored(pairs.sort_values([key for key in keys if key in PERIODS], kind="stable"), keys)
     # A percentage of a sum of logarithms would depend on the unit.
     scores.loc[scores.index.isin(logged, level="variable"), ["pbias", "pbias_category"]] = np.nan, "undefined"
     pairs = pairs.dropna(subset=["value", "model"]).reset_index(drop=True)
-    if named and (pd.crosstab(pairs["source"], pairs["variable"]).nunique() > 1).any():
+    if several and (pd.crosstab(pairs["source"], pairs["variable"]).nunique() > 1).any():
         notes.append(
             Note.warning(
                 "unlike_observations",
@@ -92,76 +80,45 @@ def assess(
     return result
 
 
-def _from_arrays(observed: Any, modelled: Any) -> "pd.DataFrame":
+def _joined(tables: Mapping[str, "pd.DataFrame"]) -> "pd.DataFrame":
+    """One table of floats. Several models are told apart by the column `source`."""
     import pandas as pd
 
-    if isinstance(observed, Mapping | pd.DataFrame):
-        for name in observed:
-            if not isinstance(modelled, Mapping | pd.DataFrame) or name not in modelled:
-                raise InputError(f"{name} is observed, but the modelled values have no variable of that name")
-        series = {str(name): aligned(observed[name], modelled[name]) for name in observed}
-    else:
-        series = {str(getattr(observed, "name", None) or "value"): aligned(observed, modelled)}
-    tables = [
-        pd.DataFrame({"sample": np.arange(data.size), "variable": name, "value": data.ravel(), "model": model.ravel()})
-        for name, (data, model) in series.items()
-    ]
-    if not tables:
-        raise InputError("the observed values have no variable")
-    return pd.concat(tables)
+    if len(tables) > 1:
+        tables = {name: table.assign(source=name) for name, table in tables.items()}
+    pairs = pd.concat(list(tables.values()), ignore_index=True)
+    pairs.attrs = {}
+    pairs["value"] = with_gaps(pairs["value"], "observed")
+    pairs["model"] = with_gaps(pairs["model"], "modelled")
+    return pairs
 
 
-def _from_result(source: Any, seed: int | None) -> "pd.DataFrame":
-    import pandas as pd
-
-    if isinstance(source, Draws):
-        return _from_posterior(source, seed)
-    table = getattr(source, "residuals", getattr(source, "predictions", None)) if isinstance(source, Result) else source
-    if not isinstance(table, pd.DataFrame) or not {"value", "model"} <= set(table):
-        raise InputError(
-            "give observed and modelled values; or a fit, posterior, cross-validation or comparison; or a table with "
-            f"the columns `value` and `model`; not {source!r:.60}"
-        )
-    table = table.assign(variable=table.get("variable", "value"))
-    if hasattr(source, "observed_units"):  # a fit, which may have been loaded
-        table.attrs["notes"] = [FITTED]
-        table.attrs["units"] = source.observed_units
-    elif problem := getattr(source, "problem", None):
-        table.attrs["notes"] = [FITTED]
-        table.attrs["units"] = dict(zip(problem.data.variables, problem.data.units, strict=True))
-    elif isinstance(units := getattr(source, "units", None), dict) and isinstance(source, Result):
-        table.attrs["units"] = units
-    return table
+def _apply_detection_limits(pairs: "pd.DataFrame", notes: list[Note]) -> None:
+    if "limit" not in pairs or pairs["limit"].isna().all():
+        return
+    pairs["model"] = pairs["model"].mask(pairs["model"] < pairs["limit"], pairs["limit"])
+    sentence = "Where an observation is below a detection limit, a value on either side counts as at least that."
+    notes.append(Note.info("detection_limit", sentence))
 
 
-def _from_posterior(posterior: Any, seed: int | None) -> "pd.DataFrame":
-    """The model is the mean of the draws' runs. The ensemble is those runs with errors drawn about them."""
-    import pandas as pd
-
-    if not hasattr(posterior, "problem"):
-        raise InputError(
-            "this result lacks its Problem, as one that was loaded does, so its model cannot be run; give it one, as "
-            "in result.problem = problem"
-        )
-    problem, random = posterior.problem, np.random.default_rng(seed)
-    values = draws.likelihood_values(problem, draws.some_draws(posterior, MEMBERS))
-    members = np.concatenate([problem.likelihood.draw(each, random, 1) for each in values])
-    table = pd.DataFrame(problem.data.columns()).assign(model=values[:, : len(problem.data)].mean(axis=0))
-    if problem.data.limit is not None:
-        members = np.fmax(members, problem.data.limit)
-    table.attrs["units"] = dict(zip(problem.data.variables, problem.data.units, strict=True))
-    table.attrs["ensemble"] = {
-        name: ensembles.ensemble(own["value"], members[:, own.index]).to_dict()
-        for name, own in table.groupby("variable", sort=False)
-    }
-    return table
+def _split_columns(pairs: "pd.DataFrame", by: str | Sequence[str]) -> list[str]:
+    """The columns that `by` names. The year or month of dates is added to `pairs` if it is asked for."""
+    keys = [by] if isinstance(by, str) else list(by)
+    dated = "time" in pairs and pairs["time"].dtype.kind == "M"
+    for key in keys:
+        if key not in pairs and key in PERIODS and dated:
+            pairs[key] = pairs["time"].dt.year if key == "year" else pairs["time"].dt.month
+        choices = [name for name in pairs if name not in ("value", "model")]
+        if key not in choices:
+            raise unknown("column to split by called", key, [str(name) for name in choices])
+    return keys
 
 
 def _gathered(tables: Mapping[str, "pd.DataFrame"], key: str) -> "pd.DataFrame":
     """What the tables' `attrs` hold by variable."""
     import pandas as pd
 
-    keys = ["source", "variable"][len(tables) == 1 :]
+    keys = ["source", "variable"] if len(tables) > 1 else ["variable"]
     rows = [
         {"source": source, "variable": name} | row
         for source, table in tables.items()
@@ -170,15 +127,18 @@ def _gathered(tables: Mapping[str, "pd.DataFrame"], key: str) -> "pd.DataFrame":
     return pd.DataFrame(rows).set_index(keys).drop(columns="source", errors="ignore") if rows else pd.DataFrame()
 
 
-def _logarithms(pairs: "pd.DataFrame", log: bool | Sequence[str], notes: list[Note]) -> list[str]:
+def _take_logarithms(pairs: "pd.DataFrame", log: bool | Sequence[str], notes: list[Note]) -> list[str]:
+    """In place. Returns the names of the variables that are now log10."""
     present = pairs["variable"].unique().tolist()
-    names = present * log if isinstance(log, bool) else [log] if isinstance(log, str) else list(log)
+    if isinstance(log, bool):
+        log = present if log else []
+    names = [log] if isinstance(log, str) else list(log)
     for name in names:
         if name not in present:
             raise unknown("variable", name, present, "log")
-        own = pairs["variable"] == name
-        values = pairs.loc[own, ["value", "model"]]
-        pairs.loc[own, ["value", "model"]] = np.log10(values.where(values > 0))
+        rows = pairs["variable"] == name
+        values = pairs.loc[rows, ["value", "model"]]
+        pairs.loc[rows, ["value", "model"]] = np.log10(values.where(values > 0))
         if dropped := (values <= 0).any(axis=1).sum():
             notes.append(
                 Note.warning(
@@ -190,6 +150,7 @@ def _logarithms(pairs: "pd.DataFrame", log: bool | Sequence[str], notes: list[No
 
 
 def _patterns(result: Skill, seed: int | None) -> "pd.DataFrame":
+    """By model, how well the patterns among the variables agree: Mantel's test, and the first principal component."""
     import pandas as pd
 
     rows = {}

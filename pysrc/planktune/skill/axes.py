@@ -49,9 +49,7 @@ class Axis:
         """Also which points are inside the axis, and which are within `tolerance` of a node."""
         nodes, order = np.unique(self.nodes % self.period if self.period else self.nodes, return_index=True)
         low, high = self.extent
-        slack = 1e-7 * np.abs(self.nodes).max() if np.array_equal(self.nodes, np.float32(self.nodes)) else 0.0
-        if len(nodes) > 1:  # coordinates are often single precision, which must not put an edge's own points outside
-            slack = min(slack, 1e-3 * np.diff(nodes).min()) + 1e-9 * np.diff(nodes).min()
+        slack = self._slack(nodes)
         if self.period:
             nodes, order, (low, high) = self._unrolled(nodes, order, self.period)
             first = min(low, nodes[0]) - slack
@@ -65,16 +63,29 @@ class Axis:
         bracket = Bracket(order[lower], order[upper], weight)
         return bracket if linear else bracket.snapped(), inside, near
 
+    def _slack(self, sorted_nodes: Floats) -> float:
+        """Coordinates are often single precision, which must not put an edge's own points outside."""
+        single_precision = np.array_equal(self.nodes, np.float32(self.nodes))
+        slack = 1e-7 * np.abs(self.nodes).max() if single_precision else 0.0
+        if len(sorted_nodes) > 1:
+            spacing = np.diff(sorted_nodes).min()
+            slack = min(slack, 1e-3 * spacing) + 1e-9 * spacing
+        return slack
+
     def _unrolled(self, nodes: Floats, order: Indices, period: float) -> tuple[Floats, Indices, tuple[float, float]]:
         """The circle, cut at its widest gap; or closed, if that gap is like the others."""
         gaps = np.diff(nodes, append=nodes[0] + period)
         low, high = self.extent
-        if high - low >= period * (1 - 1e-6) or (len(gaps) > 1 and gaps.max() <= SEAM * np.sort(gaps)[-2]):
+        covers_circle = high - low >= period * (1 - 1e-6)
+        evenly_spaced = len(gaps) > 1 and gaps.max() <= SEAM * np.sort(gaps)[-2]
+        if covers_circle or evenly_spaced:
             return np.append(nodes, nodes[0] + period), np.append(order, order[0]), (np.inf, -np.inf)
         start = (gaps.argmax() + 1) % len(nodes)
-        nodes, order = np.append(nodes[start:], nodes[:start] + period), np.roll(order, -start)
+        nodes = np.append(nodes[start:], nodes[:start] + period)
+        order = np.roll(order, -start)
         if low <= high:
-            low, high = nodes[0] - (nodes[0] - low + 1e-9) % period, nodes[-1] + (high - nodes[-1] + 1e-9) % period
+            low = nodes[0] - (nodes[0] - low + 1e-9) % period
+            high = nodes[-1] + (high - nodes[-1] + 1e-9) % period
         return nodes, order, (low, high)
 
 
@@ -90,13 +101,12 @@ class Mesh:
         """A tree of the nodes that have a position, their flat indices, and how far each one's cell reaches."""
         from scipy.spatial import KDTree
 
-        places, squares = _on_sphere(self.latitude, self.longitude), np.zeros(self.latitude.shape)
+        places = _on_sphere(self.latitude, self.longitude)
+        squares = np.zeros(self.latitude.shape)
         for axis in 0, 1:
             steps = np.linalg.norm(np.diff(places, axis=axis), axis=-1)
-            before, after = (
-                np.pad(steps, [ends if each == axis else (0, 0) for each in (0, 1)], constant_values=np.nan)
-                for ends in ((1, 0), (0, 1))
-            )
+            before = np.insert(steps, 0, np.nan, axis=axis)
+            after = np.insert(steps, steps.shape[axis], np.nan, axis=axis)
             # The shorter side, since models give the nodes of unused land a position of 0 or -1.
             squares += np.nan_to_num(np.fmin(before, after)) ** 2
         known = np.flatnonzero(np.isfinite(places).all(axis=-1))
@@ -108,13 +118,14 @@ class Mesh:
     def locate(self, latitude: Floats, longitude: Floats) -> tuple[list[Bracket], Mask, dict[str, Floats]]:
         """Also which points are inside the grid, and how far each is from its node, in degrees."""
         tree, flat, reach = self._search
-        distance, found = tree.query(np.nan_to_num(_on_sphere(latitude, longitude), nan=1.0))
-        node = np.unravel_index(flat[found], self.latitude.shape)
+        distance, nearest = tree.query(np.nan_to_num(_on_sphere(latitude, longitude), nan=1.0))
+        node = np.unravel_index(flat[nearest], self.latitude.shape)
         gaps = {"latitude": latitude - self.latitude[node], "longitude": longitude - self.longitude[node]}
         gaps = {name: np.abs((gap + TURN / 2) % TURN - TURN / 2) for name, gap in gaps.items()}
-        return [at_nodes(index) for index in node], distance <= reach[found], gaps
+        return [at_nodes(index) for index in node], distance <= reach[nearest], gaps
 
 
 def _on_sphere(latitude: Floats, longitude: Floats) -> Floats:
-    north, east = np.radians(latitude), np.radians(longitude)
+    north = np.radians(latitude)
+    east = np.radians(longitude)
     return np.stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)], axis=-1)

@@ -32,23 +32,30 @@ def find(dataset: "xr.Dataset", array: "xr.DataArray", role: str) -> "xr.DataArr
     for key in [*named, *array.dims, *array.coords, *dataset.variables]:
         if key not in dataset.variables or key == array.name or not set(dataset[key].dims) <= set(array.dims):
             continue
-        candidate, attrs = dataset[key], dataset[key].attrs
-        if (role == "depth" and key not in array.coords) or (role == "depth" and candidate.ndim > 1):
+        candidate = dataset[key]
+        if role == "depth" and (key not in array.coords or candidate.ndim > 1):
             continue  # the depth of the sea floor, or that of the mixed layer
         if role == "time" and key not in (*array.coords, "time") and not is_dated(candidate):
             continue  # such as T, the temperature
-        if (
-            re.fullmatch(NAMES[role], str(key), re.IGNORECASE)
-            or attrs.get("standard_name") == role
-            or re.fullmatch(UNITS.get(role, "\n"), str(attrs.get("units", "")), re.IGNORECASE)
-            or (role == "depth" and (attrs.get("axis") == "Z" or "positive" in attrs))
-            or (role == "time" and key in array.dims and (attrs.get("axis") == "T" or is_dated(candidate)))
-        ):
+        if _has_role(candidate, role, is_dimension=key in array.dims):
             return candidate
     return None
 
 
+def _has_role(candidate: "xr.DataArray", role: str, is_dimension: bool) -> bool:
+    """By its name, or by the attributes of chapter 4 of the CF conventions."""
+    attrs = candidate.attrs
+    if re.fullmatch(NAMES[role], str(candidate.name), re.IGNORECASE) or attrs.get("standard_name") == role:
+        return True
+    if role == "depth":
+        return attrs.get("axis") == "Z" or "positive" in attrs
+    if role == "time":
+        return is_dimension and (attrs.get("axis") == "T" or is_dated(candidate))
+    return bool(re.fullmatch(UNITS[role], str(attrs.get("units", "")), re.IGNORECASE))
+
+
 def is_dated(time: "xr.DataArray") -> bool:
+    """Whether it holds NumPy's dates, or those of cftime, which have a model's own calendar."""
     return time.dtype.kind == "M" or hasattr(next(iter(time.to_numpy().flat), None), "calendar")
 
 
@@ -70,7 +77,8 @@ def in_numbers(role: str, values: "xr.DataArray", coordinate: "xr.DataArray") ->
         raise InputError(
             f"the levels {coordinate.name} are not depths ({error}); interpolate the output to depths"
         ) from None
-    return numbers * scale * (-1 if coordinate.min() < 0 and coordinate.max() <= -coordinate.min() else 1)
+    points_upward = coordinate.min() < 0 and coordinate.max() <= -coordinate.min()
+    return -numbers * scale if points_upward else numbers * scale
 
 
 def _days(dates: "xr.DataArray") -> Floats:
@@ -79,9 +87,16 @@ def _days(dates: "xr.DataArray") -> Floats:
         return (dates.to_numpy() - EPOCH) / DAY
     parts = dates.dt
     month = ((parts.year - 1970) * 12 + parts.month - 1).to_numpy().astype("datetime64[M]")
-    first, last = ((each.astype("datetime64[D]") - EPOCH) / DAY for each in (month, month + 1))
+    first, last = _month_edges(month)
     passed = parts.day - 1 + (parts.hour + (parts.minute + parts.second / 60) / 60) / 24
     return first + (last - first) * (passed / parts.days_in_month).to_numpy()
+
+
+def _month_edges(month: Any) -> tuple[Floats, Floats]:
+    """The start of each month and of the next, in days since 1970."""
+    start = month.astype("datetime64[D]")
+    end = (month + 1).astype("datetime64[D]")
+    return (start - EPOCH) / DAY, (end - EPOCH) / DAY
 
 
 def as_dates(days: Floats) -> Any:
@@ -91,5 +106,5 @@ def as_dates(days: Floats) -> Any:
 def day_of_year(days: Floats) -> Floats:
     """In a year of 365 days, so that every month starts at the same number in all years."""
     month = as_dates(days).astype("datetime64[M]")
-    first, last = ((each.astype("datetime64[D]") - EPOCH) / DAY for each in (month, month + 1))
+    first, last = _month_edges(month)
     return np.interp(month.astype(int) % 12 + (days - first) / (last - first), np.arange(13), MONTH_STARTS)

@@ -15,11 +15,21 @@ THRESHOLDS = 100
 
 
 def roc(observed: Any, modelled: Any, thresholds: Any = None) -> "pd.DataFrame":
-    """By threshold, which is the same for both sides: counts, and the shares of them that are right.
+    """How often the model tells values above a threshold from those below, for each of some thresholds.
 
-    Events are correctly positive (`cp`), correctly negative (`cn`), the model's alone (`ip`) or the data's (`in`).
-    `cpf` and `cnf` are the sensitivity and the specificity, and `ppv` and `npv` the shares of the model's yes and no
-    that hold. A share of nothing is NaN. By default there are up to 100 thresholds, at quantiles of the data.
+    Parameters
+    ----------
+    observed, modelled : array_like
+        Of one shape. Pairs with a missing value are left out.
+    thresholds : array_like, optional
+        The same for both sides. By default there are up to 100, at quantiles of the data.
+
+    Returns
+    -------
+    pandas.DataFrame
+        By threshold. Events are correctly positive (`cp`), correctly negative (`cn`), the model's alone (`ip`) or the
+        data's (`in`). `cpf` and `cnf` are the sensitivity and the specificity, and `ppv` and `npv` the shares of the
+        model's yes and no that hold. A share of nothing is NaN.
     """
     import pandas as pd
 
@@ -33,14 +43,16 @@ def roc(observed: Any, modelled: Any, thresholds: Any = None) -> "pd.DataFrame":
     def above(values: Floats) -> Indices:
         return len(values) - np.searchsorted(np.sort(values), levels, side="right")
 
-    events, calls, both = above(data), above(model), above(np.minimum(data, model))
-    neither = len(data) - events - calls + both
-    counts = {"cp": both, "cn": neither, "ip": calls - both, "in": events - both}
+    events = above(data)
+    predicted = above(model)
+    both = above(np.minimum(data, model))
+    neither = len(data) - events - predicted + both
+    counts = {"cp": both, "cn": neither, "ip": predicted - both, "in": events - both}
     shares = {
         "cpf": ratio(both, events),
         "cnf": ratio(neither, len(data) - events),
-        "ppv": ratio(both, calls),
-        "npv": ratio(neither, len(data) - calls),
+        "ppv": ratio(both, predicted),
+        "npv": ratio(neither, len(data) - predicted),
     }
     return pd.DataFrame(counts | shares, pd.Index(levels, name="threshold"))
 
@@ -48,7 +60,17 @@ def roc(observed: Any, modelled: Any, thresholds: Any = None) -> "pd.DataFrame":
 def roc_area(observed: Any, modelled: Any, threshold: float) -> float:
     """The area under the classical ROC: the chance that the model ranks an observed event above a non-event.
 
-    It is NaN if either kind is absent.
+    Parameters
+    ----------
+    observed, modelled : array_like
+        Of one shape.
+    threshold : float
+        An observation above it is an event.
+
+    Returns
+    -------
+    float
+        NaN if either kind is absent.
     """
     from scipy.stats import mannwhitneyu
 

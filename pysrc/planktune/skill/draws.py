@@ -1,5 +1,7 @@
 """Runs of a model for draws of its posterior."""
 
+import math
+
 import numpy as np
 
 from planktune.core.arrays import Floats
@@ -11,6 +13,7 @@ DRAWS_AT_ONCE = 250
 
 
 def some_draws(posterior: Draws, count: int) -> Floats:
+    """Up to `count` rows, which are the same in every call."""
     draws = posterior.samples.to_numpy()
     return draws[np.random.default_rng(0).permutation(len(draws))[:count]]
 
@@ -18,7 +21,7 @@ def some_draws(posterior: Draws, count: int) -> Floats:
 def likelihood_values(problem: Problem, draws: Floats) -> Floats:
     parts = map_units(
         lambda rows: np.array([problem.likelihood_values(x) for x in rows]),
-        np.array_split(draws, -(-len(draws) // DRAWS_AT_ONCE)),
+        np.array_split(draws, math.ceil(len(draws) / DRAWS_AT_ONCE)),
         parallel=problem.prepared.threadsafe,
         label="Predicting",
     )

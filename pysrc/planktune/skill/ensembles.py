@@ -6,7 +6,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, probability
-from planktune.skill.pairs import aligned, ratio, with_gaps
+from planktune.skill.pairs import aligned, is_data_array, is_pandas, ratio, with_gaps
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,55 +15,82 @@ MEASURES = ("n", "rmse", "spread", "spread_ratio", "coverage", "reliability", "c
 
 
 def ensemble(observed: Any, members: Any, level: float = 0.9) -> "pd.Series[float]":
-    """Measures of an ensemble (members, observations), over the `n` observations that have a value and all members.
+    """Measures of an ensemble, over the `n` observations that have a value and all members.
 
-    `spread_ratio` is the `spread` over the `rmse` of the ensemble's mean, and is 1 if the ensemble is honest and below
-    1 if it is too sure. `coverage` is the share of observations in its central range of probability `level`.
-    `reliability` is 1 less twice the mean distance of the observations' ranks from uniform: 1 is perfect, and 0 is all
-    on one side. `crps` is the continuous ranked probability score. The members should include the observations' errors.
+    Parameters
+    ----------
+    observed : array_like, shape (observations,)
+    members : array_like, shape (members, observations)
+        They should include the observations' errors.
+    level : float
+        The probability of the central range for `coverage`.
+
+    Returns
+    -------
+    pandas.Series
+        `spread_ratio` is the `spread` over the `rmse` of the ensemble's mean: 1 if the ensemble is honest, and below 1
+        if it is too sure. `coverage` is the share of observations in the central range. `reliability` is 1 less twice
+        the mean distance of the observations' ranks from uniform: 1 is perfect, and 0 is all on one side. `crps` is the
+        continuous ranked probability score.
     """
     import pandas as pd
 
     level = probability(level)
     data, runs = whole_rows(observed, members)
-    count, found = len(runs), {"n": float(len(data))}
+    count = len(runs)
+    measures = {"n": float(len(data))}
     if len(data):
         rmse = np.sqrt(np.mean((runs.mean(axis=0) - data) ** 2))
         spread = np.sqrt(runs.var(axis=0, ddof=1).mean())
         # The k-th of m members has k / (m + 1) of the probability below it, whatever the distribution.
         low, high = np.quantile(runs, [(1 - level) / 2, (1 + level) / 2], axis=0, method="weibull")
         shares = rank_histogram(data, runs).to_numpy() / len(data)
-        apart = (2 * np.arange(count) + 1 - count) @ np.sort(runs, axis=0) / count**2
-        found |= {
+        half_mean_difference = (2 * np.arange(count) + 1 - count) @ np.sort(runs, axis=0) / count**2
+        measures |= {
             "rmse": rmse,
             "spread": spread,
             "spread_ratio": ratio(spread * np.sqrt(1 + 1 / count), rmse),  # the mean of few members has its own error
             "coverage": np.mean((low <= data) & (data <= high)),
             "reliability": 1 - 2 * np.abs(np.cumsum(shares - 1 / (count + 1))).sum() / count,
-            "crps": np.mean(np.abs(runs - data).mean(axis=0) - apart),
+            "crps": np.mean(np.abs(runs - data).mean(axis=0) - half_mean_difference),
         }
-    return pd.Series([found.get(name, np.nan) for name in MEASURES], index=MEASURES, dtype=float)
+    return pd.Series([measures.get(name, np.nan) for name in MEASURES], index=MEASURES, dtype=float)
 
 
 def rank_histogram(observed: Any, members: Any) -> "pd.Series[float]":
     """How many observations have each number of members below them; flat if the ensemble is reliable.
 
     An observation that ties with members is shared equally among the ranks that it could have.
+
+    Parameters
+    ----------
+    observed : array_like, shape (observations,)
+    members : array_like, shape (members, observations)
+
+    Returns
+    -------
+    pandas.Series
+        By rank, from 0 to the number of members.
     """
     import pandas as pd
 
     data, runs = whole_rows(observed, members)
-    first, last = (runs < data).sum(axis=0), (runs <= data).sum(axis=0) + 1
+    first = (runs < data).sum(axis=0)
+    last = (runs <= data).sum(axis=0) + 1
     begun, ended = (np.bincount(edge, 1 / (last - first), len(runs) + 2) for edge in (first, last))
     return pd.Series(np.cumsum(begun - ended)[:-1].clip(0), name="observations").rename_axis("rank")
 
 
 def whole_rows(observed: Any, members: Any) -> tuple[Floats, Floats]:
-    if {"member", *getattr(observed, "dims", ["?"])} == set(getattr(members, "dims", ())):
-        members = [aligned(observed, each)[1] for each in members.transpose("member", ...)]
-    elif hasattr(observed, "iloc") and hasattr(members, "columns") and members.shape[1:] == observed.shape:
-        members = [aligned(observed, each)[1] for _, each in members.iterrows()]
-    data, runs = with_gaps(observed, "observed"), with_gaps(members, "members'")
+    """The observations that have a value and all members, and those members. Labels pair them, if both have any."""
+    import pandas as pd
+
+    if is_data_array(observed) and is_data_array(members) and set(members.dims) == {"member", *observed.dims}:
+        members = [aligned(observed, member)[1] for member in members.transpose("member", ...)]
+    elif is_pandas(observed) and isinstance(members, pd.DataFrame) and members.shape[1:] == observed.shape:
+        members = [aligned(observed, member)[1] for _, member in members.iterrows()]
+    data = with_gaps(observed, "observed")
+    runs = with_gaps(members, "members'")
     if runs.shape[1:] != data.shape or runs.ndim == 0 or len(runs) < 2:
         raise InputError(
             f"the ensemble must have two or more members, each of the shape {data.shape}, not {runs.shape}"

@@ -46,32 +46,46 @@ def match(
 ) -> "pd.DataFrame":
     """The observations that lie in the model's water, each with its `value` and the `model` at its time and place.
 
-    `output` is a Dataset, or NetCDF files: a path, a pattern or a list. `observations` is a table as for
-    pt.read_observations, whose options go into `reading`, with columns for latitude and longitude. Variables are
-    paired by name, or by `variables`, as in {"chl": "diatom_chl + other_chl"}. `method` is "linear" or "nearest".
-    `tolerance` limits the distance to the nearest node, as in {"time": 1, "depth": 10}: in days, metres and degrees.
-    A `climatology` is one year, which serves for all. `land` is the model's value on land, if its files do not say.
-    `attrs["counts"]` says how many observations were left out, and why.
+    Parameters
+    ----------
+    output : xarray.Dataset, path or list
+        The model's output: a Dataset, or NetCDF files as a path, a pattern or a list.
+    observations : table or path
+        As for pt.read_observations, with columns for latitude and longitude.
+    variables : mapping, optional
+        Pairs them, as in {"chl": "diatom_chl + other_chl"}. By default they are paired by name.
+    method : {"linear", "nearest"}
+        Of the interpolation.
+    tolerance : mapping, optional
+        Limits the distance to the nearest node, as in {"time": 1, "depth": 10}: in days, metres and degrees.
+    climatology : bool
+        Whether the output is one year, which serves for all.
+    land : float, optional
+        The model's value on land, if its files do not say.
+    origin, date_format, **reading
+        The options of pt.read_observations.
+
+    Returns
+    -------
+    pandas.DataFrame
+        For pt.skill.assess. Its `attrs["counts"]` says how many observations were left out, and why.
     """
     import pandas as pd
 
     if method not in METHODS:
         raise unknown("method", method, METHODS)
-    for name in reading.keys() - Options.__dataclass_fields__.keys():
-        raise unknown("option", name, Options.__dataclass_fields__)
-    for role in (tolerance := dict(tolerance or {})):
-        if role not in coordinates.NAMES:
-            raise unknown("tolerance for", role, coordinates.NAMES)
-        tolerance[role] = finite_number(tolerance[role], f"the tolerance for {role}")
+    if unknown_names := reading.keys() - Options.__dataclass_fields__.keys():
+        raise unknown("option", min(unknown_names), Options.__dataclass_fields__)
+    tolerance = _checked_tolerance(tolerance or {})
     land = None if land is None else finite_number(land, "land")
     with ExitStack() as stack:
         datasets = [split_arrays(dataset) for dataset in _opened(output, stack)]
         modelled = list(dict.fromkeys(str(name) for dataset in datasets for name in dataset.data_vars))
-        table, positions = samples.read_table(
-            observations, Options(**{k: v for k, v in reading.items() if v is not None})
-        )
+        stated = {name: value for name, value in reading.items() if value is not None}
+        table, positions = samples.read_table(observations, Options(**stated))
         observed = samples.variables_in(table)
-        if not (specs := samples.chosen(observed, modelled, variables)):
+        specs = samples.chosen(observed, modelled, variables)
+        if not specs:
             raise InputError(
                 f"none of the observed variables, {observed!s:.300}, is among the model's, {modelled!s:.300}; pair "
                 "them as in variables={OBSERVED: MODELLED}"
@@ -95,37 +109,33 @@ def match(
         points = {role: columns[role] for role in ("experiment", *coordinates.NAMES) if role in columns}
         points["time"] = middle + shift
 
-        notes = [
-            *(Note.info("reading", note) for note in data.notes),
-            *[Note.info("interval_middles", "Means over intervals are matched at their middles.")]
-            * (data.until is not None),
-        ]
-        if skipped := [name for name in observed if name not in specs]:
-            notes.append(
-                Note.warning("not_matched", f"Not matched with a variable of the model: {text.listing(skipped)}.")
-            )
-        model, fates = np.empty(len(data)), np.empty(len(data), dtype=np.intp)
+        notes = _reading_notes(data, skipped=[name for name in observed if name not in specs])
+        model = np.empty(len(data))
+        fates = np.empty(len(data), dtype=np.intp)
         units: dict[str, str] = {}
-        for index, own in enumerate(split_by(data.variable, len(data.variables))):
-            if not len(own):
+        by_variable = split_by(data.variable, len(data.variables))
+        for name, observed_unit, chosen in zip(data.variables, data.units, by_variable, strict=True):
+            if not len(chosen):
                 continue
-            name, some = data.variables[index], {role: values[own] for role, values in points.items()}
-            found = {key: fields[key].sample(some, method == "linear", tolerance, notes) for key in used[name]}
-            fates[own] = np.max([fate for _, fate in found.values()], axis=0)
-            values, unit = _evaluated(specs[name], {key: Column(found[key][0], key, fields[key].unit) for key in found})
-            wanted = units.setdefault(name, data.units[index] or unit)
-            model[own] = _converted(values, unit, wanted, f"The model's {name}", notes)
-            columns["value"][own] = _converted(
-                data.value[own], data.units[index], wanted, f"Some observed {name}", notes
+            where = {role: values[chosen] for role, values in points.items()}
+            terms = [fields[key] for key in used[name]]
+            values, unit, fates[chosen] = _sample_formula(
+                specs[name], terms, where, method == "linear", tolerance, notes
+            )
+            wanted = units.setdefault(name, observed_unit or unit)
+            model[chosen] = _converted(values, unit, wanted, f"The model's {name}", notes)
+            columns["value"][chosen] = _converted(
+                data.value[chosen], observed_unit, wanted, f"Some observed {name}", notes
             )
         if MATCHED not in fates:
             notes += _spans(next(iter(fields.values())), points)
 
     if dated:
         columns["time"] = coordinates.as_dates(points["time"])
-    pairs = pd.DataFrame(columns | {"model": model}).drop(
-        columns=["until"] + ["experiment"] * (not any(data.experiments)), errors="ignore"
-    )
+    columns.pop("until", None)
+    if not any(data.experiments):
+        columns.pop("experiment", None)
+    pairs = pd.DataFrame(columns | {"model": model})
     pairs = pairs[fates == MATCHED].reset_index(drop=True)
     pairs.attrs = {
         "counts": _counts(data, fates),
@@ -136,6 +146,43 @@ def match(
     return pairs
 
 
+def _checked_tolerance(tolerance: Mapping[str, float]) -> dict[str, float]:
+    checked = {}
+    for role, distance in dict(tolerance).items():
+        if role not in coordinates.NAMES:
+            raise unknown("tolerance for", role, coordinates.NAMES)
+        checked[role] = finite_number(distance, f"the tolerance for {role}")
+    return checked
+
+
+def _reading_notes(data: Observations, skipped: list[str]) -> list[Note]:
+    notes = [Note.info("reading", note) for note in data.notes]
+    if data.until is not None:
+        notes.append(Note.info("interval_middles", "Means over intervals are matched at their middles."))
+    if skipped:
+        notes.append(Note.warning("not_matched", f"Not matched with a variable of the model: {text.listing(skipped)}."))
+    return notes
+
+
+def _sample_formula(
+    spec: str,
+    fields: list[Field],
+    points: Mapping[str, Any],
+    linear: bool,
+    tolerance: Mapping[str, float],
+    notes: list[Note],
+) -> tuple[Floats, str, Indices]:
+    """The values of a formula of some `fields`, their unit, and each point's worst fate in any of the fields."""
+    columns = {}
+    fates = []
+    for field in fields:
+        values, field_fates = field.sample(points, linear, tolerance, notes)
+        columns[field.name] = Column(values, field.name, field.unit)
+        fates.append(field_fates)
+    values, unit = _evaluated(spec, columns)
+    return values, unit, np.max(fates, axis=0)
+
+
 def _opened(output: Any, stack: ExitStack) -> list["xr.Dataset"]:
     import xarray as xr
 
@@ -144,10 +191,11 @@ def _opened(output: Any, stack: ExitStack) -> list["xr.Dataset"]:
     if isinstance(output, xr.Dataset):
         return [output]
     if isinstance(output, list | tuple) and output:
-        return [dataset for each in output for dataset in _opened(each, stack)]
+        return [dataset for item in output for dataset in _opened(item, stack)]
     if not isinstance(output, str | os.PathLike):
         raise InputError(f"the model's output must be a Dataset or NetCDF files, not {output!r:.60}")
-    pattern, datasets = os.path.expanduser(output), []
+    pattern = os.path.expanduser(output)
+    datasets = []
     paths = [pattern] if os.path.exists(pattern) else sorted(glob.glob(pattern))
     if not paths:
         raise InputError(f"there is no file {output}")
@@ -160,11 +208,12 @@ def _opened(output: Any, stack: ExitStack) -> list["xr.Dataset"]:
 
 
 def _used_by(spec: str, modelled: Collection[str]) -> list[str]:
+    """The model's variables in a formula."""
     if spec in modelled:
         return [spec]
     words = re.findall(r"(?<![\w.])[^\W\d]\w*", spec) or [spec]
-    for word in set(words) - set(modelled):
-        raise unknown("variable", word, modelled, "the model's output")
+    if unknown_words := set(words) - set(modelled):
+        raise unknown("variable", min(unknown_words), modelled, "the model's output")
     return words
 
 
@@ -173,7 +222,7 @@ def _clock(fields: list[Field], table: Table, origin: Any, date_format: str | No
     import pandas as pd
 
     times = [field.coordinates["time"] for field in fields if "time" in field.coordinates]
-    epoch = "1970-01-01" + "T00:00Z" * samples.has_zone(table)
+    epoch = "1970-01-01T00:00Z" if samples.has_zone(table) else "1970-01-01"
     if times and not any(field.dated for field in fields):
         stated = str(times[0].attrs.get("units", times[0].attrs.get("unit", "day")))
         unit = next((unit for unit in SECONDS if stated.lower() in (unit, f"{unit}s", unit[0])), stated)
@@ -187,11 +236,12 @@ def _clock(fields: list[Field], table: Table, origin: Any, date_format: str | No
 
 def _evaluated(spec: str, columns: dict[str, Column]) -> tuple[Floats, str]:
     """A product's unit is not known, so it is taken to be that of the observations."""
-    found = (
-        columns.get(spec)
-        or evaluate(Table("the model's output", columns, range(len(next(iter(columns.values())).cells))), spec)[0]
-    )
-    return found.cells, "" if found.unit == UNKNOWN else found.unit
+    if spec in columns:
+        column = columns[spec]
+    else:
+        rows = range(len(next(iter(columns.values())).cells))
+        column = evaluate(Table("the model's output", columns, rows), spec)[0]
+    return column.cells, "" if column.unit == UNKNOWN else column.unit
 
 
 def _converted(values: Floats, unit: str, wanted: str, what: str, notes: list[Note]) -> Floats:
@@ -229,8 +279,8 @@ def _spans(field: Field, points: Mapping[str, Any]) -> list[Note]:
 
 def _counts(data: Observations, fates: Indices) -> dict[str, dict[str, int]]:
     counts: dict[str, dict[str, int]] = {}
-    for name, own in zip(data.variables, split_by(data.variable, len(data.variables)), strict=True):
+    for name, chosen in zip(data.variables, split_by(data.variable, len(data.variables)), strict=True):
         row = counts.setdefault(name, dict.fromkeys(FATES, 0))
-        for fate, count in zip(FATES, np.bincount(fates[own], minlength=len(FATES)).tolist(), strict=True):
+        for fate, count in zip(FATES, np.bincount(fates[chosen], minlength=len(FATES)).tolist(), strict=True):
             row[fate] += count
     return counts

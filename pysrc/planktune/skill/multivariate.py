@@ -13,7 +13,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats, Indices, Mask
 from planktune.core.exceptions import InputError, whole_number
-from planktune.skill.pairs import aligned, standardised, with_gaps
+from planktune.skill.pairs import aligned, is_pandas, standardised, with_gaps
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,13 +44,21 @@ class Significance(NamedTuple):
 def pca(observed: Any, modelled: Any) -> Components:
     """The principal components of the data and of the model.
 
-    `agreement` is the absolute dot product of a component's two loadings; 1 is perfect. It is NaN for a component
-    that holds no variance.
+    Parameters
+    ----------
+    observed, modelled : table, shape (samples, variables)
+
+    Returns
+    -------
+    Components
+        The loadings of each side, and a `summary`. Its `agreement` is the absolute dot product of a component's two
+        loadings; 1 is perfect. It is NaN for a component that holds no variance.
     """
     import pandas as pd
 
     tables = _both(observed, modelled)
-    shares, loadings = [], []
+    shares = []
+    loadings = []
     for table in tables:
         variances, vectors = np.linalg.eigh(table.T @ table)
         shares.append(variances[::-1].clip(0) / (variances.sum() or np.nan))
@@ -60,27 +68,42 @@ def pca(observed: Any, modelled: Any) -> Components:
     names = pd.Index([f"PC{place + 1}" for place in range(len(products))], name="component")
     agreement = np.where(np.minimum(*shares) > 1e-12, np.abs(products), np.nan)
     summary = pd.DataFrame({"observed_share": shares[0], "modelled_share": shares[1], "agreement": agreement}, names)
-    return Components(summary, *(pd.DataFrame(each, getattr(observed, "columns", None), names) for each in loadings))
+    variables = observed.columns if isinstance(observed, pd.DataFrame) else None
+    return Components(summary, pd.DataFrame(loadings[0], variables, names), pd.DataFrame(loadings[1], variables, names))
 
 
 def mds(table: Any, *, starts: int = 4, seed: int | None = 0) -> Map:
     """A map on which the samples' distances keep their order as well as can be: non-metric multidimensional scaling.
 
-    It is the best of `starts` tries, from classical scaling and from random maps.
+    Parameters
+    ----------
+    table : table, shape (samples, variables)
+    starts : int
+        The map is the best of so many tries, from classical scaling and from random maps.
+    seed : int or None
+        For those.
+
+    Returns
+    -------
+    Map
+        The `points`, and their `stress`.
     """
     import pandas as pd
     from scipy.spatial.distance import pdist
 
     values = with_gaps(table, "table's")
-    values, whole = _standardised(values, kept := _whole(values)), np.flatnonzero(kept)
-    distances, random = _distances(values), np.random.default_rng(seed)
+    complete = _complete_rows(values)
+    values = _standardised(values, complete)
+    distances = _distances(values)
+    random = np.random.default_rng(seed)
     left, sizes, _ = np.linalg.svd(np.pad(values, ((0, 0), (0, 1))), full_matrices=False)
     maps = [(left * sizes)[:, :2]]  # for Euclidean distances, classical scaling is the principal components
     if stress(distances, pdist(maps[0])) > 1e-9:
-        firsts = [maps[0], *random.standard_normal((whole_number(starts, "starts", 1, 1000) - 1, len(values), 2))]
-        maps += [_smacof(distances, first) for first in firsts]
+        starts = whole_number(starts, "starts", 1, 1000)
+        initial_maps = [maps[0], *random.standard_normal((starts - 1, len(values), 2))]
+        maps += [_smacof(distances, initial) for initial in initial_maps]
     best = min(maps, key=lambda points: stress(distances, pdist(points)))
-    labels = table.index[whole] if hasattr(table, "iloc") else whole
+    labels = table.index[complete] if is_pandas(table) else np.flatnonzero(complete)
     return Map(pd.DataFrame(best, labels, ["x", "y"]), stress(distances, pdist(best)))
 
 
@@ -116,7 +139,18 @@ def stress(dissimilarities: Floats, distances: Floats) -> float:
 def mantel(observed: Any, modelled: Any, permutations: int = 999, *, seed: int | None = 0) -> Significance:
     """Spearman's correlation between the samples' distances in the data and in the model, also known as RELATE.
 
-    1 is perfect. Both numbers are NaN if all the distances on one side are equal.
+    Parameters
+    ----------
+    observed, modelled : table, shape (samples, variables)
+    permutations : int
+        Of the samples, for the p-value.
+    seed : int or None
+        For those.
+
+    Returns
+    -------
+    Significance
+        A `statistic` of 1 is perfect. It and `p` are NaN if all the distances on one side are equal.
     """
     from scipy.spatial.distance import squareform
 
@@ -124,11 +158,29 @@ def mantel(observed: Any, modelled: Any, permutations: int = 999, *, seed: int |
     if not (first.any() and second.any()):
         return Significance(np.nan, np.nan)
     pairs = len(first) * (len(first) - 1)
-    return _permuted(lambda order: np.vdot(first, second[order][:, order]) / pairs, len(first), permutations, seed)
+    return _permutation_test(
+        lambda order: np.vdot(first, second[order][:, order]) / pairs, len(first), permutations, seed
+    )
 
 
 def anosim(table: Any, groups: Any, permutations: int = 999, *, seed: int | None = 0) -> Significance:
-    """The analysis of similarities: 1 if every group of samples stands apart, and near 0 if none does."""
+    """The analysis of similarities (Clarke 1993).
+
+    Parameters
+    ----------
+    table : table, shape (samples, variables)
+    groups : array_like, shape (samples,)
+        A label for each sample.
+    permutations : int
+        Of the labels, for the p-value.
+    seed : int or None
+        For those.
+
+    Returns
+    -------
+    Significance
+        The `statistic` is 1 if every group of samples stands apart, and near 0 if none does.
+    """
     import pandas as pd
     from scipy.spatial.distance import squareform
 
@@ -138,23 +190,30 @@ def anosim(table: Any, groups: Any, permutations: int = 999, *, seed: int | None
     group = pd.factorize(pd.Series(groups).to_numpy())[0]
     if isinstance(table, pd.DataFrame) and isinstance(groups, pd.Series):
         group = aligned(table.iloc[:, 0], pd.Series(group, groups.index))[1].astype(np.intp)
-    whole = _whole(values) & (group >= 0)
-    group, ranks = group[whole], _ranks(_standardised(values, whole))
+    complete = _complete_rows(values) & (group >= 0)
+    group = group[complete]
+    ranks = _ranks(_standardised(values, complete))
     sizes = np.bincount(group)
     within = (sizes * (sizes - 1) // 2).sum()
     if not 0 < within < len(ranks):
         raise InputError("ANOSIM takes two or more groups, and two or more samples in one of them")
-    square, total = squareform(ranks), ranks.sum()
+    square = squareform(ranks)
+    total = ranks.sum()
 
     def statistic(order: Indices) -> Any:
-        inside = np.vdot(square, group[order] == group[order][:, None]) / 2
-        return ((total - inside) / (len(ranks) - within) - inside / within) / (len(ranks) / 2)
+        sum_within = np.vdot(square, group[order] == group[order][:, None]) / 2
+        mean_between = (total - sum_within) / (len(ranks) - within)
+        return (mean_between - sum_within / within) / (len(ranks) / 2)
 
-    return _permuted(statistic, len(group), permutations, seed)
+    return _permutation_test(statistic, len(group), permutations, seed)
 
 
-def _permuted(statistic: Callable[[Indices], Any], count: int, permutations: int, seed: int | None) -> Significance:
-    permutations, random = whole_number(permutations, "permutations", 1, 10**6), np.random.default_rng(seed)
+def _permutation_test(
+    statistic: Callable[[Indices], Any], count: int, permutations: int, seed: int | None
+) -> Significance:
+    """Over all orders of `count` samples if there are few enough, else over random ones. The first is the given one."""
+    permutations = whole_number(permutations, "permutations", 1, 10**6)
+    random = np.random.default_rng(seed)
     orders: Any = itertools.permutations(range(count))
     if count > 9 or math.factorial(count) > permutations + 1:
         orders = itertools.chain([next(orders)], (random.permutation(count) for _ in range(permutations)))
@@ -162,21 +221,21 @@ def _permuted(statistic: Callable[[Indices], Any], count: int, permutations: int
     return Significance(float(values[0]), float(np.mean(values >= values[0] - 10.0**-TIE)))
 
 
-def _whole(values: Floats) -> Mask:
+def _complete_rows(values: Floats) -> Mask:
     if values.ndim != 2 or not values.shape[1]:
         raise InputError(f"a table must have the shape (samples, variables), not {values.shape}")
     return np.asarray(~np.isnan(values).any(axis=1))
 
 
-def _standardised(values: Floats, whole: Mask) -> Floats:
-    if whole.sum() < FEWEST_SAMPLES:
-        raise InputError(f"only {whole.sum()} samples have every variable, and {FEWEST_SAMPLES} are needed")
-    return standardised(values[whole])
+def _standardised(values: Floats, complete: Mask) -> Floats:
+    if complete.sum() < FEWEST_SAMPLES:
+        raise InputError(f"only {complete.sum()} samples have every variable, and {FEWEST_SAMPLES} are needed")
+    return standardised(values[complete])
 
 
 def _both(observed: Any, modelled: Any) -> list[Floats]:
     data, model = aligned(observed, modelled)
-    return [_standardised(table, _whole(data) & _whole(model)) for table in (data, model)]
+    return [_standardised(table, _complete_rows(data) & _complete_rows(model)) for table in (data, model)]
 
 
 def _distances(values: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Observed and modelled values, in pairs."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,23 @@ from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
 
 
+def is_pandas(values: Any) -> bool:
+    import pandas as pd
+
+    return isinstance(values, pd.Series | pd.DataFrame)
+
+
+def is_data_array(values: Any) -> bool:
+    """Without the slow import of xarray: nobody can hold a DataArray before it is imported."""
+    return "xarray" in sys.modules and isinstance(values, sys.modules["xarray"].DataArray)
+
+
 def with_gaps(values: Any, what: str) -> Floats:
     """`values` as floats, with NaN for those that are missing or masked."""
     try:
         if np.asarray(values).dtype.kind in "mMc":
             raise TypeError
-        if hasattr(values, "iloc"):
+        if is_pandas(values):
             values = values.to_numpy(float, na_value=np.nan)
         array: Floats = np.ma.filled(np.ma.asarray(values, dtype=float), np.nan)
     except (TypeError, ValueError):
@@ -25,25 +37,32 @@ def with_gaps(values: Any, what: str) -> Floats:
 
 def aligned(observed: Any, modelled: Any) -> tuple[Floats, Floats]:
     """Two arrays of one shape. Where both have labels, as in pandas and xarray, those pair the values."""
-    observed, modelled = _like(observed, modelled), _like(modelled, observed)
     try:
-        if hasattr(observed, "dims") and hasattr(modelled, "dims"):
-            if any(not _same_labels(observed.indexes[key], index) for key, index in _shared(observed, modelled)):
-                raise ValueError
-            modelled = modelled.reindex_like(observed).transpose(*observed.dims)
-        elif hasattr(observed, "iloc") and hasattr(modelled, "iloc") and observed.shape == modelled.shape:
-            if not all(map(_same_labels, observed.axes, modelled.axes)):
-                raise ValueError
-            modelled = modelled.reindex_like(observed)
+        observed, modelled = _in_one_order(_like(observed, modelled), _like(modelled, observed))
     except ValueError:
         raise InputError(
             "the observed and the modelled values have different labels; align them, or pass `.to_numpy()` to pair "
             "them by position"
         ) from None
-    first, second = with_gaps(observed, "observed"), with_gaps(modelled, "modelled")
-    if first.shape != second.shape:
-        raise InputError(f"the observed values have the shape {first.shape}, but the modelled ones {second.shape}")
-    return first, second
+    data = with_gaps(observed, "observed")
+    model = with_gaps(modelled, "modelled")
+    if data.shape != model.shape:
+        raise InputError(f"the observed values have the shape {data.shape}, but the modelled ones {model.shape}")
+    return data, model
+
+
+def _in_one_order(observed: Any, modelled: Any) -> tuple[Any, Any]:
+    """That of the observed labels. It raises ValueError, as pandas and xarray do, if the labels differ."""
+    if is_data_array(observed) and is_data_array(modelled):
+        shared = [key for key in modelled.indexes if key in observed.indexes]
+        if not all(_same_labels(observed.indexes[key], modelled.indexes[key]) for key in shared):
+            raise ValueError
+        return observed, modelled.reindex_like(observed).transpose(*observed.dims)
+    if is_pandas(observed) and is_pandas(modelled) and observed.shape == modelled.shape:
+        if not all(map(_same_labels, observed.axes, modelled.axes)):
+            raise ValueError
+        return observed, modelled.reindex_like(observed)
+    return observed, modelled
 
 
 def _like(values: Any, other: Any) -> Any:
@@ -51,11 +70,9 @@ def _like(values: Any, other: Any) -> Any:
     import pandas as pd
 
     labelled = isinstance(other, pd.Series) and not isinstance(other.index, pd.RangeIndex)
-    return values.to_series() if labelled and getattr(values, "indexes", None) and values.ndim == 1 else values
-
-
-def _shared(observed: Any, modelled: Any) -> list[tuple[str, Any]]:
-    return [(key, index) for key, index in modelled.indexes.items() if key in observed.indexes]
+    if labelled and is_data_array(values) and values.indexes and values.ndim == 1:
+        return values.to_series()
+    return values
 
 
 def _same_labels(first: Any, second: Any) -> bool:
@@ -65,8 +82,8 @@ def _same_labels(first: Any, second: Any) -> bool:
 def paired(observed: Any, modelled: Any) -> tuple[Floats, Floats]:
     """Flat arrays, without the pairs in which either value is missing."""
     first, second = aligned(observed, modelled)
-    whole = ~(np.isnan(first) | np.isnan(second))
-    return first[whole], second[whole]
+    complete = ~(np.isnan(first) | np.isnan(second))
+    return first[complete], second[complete]
 
 
 def deviation(values: Floats) -> float:
@@ -74,9 +91,9 @@ def deviation(values: Floats) -> float:
     return float(values.std()) if values.size and np.ptp(values) else 0.0
 
 
-def ratio(top: Any, bottom: Any) -> Any:
-    """NaN where `bottom` is 0."""
-    return top / np.where(bottom == 0, np.nan, bottom)
+def ratio(numerator: Any, denominator: Any) -> Any:
+    """NaN where the denominator is 0."""
+    return numerator / np.where(denominator == 0, np.nan, denominator)
 
 
 def standardised(values: Floats) -> Floats:

@@ -35,12 +35,14 @@ class Provinces(Record):
     def tables(self) -> dict[str, "pd.DataFrame"]:
         import pandas as pd
 
-        province, state = self.maps["province"].to_numpy().ravel(), self.maps["state"].to_numpy()
-        state, rows = state.reshape(len(state), -1), {}
+        province = self.maps["province"].to_numpy().ravel()
+        state = self.maps["state"].to_numpy().reshape(-1, len(province))  # (times, cells)
+        rows = {}
         for name in np.unique(province[province >= 0]):
-            own = state[:, province == name]
-            shares = {f"share of state {each}": np.sum(own == each) / np.sum(own >= 0) for each in self.states.index}
-            rows[name] = {"cells": own.shape[1]} | shares
+            visited = state[:, province == name]
+            known = np.sum(visited >= 0)
+            shares = {f"share of state {number}": np.sum(visited == number) / known for number in self.states.index}
+            rows[name] = {"cells": visited.shape[1]} | shares
         return {
             "provinces": pd.DataFrame.from_dict(rows, orient="index").rename_axis("province"),
             "states": self.states,
@@ -73,37 +75,65 @@ def som(
 ) -> Provinces:
     """Classify every cell and time into `states`, and then the cells into `provinces` by their sequence of states.
 
-    `values` is a Dataset whose variables have the dimension `time`, or an array (cells, times, variables). `states`
-    and `provinces` are the numbers of nodes, or the (rows, columns) of their grids. Each stage trains for `steps`.
+    Parameters
+    ----------
+    values : xarray.Dataset or array
+        A Dataset whose variables have the dimension `time`, or an array (cells, times, variables).
+    states, provinces : int or (int, int)
+        The number of nodes of each stage's map, or the rows and columns of its grid.
+    steps : int
+        Of the training of each stage.
+    seed : int or None
+        For the order of that training.
+
+    Returns
+    -------
+    Provinces
+        The `maps` of provinces and states, and what the `states` are like.
     """
     import pandas as pd
 
     random = np.random.default_rng(seed)
     field = _field(values)
     rows = with_gaps(field, "field's").reshape(-1, field.shape[-1])
-    whole = ~np.isnan(rows).any(axis=1)
-    if not whole.any():
+    complete = ~np.isnan(rows).any(axis=1)
+    if not complete.any():
         raise InputError("no cell has a value of every variable at any time")
-    scaled, state = standardised(rows[whole]), np.full(len(rows), -1)
+    scaled = standardised(rows[complete])
+    state = np.full(len(rows), -1)
     nodes = _trained(scaled[random.integers(len(scaled), size=steps)], states, "states", random)
-    state[whole] = _nearest(nodes, (scaled @ node for node in nodes))
+    state[complete] = _nearest(nodes, (scaled @ node for node in nodes))
 
-    # Numbers of states are not quantities, so each time has an indicator for each state; a missing one sets none.
     sequences = state.reshape(field.shape[0], -1).T
-    used, indicators = (sequences >= 0).any(axis=1), np.eye(len(nodes) + 1)[:, :-1]
-    sequences, times = sequences[used], np.arange(field.shape[0])
-    if steps * len(times) * len(nodes) > MOST_VALUES:
-        raise InputError("there are too many times for so many states and steps; average the values, as by month")
-    chosen = indicators[sequences[random.integers(len(sequences), size=steps)]]
-    patterns = _trained(chosen.reshape(steps, -1), provinces, "provinces", random)
-    products = ((each.reshape(len(times), -1) @ indicators.T)[times, sequences].sum(axis=1) for each in patterns)
-    province = np.full(np.shape(used), -1)
-    province[used] = _nearest(patterns, products)
+    province = _classify_sequences(sequences, len(nodes), provinces, steps, random)
 
     maps = field.isel(variable=0, drop=True).copy(data=state.reshape(field.shape[:-1])).to_dataset(name="state")
     maps["province"] = field.dims[1:-1], province.reshape(field.shape[1:-1])
-    means = pd.DataFrame(rows[whole], columns=list(map(str, field["variable"].values))).groupby(state[whole]).mean()
+    means = (
+        pd.DataFrame(rows[complete], columns=list(map(str, field["variable"].values))).groupby(state[complete]).mean()
+    )
     return Provinces(maps.drop_attrs(), means.rename_axis("state"), [])
+
+
+def _classify_sequences(
+    sequences: Indices, states: int, shape: Any, steps: int, random: np.random.Generator
+) -> Indices:
+    """The second stage: the province of each cell, from its sequence (cells, times) of states; -1 if it has none.
+
+    Numbers of states are not quantities, so each time has an indicator for each state. A missing one sets none.
+    """
+    times = np.arange(sequences.shape[1])
+    if steps * len(times) * states > MOST_VALUES:
+        raise InputError("there are too many times for so many states and steps; average the values, as by month")
+    used = (sequences >= 0).any(axis=1)
+    sequences = sequences[used]
+    indicators = np.eye(states + 1)[:, :-1]
+    samples = indicators[sequences[random.integers(len(sequences), size=steps)]]
+    nodes = _trained(samples.reshape(steps, -1), shape, "provinces", random)
+    products = ((node.reshape(len(times), -1) @ indicators.T)[times, sequences].sum(axis=1) for node in nodes)
+    province = np.full(np.shape(used), -1)
+    province[used] = _nearest(nodes, products)
+    return province
 
 
 def _field(values: Any) -> "xr.DataArray":
@@ -142,8 +172,10 @@ def _trained(samples: Floats, shape: Any, what: str, random: np.random.Generator
 
 def _nearest(nodes: Floats, products: Any) -> Indices:
     """From each node's dot products with the samples, a node at a time, so that memory does not grow with the nodes."""
-    least, nearest = np.inf, np.zeros(1, dtype=np.intp)
+    least = np.inf
+    nearest = np.zeros(1, dtype=np.intp)
     for index, (node, product) in enumerate(zip(nodes, products, strict=True)):
         distance = node @ node - 2 * product
-        least, nearest = np.minimum(least, distance), np.where(distance < least, index, nearest)
+        nearest = np.where(distance < least, index, nearest)
+        least = np.minimum(least, distance)
     return nearest

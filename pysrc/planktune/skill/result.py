@@ -43,16 +43,18 @@ class Skill(Record):
 
     def samples(self) -> dict[str, Samples]:
         """By model, the observed and the modelled table of the samples that have every variable, unless too few."""
-        keys, found = [key for key in SAMPLE if key in self.pairs], {}
-        for source, pairs in self.pairs.groupby("source", sort=False) if "source" in self.pairs else [("", self.pairs)]:
-            if keys and pairs["variable"].nunique() > 1:
-                sample = pairs.groupby(keys, dropna=False, sort=False).ngroup()
-                wide: Any = (
-                    pairs.groupby([sample, "variable"], sort=False)[["value", "model"]].mean().unstack().dropna()
-                )
-                if len(wide) >= FEWEST_SAMPLES:
-                    found[str(source)] = wide.xs("value", axis=1), wide.xs("model", axis=1)
-        return found
+        keys = [key for key in SAMPLE if key in self.pairs]
+        by_source = self.pairs.groupby("source", sort=False) if "source" in self.pairs else [("", self.pairs)]
+        samples = {}
+        for source, pairs in by_source:
+            if not keys or pairs["variable"].nunique() < 2:
+                continue
+            sample = pairs.groupby(keys, dropna=False, sort=False).ngroup()
+            means = pairs.groupby([sample, "variable"], sort=False)[["value", "model"]].mean()
+            wide: Any = means.unstack().dropna()
+            if len(wide) >= FEWEST_SAMPLES:
+                samples[str(source)] = wide.xs("value", axis=1), wide.xs("model", axis=1)
+        return samples
 
     @staticmethod
     def some_samples(observed: "pd.DataFrame", modelled: "pd.DataFrame") -> Samples:
@@ -68,27 +70,29 @@ class Skill(Record):
         return f"Skill over {len(self.pairs):,} pairs of observed and modelled values"
 
     def findings(self) -> list[str]:
-        found = []
-        for label, row in zip(
-            self.labels()[:MOST_FINDINGS], self.scores.reset_index().to_dict("records"), strict=False
-        ):
-            if np.isnan(row["nse"]):
-                found.append(f"{label}: there is no efficiency, since the observations are absent or all the same.")
-                continue
-            found.append(f"{label}: the efficiency is {row['nse']:.2f} ({row['nse_category']})")
-            found[-1] += ", so the mean of the observations does better" * (row["nse"] < 0)
-            side = "high" if row["bias"] > 0 else "low"
-            if row["variable"] in self.logged:
-                found[-1] += f"; the model is too {side} by a factor of {10 ** abs(row['bias']):.2f}"
-            elif not np.isnan(row["pbias"]):
-                found[-1] += f"; the model is {abs(row['pbias']):.1f}% too {side} ({row['pbias_category']})"
-            found[-1] += "."
+        rows = self.scores.reset_index().to_dict("records")[:MOST_FINDINGS]
+        sentences = [f"{label}: {self._verdict(row)}." for label, row in zip(self.labels(), rows, strict=False)]
         totals = self.counts.sum()
-        if left := [f"{count:,} {_REASONS[str(fate)]}" for fate, count in totals.items() if count and fate in _REASONS]:
-            found.append(f"Of {totals.sum():,} observations, these are left out: {text.listing(left)}.")
+        left_out = [f"{count:,} {_REASONS[str(fate)]}" for fate, count in totals.items() if count and fate in _REASONS]
+        if left_out:
+            sentences.append(f"Of {totals.sum():,} observations, these are left out: {text.listing(left_out)}.")
         if self.logged:
-            found.append(f"The scores of {text.listing(self.logged)} are those of log10 of the values.")
-        return found
+            sentences.append(f"The scores of {text.listing(self.logged)} are those of log10 of the values.")
+        return sentences
+
+    def _verdict(self, row: dict[Any, Any]) -> str:
+        """On the efficiency and the bias in one row of `scores`."""
+        if np.isnan(row["nse"]):
+            return "there is no efficiency, since the observations are absent or all the same"
+        verdict = f"the efficiency is {row['nse']:.2f} ({row['nse_category']})"
+        if row["nse"] < 0:
+            verdict += ", so the mean of the observations does better"
+        side = "high" if row["bias"] > 0 else "low"
+        if row["variable"] in self.logged:
+            verdict += f"; the model is too {side} by a factor of {10 ** abs(row['bias']):.2f}"
+        elif not np.isnan(row["pbias"]):
+            verdict += f"; the model is {abs(row['pbias']):.1f}% too {side} ({row['pbias_category']})"
+        return verdict
 
     def tables(self) -> dict[str, "pd.DataFrame"]:
         errors = ["rmse", "bias", "centred_rmse", "mae", "sd_observed", "sd_modelled"]
@@ -97,18 +101,21 @@ class Skill(Record):
         return main | {name: table for name, table in others.items() if len(table)}
 
     def procedure(self) -> Procedure:
-        ways = {"linear": "interpolated linearly to", "nearest": "taken at the node nearest to"}
-        matched = f"The model was {ways[self.method]} the time and place of each observation. " if self.method else ""
-        patterns = (
-            " Patterns among the variables were compared by their principal components, and by Mantel's test on the "
-            f"ranked distances between up to {SOME_SAMPLES} samples."
+        sentences = []
+        if self.method:
+            ways = {"linear": "interpolated linearly to", "nearest": "taken at the node nearest to"}
+            sentences.append(f"The model was {ways[self.method]} the time and place of each observation.")
+        sentences.append(
+            "Pairs with a missing value were left out. Skill was measured by the efficiency of Nash and Sutcliffe "
+            "(1970) and the percent bias, in the categories used by Allen et al. (2007), and by correlations and the "
+            "parts of the root mean square error (Taylor 2001)."
         )
-        return Procedure(
-            f"{matched}Pairs with a missing value were left out. Skill was measured by the efficiency of Nash and "
-            "Sutcliffe (1970) and the percent bias, in the categories used by Allen et al. (2007), and by correlations "
-            "and the parts of the root mean square error (Taylor 2001)." + patterns * bool(len(self.patterns)),
-            REFERENCES,
-        )
+        if len(self.patterns):
+            sentences.append(
+                "Patterns among the variables were compared by their principal components, and by Mantel's test on the "
+                f"ranked distances between up to {SOME_SAMPLES} samples."
+            )
+        return Procedure(" ".join(sentences), REFERENCES)
 
 
 _REASONS = {

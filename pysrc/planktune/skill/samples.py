@@ -23,25 +23,39 @@ LIMITS = {"latitude": 90, "longitude": 360}
 
 def read_table(source: Any, options: Options) -> tuple[Table, dict[str, Floats]]:
     """The table without its columns of position, and the position of each row."""
-    for name in options.columns.keys() - {*ROLES, *POSITIONS}:
-        raise InputError(f"`columns` names parts such as time and latitude; to match {name!r}, use `variables`")
+    if others := options.columns.keys() - {*ROLES, *POSITIONS}:
+        raise InputError(f"`columns` names parts such as time and latitude; to match {min(others)!r}, use `variables`")
     roles = {name: spec for name, spec in options.columns.items() if name in ROLES}
-    table, positions = mapped_table(source, "observations", replace(options, columns=roles)), {}
-    for role, pattern in POSITIONS.items():
-        found = [name for name in table.columns if re.fullmatch(pattern, name, re.IGNORECASE)]
-        if isinstance(stated := options.columns.get(role), str):
-            found = [table.require(stated)]
-        elif stated is not None:
-            positions[role], found = np.full(len(table.rows), finite_number(stated, f"the {role}")), []
-        if len(found) > 1:
-            raise InputError(f"{table.name}: {found} may all give the {role}; {MAPPING}{{{role!r}: {found[0]!r}}}")
-        for name in found:
-            is_reversed = re.fullmatch(r"(°|deg\w*[_ ]?)?(w|west|s|south)", table.columns[name].unit, re.IGNORECASE)
-            positions[role] = numbers(table, name) * (-1 if is_reversed else 1)
-            del table.columns[name]
-        for row in np.flatnonzero(np.abs(positions.get(role, 0.0)) > LIMITS[role])[:1]:
-            raise InputError(f"{table.where(int(row))}: the {role} {positions[role][row]:g} is not in decimal degrees")
+    table = mapped_table(source, "observations", replace(options, columns=roles))
+    positions = {}
+    for role in POSITIONS:
+        degrees = _take_position(table, role, options.columns.get(role))
+        if degrees is None:
+            continue
+        beyond = np.abs(degrees) > LIMITS[role]
+        if beyond.any():
+            row = int(beyond.argmax())
+            raise InputError(f"{table.where(row)}: the {role} {degrees[row]:g} is not in decimal degrees")
+        positions[role] = degrees
     return table, positions
+
+
+def _take_position(table: Table, role: str, stated: Any) -> Floats | None:
+    """Degrees north or east, from a `stated` number or column, or else a column of the usual name, which is removed."""
+    if isinstance(stated, str):
+        names = [table.require(stated)]
+    elif stated is not None:
+        return np.full(len(table.rows), finite_number(stated, f"the {role}"))
+    else:
+        names = [name for name in table.columns if re.fullmatch(POSITIONS[role], name, re.IGNORECASE)]
+    if not names:
+        return None
+    if len(names) > 1:
+        raise InputError(f"{table.name}: {names} may all give the {role}; {MAPPING}{{{role!r}: {names[0]!r}}}")
+    degrees = numbers(table, names[0])
+    unit = table.columns.pop(names[0]).unit
+    is_reversed = re.fullmatch(r"(°|deg\w*[_ ]?)?(w|west|s|south)", unit, re.IGNORECASE)
+    return -degrees if is_reversed else degrees
 
 
 def variables_in(table: Table) -> list[str]:
@@ -60,8 +74,8 @@ def observations_of(table: Table, wanted: Collection[str], clock: Clock) -> tupl
     else:
         kept = [name for name in table.columns if role_of(name) or name in wanted or detail_of(name, wanted)]
     table = replace(table, columns={name: table.columns[name] for name in kept})
-    found = observations_from(table if len(rows) == len(table.rows) else table.take(rows), clock)
-    return found, rows[found.row]
+    observations = observations_from(table if len(rows) == len(table.rows) else table.take(rows), clock)
+    return observations, rows[observations.row]
 
 
 def has_zone(table: Table) -> bool:
@@ -77,7 +91,7 @@ def has_zone(table: Table) -> bool:
 def chosen(observed: list[str], modelled: Collection[str], variables: Mapping[str, str] | None) -> dict[str, str]:
     """The model's variable, or formula, for each observed variable that has one."""
     if variables is None:
-        return {name: found for name in observed if (found := match(name, modelled))}
+        return {name: partner for name in observed if (partner := match(name, modelled))}
     if not isinstance(variables, Mapping) or not all(isinstance(spec, str) for spec in variables.values()):
         raise InputError(f'`variables` must be like {{"chl": "diatom_chl + other_chl"}}, not {variables!r:.60}')
     for name in variables:

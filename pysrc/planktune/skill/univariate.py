@@ -7,7 +7,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
-from planktune.skill.pairs import aligned, deviation, paired, ratio, with_gaps
+from planktune.skill.pairs import aligned, deviation, is_pandas, paired, ratio, with_gaps
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,21 +22,30 @@ EDGE = 12  # decimals, so that rounding does not carry a value across the edge o
 def metrics(observed: Any, modelled: Any) -> "pd.Series[float]":
     """Measures of skill, over the `n` pairs that have both values. Standard deviations divide by n.
 
-    `nse` is the Nash-Sutcliffe efficiency. `pbias` is 100 Σ(observed - modelled) / Σ observed, so it is positive where
-    the model is too low; `bias` is the mean of modelled - observed. rmse² = bias² + centred_rmse², and `chi` is rmse
-    over `sd_observed`. A measure is NaN if it would divide by 0, as for constant or empty series.
+    Parameters
+    ----------
+    observed, modelled : array_like
+        Of one shape. Labels pair them, if both have any.
+
+    Returns
+    -------
+    pandas.Series
+        `nse` is the Nash-Sutcliffe efficiency. `pbias` is 100 Σ(observed - modelled) / Σ observed, so it is positive
+        where the model is too low; `bias` is the mean of modelled - observed. rmse² = bias² + centred_rmse², and `chi`
+        is rmse over `sd_observed`. A measure is NaN if it would divide by 0, as for constant or empty series.
     """
     import pandas as pd
     from scipy.stats import rankdata
 
     data, model = paired(observed, modelled)
-    found: dict[str, float] = {"n": len(data)}
+    measures: dict[str, float] = {"n": len(data)}
     if len(data):
         error = model - data
-        rmse, spread = np.sqrt(np.mean(error**2)), deviation(data)
+        rmse = np.sqrt(np.mean(error**2))
+        spread = deviation(data)
         # A sum within its own rounding of 0, as that of anomalies is, counts as 0.
-        total = data.sum() * (abs(data.sum()) > 1e-14 * np.abs(data).sum())
-        found |= {
+        total = data.sum() if abs(data.sum()) > 1e-14 * np.abs(data).sum() else 0.0
+        measures |= {
             "nse": 1 - ratio(rmse, spread) ** 2,
             "pbias": ratio(100 * (data - model).sum(), total),
             "rmse": rmse,
@@ -49,7 +58,7 @@ def metrics(observed: Any, modelled: Any) -> "pd.Series[float]":
             "sd_observed": spread,
             "sd_modelled": deviation(model),
         }
-    return pd.Series([found.get(name, np.nan) for name in METRICS], index=METRICS, dtype=float)
+    return pd.Series([measures.get(name, np.nan) for name in METRICS], index=METRICS, dtype=float)
 
 
 def correlation(first: Floats, second: Floats) -> float:
@@ -57,14 +66,42 @@ def correlation(first: Floats, second: Floats) -> float:
 
 
 def categories(scores: "Mapping[str, float] | pd.Series[float]") -> dict[str, str]:
-    """The categories of Maréchal (2004) for the `nse` and `pbias` among `metrics`; "undefined" for NaN."""
-    nse, pbias = round(scores["nse"], EDGE), round(abs(scores["pbias"]), EDGE)
-    reached = {
-        "nse": (nse > 0.65, nse >= 0.5, nse >= 0.2, nse < 0.2, True),
-        "pbias": (pbias < 10, pbias <= 20, pbias <= 40, pbias > 40, True),
+    """The categories of Maréchal (2004).
+
+    Parameters
+    ----------
+    scores : mapping
+        With `nse` and `pbias`, as from `metrics`.
+
+    Returns
+    -------
+    dict
+        For each of the two: "excellent", "very good", "good" or "poor"; "undefined" for NaN.
+    """
+    return {
+        "nse": _efficiency_category(round(scores["nse"], EDGE)),
+        "pbias": _bias_category(round(abs(scores["pbias"]), EDGE)),
     }
-    names = "excellent", "very good", "good", "poor", "undefined"
-    return {key: names[list(steps).index(True)] for key, steps in reached.items()}
+
+
+def _efficiency_category(nse: float) -> str:
+    if np.isnan(nse):
+        return "undefined"
+    if nse > 0.65:
+        return "excellent"
+    if nse >= 0.5:
+        return "very good"
+    return "good" if nse >= 0.2 else "poor"
+
+
+def _bias_category(percent: float) -> str:
+    if np.isnan(percent):
+        return "undefined"
+    if percent < 10:
+        return "excellent"
+    if percent <= 20:
+        return "very good"
+    return "good" if percent <= 40 else "poor"
 
 
 def scored(pairs: "pd.DataFrame", by: list[str]) -> "pd.DataFrame":
@@ -72,8 +109,8 @@ def scored(pairs: "pd.DataFrame", by: list[str]) -> "pd.DataFrame":
     import pandas as pd
 
     rows = []
-    for key, own in pairs.groupby(by, sort=False, observed=True):
-        scores = metrics(own["value"].to_numpy(), own["model"].to_numpy())
+    for key, group in pairs.groupby(by, sort=False, observed=True):
+        scores = metrics(group["value"].to_numpy(), group["model"].to_numpy())
         rated = {f"{name}_category": category for name, category in categories(scores).items()}
         rows.append(dict(zip(by, key, strict=True)) | scores.to_dict() | rated)
     columns = [*by, "n", "nse", "nse_category", "pbias", "pbias_category", *METRICS[3:]]
@@ -81,30 +118,51 @@ def scored(pairs: "pd.DataFrame", by: list[str]) -> "pd.DataFrame":
 
 
 def overlap(observed: Any, modelled: Any, observed_error: Any, modelled_error: Any = 0.0) -> float:
-    """The share of the pairs whose ranges, each a value ± its error, overlap. NaN without pairs."""
+    """The share of the pairs whose ranges, each a value ± its error, overlap.
+
+    Parameters
+    ----------
+    observed, modelled : array_like
+        Of one shape.
+    observed_error, modelled_error : float or array_like
+        One number, or one for each value.
+
+    Returns
+    -------
+    float
+        NaN without pairs.
+    """
     data, model = aligned(observed, modelled)
     errors = [
-        aligned(observed, each)[1] if np.shape(each) == data.shape else with_gaps(each, "error")
-        for each in (observed_error, modelled_error)
+        aligned(observed, error)[1] if np.shape(error) == data.shape else with_gaps(error, "error")
+        for error in (observed_error, modelled_error)
     ]
-    if any(each.shape not in ((), data.shape) or (each < 0).any() for each in errors):
+    if any(error.shape not in ((), data.shape) or (error < 0).any() for error in errors):
         raise InputError("an error must be one number, or one for each value, and not negative")
     gap, reach = paired(np.abs(model - data), np.broadcast_to(errors[0] + errors[1], data.shape))
     return float(np.mean(gap <= reach * (1 + 1e-12))) if len(gap) else np.nan
 
 
 def cusum(observed: Any, modelled: Any) -> "pd.DataFrame":
-    """Cumulative sums of two standardised series, in their order, and their `difference`, modelled less observed.
+    """Cumulative sums of two standardised series, in their order.
 
-    The series may have unlike units. A change in the slope of the difference dates a divergence. Rows keep the labels
-    or positions of their pairs. A constant series gives NaN.
+    Parameters
+    ----------
+    observed, modelled : array_like, shape (times,)
+        They may have unlike units. A constant series gives NaN.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The two sums and their `difference`, modelled less observed. A change in its slope dates a divergence. Rows keep
+        the labels or positions of their pairs.
     """
     import pandas as pd
 
     data, model = aligned(observed, modelled)
     if data.ndim != 1:
         raise InputError(f"cumulative sums take two series, not arrays of the shape {data.shape}")
-    labels = observed.index if hasattr(observed, "iloc") else None
+    labels = observed.index if is_pandas(observed) else None
     table = pd.DataFrame({"observed": data, "modelled": model}, index=labels).dropna()
     for name in table:
         table[name] = ratio(table[name] - table[name].mean(), deviation(table[name].to_numpy())).cumsum()
