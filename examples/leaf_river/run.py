@@ -4,6 +4,7 @@ import argparse
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr
 
 import planktune as pt
 
@@ -60,6 +61,9 @@ class LogStudent(pt.errors.Distribution):
     def log_density(self, y, model, sigma):
         return np.log(3 / 8 / (sigma * y)) - 2.5 * np.log1p((np.log(y / model) / sigma) ** 2 / 4)
 
+    def log_cdf(self, y, model, sigma):
+        return np.log(stdtr(4, np.log(y / model) / sigma))
+
 
 def river(path):
     """The flow of a day is observed at its end."""
@@ -89,9 +93,12 @@ def main():
     print(found, found.scores.loc["flow"].round(3), sep="\n\n")
     later = found.predictions.query("period == 'validation'")
     logs = np.log(later[["value", "prior", "mean map", "expected"]])
+    training = found.predictions.query("period == 'training'")
+    baseline = pt.skill.metrics(later["value"], np.full(len(later), training["value"].mean()))["nse"]
+    print(f"\nThe training years' mean flow, as a baseline, has an efficiency of {baseline:.3f} in validation.")
     low = pd.Series({name: pt.skill.metrics(logs["value"], logs[name])["nse"] for name in logs.columns[1:]})
     print(f"\nEfficiency for ln(flow) in validation, which weighs the low flows:\n{low.round(3).to_string()}\n")
-    print(found.mapping("k_slow", {"1 + slow store": [6, 11, 21]}).round(3))
+    print(found.constants.round(4))
     with pt.writing("leaf_river_mapping.png") as draft:
         found.plot(draft)
     with pt.writing("leaf_river_predictions.png") as draft:

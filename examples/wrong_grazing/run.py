@@ -10,12 +10,13 @@ CAPTURE = 0.6  # the truth captures prey at the rate CAPTURE × P (Holling II); 
 SUSPECTS = {"epsilon": ["P"], "mu": ["N"], "m_Z": ["Z"]}
 
 
-def grazing(capture):
-    """For each unit of zooplankton, with the model's maximum of 2 a day."""
-    return 2 * capture / (2 + capture)
+def grazing(capture, maximum=2.0):
+    """For each unit of zooplankton, a day."""
+    return maximum * capture / (maximum + capture)
 
 
-def twin(seed=1, days=365 * YEARS):
+def twin(seed=1, days=365 * YEARS, every=EVERY, constants=None, holling_ii=True):
+    """The truth may also have other `constants` than the model."""
     days = np.arange(days + 1)
     season = np.cos(2 * np.pi * days / 365)
     forcing = {
@@ -27,9 +28,10 @@ def twin(seed=1, days=365 * YEARS):
     model, forcing = pt.load_model("npzd"), pt.read_forcing(forcing)
     state, path = np.array([[8, 0.1, 0.05, 0.05]]), []
     for time in np.arange(0, days[-1], 0.5):  # with epsilon = CAPTURE / P, the model's term is the true one
-        state = model.advance(state, time, time + 0.5, forcing, {"epsilon": CAPTURE / state[0, 1]})
+        capture = {"epsilon": CAPTURE / state[0, 1]} if holling_ii else {}
+        state = model.advance(state, time, time + 0.5, forcing, (constants or {}) | capture)
         path.append(state[0, :3])
-    times = days[EVERY::EVERY]
+    times = days[every::every]
     observed = np.array(path)[2 * times - 1] * np.exp(
         0.1 * np.random.default_rng(seed).standard_normal((len(times), 3))
     )
@@ -53,7 +55,8 @@ def main():
 
     table, figure = found.mapping("epsilon"), Figure((5, 3.4), layout="constrained")
     prey, panel = table.index.to_numpy(), figure.subplots()
-    value, lower, upper = (grazing(table[column] * prey**2) for column in ("value", "lower", "upper"))
+    maximum = found.constants.loc["g", "estimate"]
+    value, lower, upper = (grazing(table[column] * prey**2, maximum) for column in ("value", "lower", "upper"))
     panel.fill_between(prey, lower, upper, alpha=0.25, lw=0)
     panel.plot(prey, value, label="learnt, with its 95% band")
     panel.plot(prey, grazing(prey**2), color="0.5", label="prior model")

@@ -2,15 +2,16 @@
 # isort: skip_file
 
 from . import emulators as emulators, ocean as ocean, skill as skill
-from .assimilation.assimilate import assimilate as assimilate
-from .assimilation.iterative import EnsembleFit as EnsembleFit, ensemble_smoother as ensemble_smoother
-from .assimilation.learnt import Structure as Structure
-from .assimilation.likelihood import filter_problem as filter_problem
-from .assimilation.noisy import NoisyFit as NoisyFit, fit_noisy as fit_noisy
-from .assimilation.regions import region_scores as region_scores
-from .assimilation.result import Assimilation as Assimilation
-from .assimilation.structure import learn_structure as learn_structure
-from .assimilation.variational import WeakFit as WeakFit, weak_4dvar as weak_4dvar
+from .assimilation.filters.assimilate import assimilate as assimilate
+from .assimilation.smoother import EnsembleFit as EnsembleFit, ensemble_smoother as ensemble_smoother
+from .assimilation.structure.result import Structure as Structure
+from .assimilation.filters.likelihood import filter_problem as filter_problem
+from .assimilation.noisy.fit import NoisyFit as NoisyFit, fit_noisy as fit_noisy
+from .assimilation.structure.regions import region_scores as region_scores
+from .assimilation.filters.result import Assimilation as Assimilation
+from .assimilation.structure.learn import learn_structure as learn_structure
+from .assimilation.variational.fit import weak_4dvar as weak_4dvar
+from .assimilation.variational.result import WeakFit as WeakFit
 from .core.exceptions import BuildError as BuildError
 from .core.exceptions import InputError as InputError
 from .core.exceptions import ModelFailure as ModelFailure

@@ -8,9 +8,9 @@ from scipy.optimize import minimize
 
 import planktune as pt
 from cases import central_differences, function_problem, npzd_problem, straight_line
-from planktune.assimilation.course import lay_courses
-from planktune.assimilation.noise import Noise
-from planktune.assimilation.path import Path
+from planktune.assimilation.state_space.noise import Noise
+from planktune.assimilation.state_space.trajectory import lay_trajectories
+from planktune.assimilation.variational.path import Path
 
 
 @pytest.fixture(scope="module")
@@ -119,6 +119,28 @@ def test_the_iterative_smoother_is_exact_for_a_linear_model():
     assert found.samples.cov().to_numpy() == pytest.approx(covariance, rel=0.12)
 
 
+@pytest.mark.parametrize("correlation", [0.0, 0.6])
+def test_the_iterative_smoothers_mean_has_no_sampling_error_with_many_parameters(correlation):
+    random = np.random.default_rng(0)
+    names = [f"b{index}" for index in range(30)]
+    design = random.standard_normal((10, 30))
+    observed = random.standard_normal(10)
+    prior = correlation + (1 - correlation) * np.eye(30)
+    model = pt.FunctionModel(
+        lambda times, **p: {"y": design[times.astype(int)] @ [p[name] for name in names]},
+        {name: pt.Parameter(0.1, prior=None if correlation else pt.priors.Normal(0, 1)) for name in names},
+    )
+    joint = [pt.priors.Correlated(dict.fromkeys(names, 0.0), prior)] if correlation else []
+    table = {"time": np.arange(10), "y": observed}
+    found = pt.ensemble_smoother(pt.Problem(model, table, free=names, errors=pt.errors.Normal(1), priors=joint))
+    exact = np.linalg.solve(design.T @ design + np.linalg.inv(prior), design.T @ observed)
+    assert found.samples.mean().to_numpy() == pytest.approx(exact, abs=1e-4)
+
+
+def test_a_fit_with_free_noise_does_not_claim_to_fit_within_stated_errors(linear):
+    assert "stated errors" not in str(pt.fit(with_free_noise(linear, "ekf"), start={}))
+
+
 def test_the_iterative_smoother_calibrates_plankton_in_a_few_hundred_runs(npzd):
     problem = npzd_problem(npzd, ["mu", "alpha", "k_N", "epsilon", "m_Z"])
     found, best = pt.ensemble_smoother(problem, seed=1), pt.fit(problem, start={})
@@ -149,10 +171,42 @@ def test_4dvar_is_the_exact_smoother_of_a_linear_model(linear):
     found = pt.weak_4dvar(linear.problem(), linear.noise, spread=linear.spread)
     assert found.converged
     assert found.states[["x", "y"]].to_array().T.values == pytest.approx(linear.posterior(True)[0], abs=0.003)
-    free = {"push": pt.Parameter(0, (-9, 9), prior=pt.priors.Normal(0, 0.5))}
-    found = pt.weak_4dvar(linear.problem(free=free), linear.noise, spread=linear.spread, estimate=True)
-    assert found.parameters.loc["push", "estimate"] == pytest.approx(linear.push_posterior(0.5)[0], abs=0.003)
-    assert not pt.weak_4dvar(linear.problem(), linear.noise, max_evaluations=2).converged
+    assert found.sd[["x", "y"]].to_array().T.values == pytest.approx(linear.posterior(True)[1], rel=0.003)
+    unfinished = pt.weak_4dvar(linear.problem(), linear.noise, max_evaluations=2)
+    assert not unfinished.converged
+    assert unfinished.sd["x"].isnull().all()
+
+
+@pytest.mark.parametrize("prior_sd", [0.1, np.inf])
+def test_4dvar_has_the_exact_errors_of_a_parameter_and_of_the_states_beside_it(linear, prior_sd):
+    prior = pt.priors.Normal(0, prior_sd) if prior_sd < np.inf else None
+    problem = linear.problem(free={"push": pt.Parameter(0, (-9, 9), prior=prior)})
+    found = pt.weak_4dvar(problem, linear.noise, spread=linear.spread, estimate=True)
+    assert found.parameters.loc["push"].tolist() == pytest.approx(linear.push_posterior(prior_sd), abs=0.003)
+    mean, covariance = linear.prior()
+    response = linear.prior(push=1.0)[0] - mean
+    covariance = covariance + min(prior_sd, 100) ** 2 * np.outer(response, response)
+    exact = np.linalg.inv(np.linalg.inv(covariance) + linear.reads.T @ linear.reads / linear.sigma**2)
+    assert found.sd[["x", "y"]].to_array().T.values.ravel() == pytest.approx(exact.diagonal() ** 0.5, rel=0.003)
+
+
+def test_4dvar_gives_no_error_bar_for_what_it_cannot_know(linear):
+    def fit(free):
+        return pt.weak_4dvar(linear.problem(free=free), linear.noise, spread=linear.spread, estimate=True)
+
+    idle = fit({"k": pt.Parameter(1, (0, 2))})
+    assert idle.parameters["standard_error"].isna().all()
+    assert [note.code for note in idle.notes] == ["no_errors"]
+    held = fit({"push": pt.Parameter(0.6, (0.5, 1))})
+    assert held.parameters.loc["push"].tolist() == pytest.approx([0.5, np.nan], nan_ok=True)
+    assert held.sd["x"].values == pytest.approx(linear.posterior(True)[1, :, 0], rel=0.003)
+
+
+def test_the_plankton_twins_4dvar_errors_match_its_misses(noisy_year):
+    found = pt.weak_4dvar(noisy_year.problem(), noisy_year.noise, step=3.5)
+    misses = (found.states.to_array().T.values - noisy_year.truth) / found.sd.to_array().T.values
+    assert np.sqrt(np.mean(misses**2)) == pytest.approx(1, abs=0.2)
+    assert (found.lower.to_array() > 0).all()
 
 
 def test_the_adjoint_of_4dvar_matches_differences():
@@ -162,10 +216,10 @@ def test_the_adjoint_of_4dvar_matches_differences():
         model, table, forcing, ["mu", "initial.P"], pt.errors.LogNormal(0.2), events=[pt.Dilution(1, 0.3)]
     )
     noise, spread = (Noise.read(problem, {"N": 0.3, "P": {"relative": 0.2}}, kind) for kind in ("noise", "spread"))
-    courses = lay_courses(problem, 2.0)
+    trajectories = lay_trajectories(problem, 2.0)
 
     def evaluate(controls):
-        return Path(courses, noise, spread, controls[:2], controls[2:], True).cost_and_gradient(controls[:2])
+        return Path(trajectories, noise, spread, controls[:2], controls[2:], True).cost_and_gradient()
 
     controls = np.append([0.7, 0.15], np.random.default_rng(0).standard_normal(12))
     assert np.concatenate(evaluate(controls)[1:]) == pytest.approx(

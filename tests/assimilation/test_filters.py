@@ -8,8 +8,8 @@ from scipy import stats
 
 import planktune as pt
 from cases import ROOT
-from planktune.assimilation.ensemble import taper
-from planktune.assimilation.particle import systematic
+from planktune.assimilation.filters.ensemble import gaspari_cohn
+from planktune.assimilation.filters.particle import systematic_resample
 
 METHODS = ["ekf", "enkf", "sqrt", "particle"]
 
@@ -128,6 +128,25 @@ def test_failed_members_are_replaced_and_count_against_the_likelihood(linear, me
     assert alone.log_likelihood - problem.log_likelihood() == pytest.approx(np.log(0.83), abs=0.04)
 
 
+@pytest.mark.parametrize("seed", range(2, 6))
+@pytest.mark.parametrize("method", ["enkf", "sqrt"])
+def test_members_that_run_away_do_not_lead_the_others_astray(linear, method, seed):
+    """z is independent of x and y, so their posterior is the exact one, whatever z does."""
+    problem = linear.problem(parameters={"burst": 1.0})
+    found = pt.assimilate(problem, method, linear.noise, 2000, spread=linear.spread | {"z": 0.05}, seed=seed, step=1)
+    assert array(found.states) == pytest.approx(linear.posterior(False)[0], abs=0.1)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_parameters_band_stays_within_its_bounds(linear, method):
+    """`k` acts on nothing that is observed, so its band is the prior's, whose mean less 2 sd is negative."""
+    prior = stats.lognorm(1.0, scale=0.5)
+    free = {"k": pt.Parameter(0.5, (0, np.inf), prior=pt.priors.LogNormal(median=0.5, sigma=1.0))}
+    found = pt.assimilate(linear.problem(free=free), method, linear.noise, 4000, spread=linear.spread, estimate=True)
+    assert found.track_limits[0, :, 0] == pytest.approx(prior.ppf([0.025, 0.975]), rel=0.15)
+    assert (found.track_limits > 0).all()
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_a_filter_that_loses_all_members_says_why(linear, method):
     with pytest.raises(pt.ModelFailure, match=r"no member left at time 3: .*z"):
@@ -170,7 +189,7 @@ def test_mistakes_are_named(linear, options, message):
 @given(st.lists(st.sampled_from([0, 1e-9, 0.1, 1, 7]), min_size=2, max_size=30).filter(any), st.integers(0, 99))
 def test_resampling_gives_each_particle_its_share(weights, seed):
     shares = np.array(weights) / sum(weights)
-    counts = np.bincount(systematic(shares, np.random.default_rng(seed)), minlength=len(shares))
+    counts = np.bincount(systematic_resample(shares, np.random.default_rng(seed)), minlength=len(shares))
     assert counts.sum() == len(shares)
     assert (np.abs(counts - shares * len(shares)) < 1 + 1e-9).all()
     assert not counts[shares == 0].any()
@@ -178,8 +197,8 @@ def test_resampling_gives_each_particle_its_share(weights, seed):
 
 def test_the_taper_is_a_correlation():
     places = np.linspace(0, 5, 41)
-    assert taper(np.array([0, 1, -2, 3])) == pytest.approx([1, 5 / 24, 0, 0])
-    assert np.linalg.eigvalsh(taper(places - places[:, None])).min() > 0
+    assert gaspari_cohn(np.array([0, 1, -2, 3])) == pytest.approx([1, 5 / 24, 0, 0])
+    assert np.linalg.eigvalsh(gaspari_cohn(places - places[:, None])).min() > 0
 
 
 @pytest.mark.parametrize(

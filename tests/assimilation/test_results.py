@@ -39,6 +39,7 @@ def test_a_stored_result_of_each_kind_still_opens():
         assert "npzd" in str(result)
         assert result.procedure().text
         assert not any(table.empty for table in result.tables().values())
+    assert not results["learn_structure"].dependent  # it was never tested
     assert results["assimilate"].states["P"].shape == (12,)
     assert results["learn_structure"].mapping("epsilon")["value"].tolist() == [1.0] * 41
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import planktune as pt
 from cases import example, public_data
-from planktune.assimilation.density import Density
+from planktune.assimilation.structure.density import Density
 
 
 def test_region_scores_match_a_case_worked_by_hand():
@@ -41,11 +41,45 @@ def test_a_wrong_grazing_term_is_redrawn_and_a_right_one_is_left(grazing, wrong)
         problem = problem.observing(problem.resample(seed=1)[0])
     found = pt.learn_structure(problem, {"epsilon": "P", "mu": "N"}, until=160, members=200, iterations=6, seed=1)
     prey = np.array([0.45, 0.6, 0.9])
-    assert found.mapping("epsilon", {"P": prey})["r"].to_numpy() == pytest.approx(
-        wrong * np.log(grazing.CAPTURE / prey), abs=0.15
-    )
-    assert [line.split()[0] for line in found.findings() if "depends on" in line] == ["epsilon"] * wrong
+    capture = found.mapping("epsilon", {"P": prey})["value"].to_numpy() * prey**2
+    learnt = grazing.grazing(capture, found.constants.loc["g", "estimate"])
+    true = grazing.grazing(grazing.CAPTURE * prey if wrong else prey**2)
+    assert np.log(learnt) == pytest.approx(np.log(true), abs=0.15)
+    assert found.dependent == ["epsilon"] * wrong
     assert not found.collapsed
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("planted", [False, True])
+def test_wrong_constants_do_not_pass_for_a_wrong_term(grazing, planted, seed):
+    problem = grazing.twin(seed, days=360, every=4, constants={"m_Z": 0.15, "k_N": 0.8}, holling_ii=planted)
+    found = pt.learn_structure(problem, {"epsilon": "P", "mu": "N"}, step=2, members=20, iterations=1)
+    assert found.dependent == (["epsilon"] if planted else [])
+
+
+def test_the_p_values_of_twins_without_a_dependence_are_not_too_small():
+    """A linear store with a wrong rate and noisy inflow. By chance, 5 of 20 fall below 0.05 once in 390 times."""
+    model = pt.EquationModel(
+        lambda t, x, p, f: {"store": p.kept * x.store + f.inflow},
+        {"store": 5.0},
+        {"kept": 0.7},
+        forcing={"inflow": {"interpolation": "step"}},
+        step=1,
+    )
+    p_values = []
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        inflow = random.exponential(1, 61)
+        store = [5.0]
+        for amount in inflow[:-1] * np.exp(0.2 * random.standard_normal(60) - 0.02):
+            store.append(0.85 * store[-1] + amount)
+        table = {"time": np.arange(1, 61), "store": store[1:] + 0.2 * random.standard_normal(60)}
+        problem = pt.Problem(model, table, {"time": np.arange(61), "inflow": inflow}, errors=pt.errors.Normal(0.2))
+        found = pt.learn_structure(problem, {"kept": "store"}, forcing_noise={"inflow": 0.2}, members=20, iterations=1)
+        assert found.constants.loc["kept", "estimate"] == pytest.approx(0.85, abs=0.03)
+        p_values.append(found.corrections["p_value"].item())
+    assert np.count_nonzero(np.array(p_values) <= 0.05) < 5
+    assert 0.25 < np.median(p_values) < 0.8
 
 
 def test_a_short_record_does_not_clear_a_wrong_term(grazing):
@@ -68,6 +102,7 @@ def test_a_collapse_withholds_the_bands(grazing):
         ({"g": [*"NPZ"]}, {}, "one or two"),
         ({"g": {"on": "P", "form": "logit"}}, {}, "cannot change"),
         ({"g": {"on": "P", "range": {"P": [2, 1]}}}, {}, "lower one first"),
+        ({"g": "P"}, {"estimate": ["muu"]}, "did you mean 'mu'"),
         ({"g": "P"}, {"until": 1}, "no observation is left"),
         ({"g": "P"}, {"forcing_noise": {"rain": 1}}, "no forcing"),
     ],
@@ -78,11 +113,20 @@ def test_mistakes_are_named(noisy_year, corrections, options, message):
 
 
 @pytest.mark.slow
-def test_the_leaf_rivers_slow_store_is_not_linear():
+def test_linear_stores_with_a_wrong_share_give_no_finding_under_the_leaf_rivers_weather():
     leaf = example("leaf_river", "run")
-    found = leaf.learn(leaf.river(public_data("leaf_river", "LeafCatch.txt")), seed=2)
-    later = found.scores.loc["flow"].loc["validation"]
-    assert later.loc["prior", ["nse", "bias"]].tolist() == pytest.approx([0.763, 4.18], abs=0.005)
-    assert later.loc["expected value", "nse"] > 0.74
-    assert found.mapping("k_slow", {"1 + slow store": 21})["r"].item() < -0.3
-    assert np.diff(found.trail["log_likelihood"].iloc[[0, -1]]) > 0.1
+    path = public_data("leaf_river", "LeafCatch.txt")
+    problem = leaf.river(path)
+    random = np.random.default_rng(1)
+    days = np.arange(leaf.TRAINED + 1)
+    rain, evaporation, _ = np.loadtxt(path, comments="%", encoding="latin-1")[: len(days)].T
+    rain = rain * np.exp(0.25 * random.standard_normal(len(days)) - 0.25**2 / 2)
+    forcing = {"time": days, "rain": rain, "evaporation": evaporation}
+    flow = problem.model.simulate(days[1:], forcing, parameters={"quick_share": 0.7})["flow"].values
+    twin = problem.replace(
+        observations={"time": days[1:], "flow": flow * np.exp(0.1 * random.standard_t(4, len(flow)))}
+    )
+    options = {"spin_up": leaf.SPIN_UP + 0.5, "forcing_noise": {"rain": 0.25}, "members": 50, "iterations": 1}
+    found = pt.learn_structure(twin, leaf.CORRECTIONS, **options)
+    assert not found.dependent
+    assert found.constants.loc["quick_share", "estimate"] == pytest.approx(0.7, abs=0.05)

@@ -11,7 +11,8 @@ from planktune.problem.problem import Problem
 def check_problem(problem: Any, caller: str) -> None:
     if not isinstance(problem, Problem):
         raise InputError(f"{caller} takes a pt.Problem, not {problem!r:.60}")
-    card, data = problem.card, problem.data
+    card = problem.card
+    data = problem.data
     if not card.states:
         raise InputError(
             f"{caller} needs a model with states, and {card.name} has none; estimate its parameters with pt.fit or "
@@ -23,7 +24,8 @@ def check_problem(problem: Any, caller: str) -> None:
             "Estimate its parameters with pt.fit or pt.ensemble_smoother; or load it without `spin_up`, and start the "
             "problem early enough"
         )
-    for row in np.flatnonzero(data.until > data.time)[:1] if data.until is not None else ():
+    if data.until is not None and (data.until > data.time).any():
+        row = int(np.argmax(data.until > data.time))
         raise InputError(f"{data.where(row)} is a mean over an interval, but {caller} needs values at instants")
     for name, link in problem.free.links.items():
         if link.variation.knots is not None or name not in card.settings:

@@ -18,7 +18,7 @@ def error_kinds(problem: Problem) -> dict[str, str]:
     """By variable, whether its σ is "stated", "estimated" or "rescaled"; "estimated, ln" is on a logarithmic scale."""
     kinds: dict[str, str] = {}
     for term in problem.likelihood.terms:
-        kind = "rescaled" if term.rescale else "estimated" if term.estimated else "stated"
+        kind = "rescaled" if term.rescale else "estimated" if term.estimated or term.fitted_widths else "stated"
         if term.estimated and term.logarithmic:
             kind += ", ln"
         for variable in np.unique(problem.data.variable[term.rows]):

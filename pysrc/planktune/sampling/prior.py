@@ -34,31 +34,46 @@ def improper(problem: Problem) -> list[str]:
     ]
 
 
-def _draw(problem: Problem, count: int, random: np.random.Generator) -> tuple[Floats, Mask]:
+def balance(deviates: Floats) -> Floats:
+    """The nearest deviates (draws, values) with a mean of exactly 0, and a covariance of exactly 1."""
+    left, _, right = np.linalg.svd(deviates - deviates.mean(axis=0), full_matrices=False)
+    return left @ right * np.sqrt(len(deviates) - 1)
+
+
+def _draw(problem: Problem, count: int, random: np.random.Generator, balanced: bool = False) -> tuple[Floats, Mask]:
     """Draws (count, parameters), and which of their values are out of bounds. Improper parameters get NaN."""
+    from scipy.special import ndtr
+
     free = problem.free
     parameters = list(problem.free.parameters.values())
     improper_names = set(improper(problem))
     x = np.full((count, len(parameters)), np.nan)
+    deviates = balance(random.standard_normal(x.shape)) if balanced else None
     for i in _independent_columns(problem):
         if free.names[i] not in improper_names:
             table = prior_quantiles(parameters[i].prior, free.lower[i], free.upper[i])
-            x[:, i] = np.interp(random.random(count), *table)
+            shares = random.random(count) if deviates is None else ndtr(deviates[:, i])
+            x[:, i] = np.interp(shares, *table)
     for part in _joint_priors(problem):
         centre, spread = (
             x[:, source, None, None] if isinstance(source, int) else source for source in (part.centre, part.spread)
         )
-        offsets = spread * random.standard_normal((count, *part.columns.shape)) @ part.factor.T
+        shape = (count, *part.columns.shape)
+        normals = random.standard_normal(shape) if deviates is None else deviates[:, part.columns]
+        offsets = spread * normals @ part.factor.T
         with np.errstate(over="ignore"):
             x[:, part.columns] = centre * np.exp(offsets) if part.log else centre + offsets
     return x, (x < free.lower) | (x > free.upper)
 
 
-def draw_prior(problem: Problem, count: int, random: np.random.Generator) -> Floats:
-    """(count, parameters). A draw with any value out of bounds is redrawn whole."""
+def draw_prior(problem: Problem, count: int, random: np.random.Generator, balanced: bool = False) -> Floats:
+    """(count, parameters). A draw with any value out of bounds is redrawn whole.
+
+    `balanced` draws are for moments: they come from normal deviates whose mean and covariance are exact.
+    """
     kept = np.empty((0, len(problem.names)))
     for _ in range(MOST_ROUNDS):
-        x, outside = _draw(problem, count, random)
+        x, outside = _draw(problem, count, random, balanced)
         kept = np.concatenate([kept, x[~outside.any(axis=1)]])
         if len(kept) >= count:
             return kept[:count]

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-    from planktune.assimilation.iterative import EnsembleFit
-    from planktune.assimilation.noisy import NoisyFit
-    from planktune.assimilation.result import Assimilation
-    from planktune.assimilation.variational import WeakFit
+    from planktune.assimilation.filters.result import Assimilation
+    from planktune.assimilation.noisy.fit import NoisyFit
+    from planktune.assimilation.smoother import EnsembleFit
+    from planktune.assimilation.variational.result import WeakFit
 
 MOST_PANELS = 24
 
@@ -80,15 +80,15 @@ def innovations(result: "Assimilation", figure: Figure) -> None:
 
 @draws("Assimilation", "parameters")
 def parameters(result: "Assimilation", figure: Figure) -> None:
-    """The estimated parameters from one stop to the next: the mean, and two standard deviations either way."""
+    """The estimated parameters from one stop to the next: the mean, and its 95% band."""
     if result.parameters.empty:
         raise InputError("no parameter was estimated; use `estimate`")
     alone = result.stops["experiment"].nunique() == 1
     along = result.stops["time"] if alone else np.arange(len(result.stops))
     for index, (name, panel) in enumerate(_panels(figure, result.parameters.index).items()):
-        mean, sd = result.tracks[:, :, index].T
-        panel.fill_between(along, mean - 2 * sd, mean + 2 * sd, color=BLUE, alpha=0.25, lw=0)
-        panel.plot(along, mean, color=BLUE)
+        if result.track_limits is not None:
+            panel.fill_between(along, *result.track_limits[:, :, index].T, color=BLUE, alpha=0.25, lw=0)
+        panel.plot(along, result.tracks[:, 0, index], color=BLUE)
         panel.set_ylabel(label(name, result.parameters["unit"].iloc[index], " "))
         panel.set_xlabel(_time(result.states) if alone else "stop, through the experiments in turn")
 
@@ -106,8 +106,9 @@ def members(result: "Assimilation", figure: Figure) -> None:
 
 @draws("WeakFit", "states")
 def path(result: "WeakFit", figure: Figure) -> None:
-    """The most probable path of each state, and the observations."""
-    _series(figure, result.states, [], result.residuals)
+    """The most probable path of each state with its 95% band, and the observations."""
+    limits = [limit for limit in (result.lower, result.upper) if limit is not None]
+    _series(figure, result.states, limits, result.residuals)
     figure.suptitle(result.heading())
 
 

@@ -6,13 +6,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from planktune.assimilation.corrections import Correction
-from planktune.assimilation.result import Z_95
+from planktune.assimilation.state_space.tables import Z_95
+from planktune.assimilation.structure.corrections import Correction
 from planktune.output.figures import draws
 from planktune.output.figures.panels import BLUE, ORANGE, grid, label
 
 if TYPE_CHECKING:
-    from planktune.assimilation.learnt import Structure
+    from planktune.assimilation.structure.result import Structure
 
 UNKNOWN = 0.5  # the prior's share, above which the data have said little
 MOST_PANELS = 12
@@ -20,7 +20,7 @@ MOST_PANELS = 12
 
 @draws("Structure", "mapping")
 def mapping(result: "Structure", figure: Figure) -> None:
-    """Each parameter as it was learnt (blue) against the prior (grey), with 95% bands; dotted where data are few.
+    """Each parameter as it was learnt (blue) against its constant (grey), with 95% bands; dotted where data are few.
 
     For two variables, colours give the correction, contours its standard deviation, and white a lack of data.
     """

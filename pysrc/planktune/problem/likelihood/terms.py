@@ -47,6 +47,7 @@ class Term(ABC):
     logarithmic = False  # σ is that of the logarithm
     relative = False  # σ is a share of the model's value
     estimated = False  # σ, or another number of the errors, is estimated
+    fitted_widths = False  # its σ are outputs of the model, which follow the data through a free parameter
     closed_form = False  # σ takes its best value at every x, and has no place there
     rescale = False  # σ is known only up to a factor
     censors = False  # it can take values that are only known to be below a limit

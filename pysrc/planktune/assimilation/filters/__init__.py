@@ -1,0 +1,1 @@
+"""Kalman and particle filters, their smoothers, and their likelihood."""

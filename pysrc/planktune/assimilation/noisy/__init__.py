@@ -1,0 +1,1 @@
+"""Fits to a cost that has Monte Carlo noise."""

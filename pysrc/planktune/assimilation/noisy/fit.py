@@ -1,0 +1,177 @@
+"""`pt.fit_noisy`: the minimum of a cost that has Monte Carlo noise, from quadratics fitted to many of its values."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from planktune.assimilation.filters.likelihood import FilterModel
+from planktune.assimilation.noisy.surface import PRECISION, TOO_NOISY, SurfaceSearch
+from planktune.core import text
+from planktune.core.exceptions import InputError, ModelFailure, whole_number
+from planktune.core.executor import progress
+from planktune.core.notes import Note
+from planktune.core.options import options
+from planktune.core.result import PointEstimate, Procedure, Record
+from planktune.problem.problem import Problem
+from planktune.sampling.starts import seeds_from
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MOST_FREE = 20
+DEFAULT_ROUNDS = 40
+
+
+@dataclass(repr=False, eq=False)
+class NoisyFit(Record, PointEstimate):
+    """What pt.fit_noisy found.
+
+    Attributes
+    ----------
+    estimates
+        By parameter: the `estimate`, `standard_error` and `monte_carlo_error`. The errors are NaN on a bound, or if the
+        fit has not `converged`.
+    cost, cost_noise
+        The smoothed J at the estimate, and the standard deviation of one evaluation.
+    trail
+        The cost and the parameters after each round of evaluations.
+    """
+
+    model: str
+    estimates: "pd.DataFrame"
+    cost: float
+    cost_noise: float
+    converged: bool
+    evaluations: int
+    trail: "pd.DataFrame"
+    notes: list[Note]
+    problem: Problem = field(init=False)
+
+    @property
+    def parameters(self) -> "pd.Series[float]":
+        return self.estimates["estimate"]
+
+    @property
+    def standard_errors(self) -> "pd.Series[float]":
+        return self.estimates["standard_error"]
+
+    @property
+    def values(self) -> dict[str, float]:
+        return {str(name): value for name, value in self.parameters.items()}
+
+    def heading(self) -> str:
+        state = "converged" if self.converged else "NOT CONVERGED"
+        return f"Fit of {self.model} to a noisy cost: J = {self.cost:.5g}, {state}"
+
+    def findings(self) -> list[str]:
+        return [f"One evaluation of J scatters by {self.cost_noise:.2g}; {self.evaluations:,} were made."]
+
+    def tables(self) -> dict[str, "pd.DataFrame"]:
+        return {"estimates": self.estimates, "trail": self.trail}
+
+    def procedure(self) -> Procedure:
+        return Procedure(
+            "The cost had Monte Carlo noise, so quadratics were fitted to its values at random points about the "
+            "estimate, which was moved to their minimum; in the last rounds, cubic terms took up the cost's skew. "
+            f"This went on until the Monte Carlo error of each estimate was below {PRECISION:g} of its standard "
+            "error, which came from the quadratic's curvature."
+        )
+
+
+def _begin(problem: Problem, start: Any, max_evaluations: int | None) -> tuple[SurfaceSearch, int]:
+    """The search at its start, and the most evaluations that it may take."""
+    x = problem.free.check_inside(problem.free.vector({} if start is None else start))
+    search = SurfaceSearch(problem.free, x)
+    budget = DEFAULT_ROUNDS * search.round_size if max_evaluations is None else max_evaluations
+    return search, whole_number(budget, "max_evaluations", search.round_size, 10**8)
+
+
+@options(_begin)
+def fit_noisy(
+    problem: Problem, start: Any = None, *, max_evaluations: int | None = None, seed: int | None = 0
+) -> NoisyFit:
+    """Minimise a cost that has Monte Carlo noise, as those of pt.filter_problem and pt.synthetic_problem have.
+
+    The fit is local. It has converged when its minimum lies among the points that were tried, and the Monte Carlo
+    error of each estimate is below a tenth of its standard error.
+
+    Parameters
+    ----------
+    problem
+        With at most 20 free parameters.
+    start
+        A fit, or values; by default the parameters' starts.
+    max_evaluations
+        Of the cost. The default allows 40 rounds, whose size grows with the square of the number of parameters.
+    seed
+        For the random numbers; None gives new ones on each call.
+
+    Returns
+    -------
+    NoisyFit
+
+    Examples
+    --------
+    >>> pt.fit_noisy(pt.filter_problem(problem, "particle", {"P": {"relative": 0.1}}))
+    """
+    import pandas as pd
+
+    if not isinstance(problem, Problem) or not 0 < len(problem.names) <= MOST_FREE:
+        raise InputError(f"pt.fit_noisy takes a pt.Problem with 1 to {MOST_FREE} free parameters")
+    if isinstance(problem.model, FilterModel):
+        problem = problem.replace(model=replace(problem.model, fresh=True))
+    search, budget = _begin(problem, start, max_evaluations)
+    random = np.random.default_rng(seeds_from(seed))
+    failures_before = problem.failures.count
+    evaluations = 0
+    trail = []
+    with progress("Fitting", None) as show:
+        while evaluations + search.round_size <= budget and not search.converged:
+            points = search.design(random)
+            evaluations += search.round_size
+            if search.advance(points, problem.cost(search.natural(points))):
+                trail.append([search.cost, *search.natural(search.centre)])
+            show(search.round_size)
+    if not trail:
+        raise ModelFailure(f"the model fails all around the start: {problem.failures.last}")
+
+    estimate = search.natural(search.centre)
+    to_natural = np.where(search.logarithmic, estimate, 1.0)
+    has_errors = search.converged & ~search.on_bound
+    columns = {
+        "estimate": estimate,
+        "standard_error": np.where(has_errors, search.standard_errors * to_natural, np.nan),
+        "monte_carlo_error": np.where(has_errors, search.monte_carlo_errors * to_natural, np.nan),
+    }
+    result = NoisyFit(
+        model=problem.card.name,
+        estimates=pd.DataFrame(columns, pd.Index(problem.names, name="parameter")),
+        cost=search.cost,
+        cost_noise=search.noise,
+        converged=search.converged,
+        evaluations=evaluations,
+        trail=pd.DataFrame(trail, columns=["J", *problem.names]).rename_axis("round"),
+        notes=_notes(problem, search, failed=problem.failures.count - failures_before),
+    )
+    result.problem = problem
+    return result
+
+
+def _notes(problem: Problem, search: SurfaceSearch, failed: int) -> list[Note]:
+    notes = []
+    if not search.converged:
+        sentence = (
+            "The minimum was not pinned down. Use more members or `max_evaluations`; or the data do not determine some "
+            "parameter, which pt.sample would show."
+        )
+        notes.append(Note.error("not_converged", sentence))
+    if on_bound := np.compress(search.on_bound, problem.names).tolist():
+        notes.append(Note.warning("on_bound", f"On a bound, and so without an error: {text.listing(on_bound)}."))
+    if search.noise > TOO_NOISY:
+        sentence = "J is so noisy that its mean favours the values at which it is quiet; use more members."
+        notes.append(Note.warning("noisy_cost", sentence))
+    if failed:
+        sentence = f"{failed} evaluations failed, and were left out. The last: {problem.failures.last}."
+        notes.append(Note.warning("runs_failed", sentence))
+    return notes

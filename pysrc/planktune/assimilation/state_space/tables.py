@@ -1,0 +1,71 @@
+"""Layouts that the results of this package share."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from planktune.assimilation.state_space.noise import Noise
+from planktune.assimilation.state_space.trajectory import Trajectory, count_levels
+from planktune.core.arrays import Floats
+from planktune.problem.problem import Problem
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+Z_95 = 1.959964
+
+
+def as_states(trajectories: Sequence[Trajectory], values: Floats) -> "xr.Dataset":
+    """From a state vector for each stop: ([experiment,] time[, depth]), with NaN at the times of other experiments."""
+    import xarray as xr
+
+    problem = trajectories[0].problem
+    card = problem.card
+    depths = problem.model.depths
+    names = [trajectory.experiment.name for trajectory in trajectories]
+    stop_experiments = [index for index, trajectory in enumerate(trajectories) for _ in trajectory.stops]
+    stop_times = [stop.time for trajectory in trajectories for stop in trajectory.stops]
+    times = np.unique(stop_times)
+    table = np.full((len(names), len(times), len(card.states), count_levels(problem)), np.nan)
+    table[stop_experiments, times.searchsorted(stop_times)] = values.reshape(-1, *table.shape[2:])
+
+    variables = {
+        name: (("experiment", "time", "depth"), table[:, :, index], {"units": state.initial.unit})
+        for index, (name, state) in enumerate(card.states.items())
+    }
+    coordinates = {
+        "experiment": names,
+        "time": ("time", times, {"unit": card.time_unit}),
+        "depth": [0.0] if depths is None else depths,
+    }
+    states = xr.Dataset(variables, coordinates)
+    if not any(names):
+        states = states.squeeze("experiment", drop=True)
+    if depths is None:
+        states = states.squeeze("depth", drop=True)
+    return states
+
+
+def parameter_table(problem: Problem, names: list[str], draws: Floats, trusted: bool) -> "pd.DataFrame":
+    """The spread of an ensemble that cannot be trusted is withheld."""
+    import pandas as pd
+
+    table = pd.DataFrame(np.nan, pd.Index(names, name="parameter", dtype=str), ["mean", "sd", "2.5%", "97.5%"])
+    table["mean"] = draws.mean(axis=0)
+    if trusted and names:
+        table["sd"] = draws.std(axis=0, ddof=1)
+        table["2.5%"], table["97.5%"] = np.quantile(draws, [0.025, 0.975], axis=0)
+    return table.assign(unit=np.array([problem.free.parameters[name].unit for name in names], dtype=str))
+
+
+def noise_table(*noises: Noise) -> "pd.DataFrame":
+    import pandas as pd
+
+    rows = [
+        (noise.kind, name, size, "relative" if relative else "additive")
+        for noise in noises
+        for name, (size, relative) in noise.stated.items()
+    ]
+    return pd.DataFrame(rows, columns=["kind", "state", "sd", "form"])

@@ -1,0 +1,1 @@
+"""Learning where a model's equations are wrong."""

@@ -1,0 +1,1 @@
+"""Weak-constraint 4D-Var."""
