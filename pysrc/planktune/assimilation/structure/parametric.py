@@ -33,6 +33,7 @@ class Constant(NamedTuple):
     position: int  # among the settings
     form: str
     spread: float
+    bounds: tuple[float, float]
 
 
 def choose_constants(problem: Problem, steppers: Sequence[Stepper], estimate: bool | Sequence[str]) -> list[Constant]:
@@ -51,10 +52,13 @@ def choose_constants(problem: Problem, steppers: Sequence[Stepper], estimate: bo
     constants = []
     for name in dict.fromkeys(names):
         position = layout.position(name)
+        given = values[:, position]
+        lower, upper = problem.plan.bounds.get(name) or problem.card.settings[name].bounds or (-np.inf, np.inf)
+        bounds = (min(lower, given.min()), max(upper, given.max()))
         if name in corrections:
-            constants.append(Constant(name, position, corrections[name].form, corrections[name].spread))
-        elif np.isfinite(values[:, position]).all() and values[:, position].any():
-            constants.append(Constant(name, position, "factor", CONSTANT_SPREAD))
+            constants.append(Constant(name, position, corrections[name].form, corrections[name].spread, bounds))
+        elif np.isfinite(given).all() and given.any():
+            constants.append(Constant(name, position, "factor", CONSTANT_SPREAD, bounds))
     return constants
 
 
@@ -121,8 +125,8 @@ class ParametricModel:
     def settings(self, stepper: Stepper, coefficients: Floats) -> Floats:
         """With a row for each row of `coefficients`."""
         settings = stepper.given_settings.repeat(len(coefficients), axis=0)
-        for (_, position, form, spread), column in zip(self.constants, coefficients.T, strict=False):
-            settings[:, position] = changed(settings[:, position], spread * column, form)
+        for (_, position, form, spread, bounds), column in zip(self.constants, coefficients.T, strict=False):
+            settings[:, position] = changed(settings[:, position], spread * column, form).clip(*bounds)
         return settings
 
     def innovations(self, coefficients: Floats, random: np.random.Generator | None = None) -> Floats:
