@@ -19,6 +19,7 @@ KEYS = {
     "forcing": ("value", "share", "interpolation", "unit", "about"),
     "observables": ("unit", "size", "about"),
 }
+TOP_KEYS = ("name", "about", "source", "compiler", "time_unit", "tolerance", "step", "totals", "biology", *KEYS)
 NOUNS = {
     "states": "state",
     "parameters": "parameter",
@@ -124,11 +125,7 @@ def read_card(path: Path) -> Card:
 
 
 def _card(document: dict[str, Any]) -> Card:
-    _check_keys(
-        document,
-        ("name", "about", "source", "compiler", "time_unit", "tolerance", "step", "totals", "biology", *KEYS),
-        "",
-    )
+    _check_keys(document, TOP_KEYS, "")
     name = _text(document, "name", "")
     _check_names([name], "the model")
     sections = {section: _section(document, section) for section in KEYS}
@@ -145,7 +142,7 @@ def _card(document: dict[str, Any]) -> Card:
         earlier_sources=tuple(earlier_sources),
         compiler=_compiler(document),
         tolerance=checked_tolerance(document.get("tolerance", TOLERANCE)),
-        step=_step(document),
+        step=checked_step(document.get("step")),
     )
     for section, entries in sections.items():
         card = with_section(card, section, entries)
@@ -170,7 +167,8 @@ def with_section(card: Card, section: str, entries: Mapping[str, dict[str, Any]]
     elements: dict[str, Any] = {}
     for name, entry in entries.items():
         size = sizes[name]
-        for element, scalar in ({name: entry} if size is None else _split(name, entry, size)).items():
+        scalars = {name: entry} if size is None else _split(name, entry, size)
+        for element, scalar in scalars.items():
             elements[element] = read(scalar, f"{section}.{element}")
     arrays = tuple((section, name) for name, size in sizes.items() if size is not None)
     changes: dict[str, Any] = {section: elements, "arrays": card.arrays + arrays}
@@ -191,7 +189,8 @@ def _listed(entry: dict[str, Any]) -> dict[str, list[Any]]:
 def _size(entry: dict[str, Any], section: str, where: str) -> int | None:
     """The number of elements of an array, and None for a scalar."""
     lengths = {key: len(values) for key, values in _listed(entry).items()}
-    if section == "forcing" or not ("size" in entry or lengths.keys() & {"initial", "value"}):
+    is_array = "size" in entry or "initial" in lengths or "value" in lengths
+    if section == "forcing" or not is_array:
         return None
     stated = entry["size"] if "size" in entry else max(lengths.values())
     size = whole_number(stated, f"the size of {where}", 1, MOST_ENTRIES[section])
@@ -233,10 +232,13 @@ def _compiler(document: dict[str, Any]) -> str:
     return compiler
 
 
-def _step(document: dict[str, Any]) -> float | None:
-    if "step" in document and finite_number(document["step"], "step") <= 0:
-        raise InputError(f"step must be a positive length of time, not {document['step']}")
-    return float(document["step"]) if "step" in document else None
+def checked_step(length: float | None) -> float | None:
+    """The length of a discrete model's steps, or None for a model with rates."""
+    if length is None:
+        return None
+    if finite_number(length, "step") <= 0:
+        raise InputError(f"step must be a positive length of time, not {length}")
+    return float(length)
 
 
 def read_needs(table: Any, card: Card) -> Needs:
@@ -257,14 +259,16 @@ def read_needs(table: Any, card: Card) -> Needs:
         """An array of parameters is paired with an array of states, element by element."""
         names = {state: _text(table[key], state, "") for state in by_state(key)}
         for state, name in names.items():
-            if name not in (parameters if state in states.arrays else card.parameters):
+            allowed = parameters if state in states.arrays else card.parameters
+            if name not in allowed:
                 raise parameters.unknown(name, "biology")
         listed = {state: parameters.arrays.get(name, name) for state, name in names.items()}
         return states.spread(listed, f"biology.{key}")
 
     shading = parameter_by_state("shading")
     sinking = parameter_by_state("sinking")
-    below = states.spread({state: _text(table["below"], state, "") for state in by_state("below")}, "biology.below")
+    below_by_entry = {state: _text(table["below"], state, "") for state in by_state("below")}
+    below = states.spread(below_by_entry, "biology.below")
     _check_names(set(below.values()), "a forcing in biology.below")
     attenuation = _text(table, "attenuation", "")
     if attenuation and attenuation not in card.parameters:
@@ -274,7 +278,8 @@ def read_needs(table: Any, card: Card) -> Needs:
     for state in by_state("exported"):
         if state not in card.states:  # a loss returns to one element, or it would be multiplied
             raise states.unknown(state, "biology.exported")
-    return Needs(attenuation, shading, sinking, below, _weights(by_state("exported"), states, "biology.exported"))
+    exported = _weights(by_state("exported"), states, "biology.exported")
+    return Needs(attenuation, shading, sinking, below, exported)
 
 
 def _weights(declared: Any, states: Layout, where: str) -> dict[str, dict[str, float]]:

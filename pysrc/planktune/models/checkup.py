@@ -62,7 +62,8 @@ def check(path: Path, forcing: Any = None, start: float = 0.0, until: float | No
     else:
         yield Finding("compiling", "ok", f"by planktune's own reader, in {seconds:.1f} s")
         yield Finding("derivatives", "ok", "are exact, from the equations, and vectorised")
-        switches = list(dict.fromkeys(kernels.switch_places(Usage(holds_switches=not card.step))))
+        usage = Usage(holds_switches=not card.step)
+        switches = list(dict.fromkeys(kernels.switch_places(usage)))
         if switches:
             yield Finding("switches", "ok", f"are stepped to, at {listing(switches[:10])}")
     yield from _conservation(routines)
@@ -92,31 +93,46 @@ def _findings_of_gfortran(kernels: GfortranKernels) -> Iterator[Finding]:
 
 
 def _vectorising(compiled: Compiled) -> Finding:
-    """By the compiler's notes on the adaptors' loops over lanes."""
-    done = set(map(int, re.findall(r"unit\.F90:(\d+):\d+: \w+: +loop vectori", compiled.vectorised)))
-    loops: dict[str, bool] = {}
-    many = False
-    vectorised = False
+    # The other routines are called too seldom to matter.
+    loops = {key: value for key, value in _vectorised_loops(compiled).items() if key.name.endswith(("rates", "step"))}
+    slow = [routine for routine, is_vectorised in loops.items() if not is_vectorised]
+    if not slow:
+        return Finding("vectorising", "ok", f"in {listing([routine.title for routine in loops])}")
+    only_adjoints = all(routine.suffix == "_b" for routine in slow)
+    suspects = "branches, max or abs" if only_adjoints else "loops, local arrays or rare functions"
+    if extra_flags():
+        suspects += ", and at PLANKTUNE_FFLAGS"
+    titles = listing([routine.title for routine in slow])
+    return Finding("vectorising", "note", f"not in {titles}, which slows ensembles; look for {suspects}")
+
+
+class _Routine(NamedTuple):
+    """One of a model's routines, or a derivative of it."""
+
+    name: str
+    suffix: str  # Tapenade's, or none
+
+    @property
+    def title(self) -> str:
+        return {"_d": "the tangent of ", "_b": "the adjoint of ", "": ""}[self.suffix] + self.name
+
+
+def _vectorised_loops(compiled: Compiled) -> dict[_Routine, bool]:
+    """Whether the compiler's notes say that it vectorised all the loops over lanes that call each routine."""
+    noted_lines = set(map(int, re.findall(r"unit\.F90:(\d+):\d+: \w+: +loop vectori", compiled.vectorised)))
+    loops: dict[_Routine, bool] = {}
+    has_lanes = False
+    is_vectorised = False
     for number, line in enumerate(compiled.unit.split("\n"), 1):
         if line.startswith("subroutine loop_"):
-            many = "scalar" not in line
-            vectorised = False
-        vectorised = vectorised or number in done
-        if many and (call := re.match(r"call (?!c_f_|loop_)(\w+?)(_d|_b)?\(", line)):
-            name = {"_d": "the tangent of ", "_b": "the adjoint of ", None: ""}[call[2]] + call[1]
-            loops[name] = vectorised and loops.get(name, True)
-    # The others are called too seldom to matter.
-    loops = {name: vectorised for name, vectorised in loops.items() if name.endswith(("rates", "step"))}
-    if slow := [name for name, vectorised in loops.items() if not vectorised]:
-        why = (
-            "branches, max or abs"
-            if all("adjoint" in name for name in slow)
-            else "loops, local arrays or rare functions"
-        )
-        if extra_flags():
-            why += ", and at PLANKTUNE_FFLAGS"
-        return Finding("vectorising", "note", f"not in {listing(slow)}, which slows ensembles; look for {why}")
-    return Finding("vectorising", "ok", f"in {listing([*loops])}")
+            has_lanes = "scalar" not in line
+            is_vectorised = False
+        if number in noted_lines:
+            is_vectorised = True
+        if has_lanes and (call := re.match(r"call (?!c_f_|loop_)(\w+?)(_d|_b)?\(", line)):
+            routine = _Routine(call[1], call[2] or "")
+            loops[routine] = is_vectorised and loops.get(routine, True)
+    return loops
 
 
 def _origin_of_derivatives(examined: Examined) -> Finding:
@@ -127,39 +143,52 @@ def _origin_of_derivatives(examined: Examined) -> Finding:
 
 
 def _conservation(model: Biology) -> Iterator[Finding]:
-    """At many states, with the card's own parameters and forcing, since a total may hold only with a loss at 0."""
     card = model.card
     if not card.totals:
         yield Finding("conservation", "note", "the card declares no [totals]")
         return
+    terms = _terms_of_change(model)
+    for name, weights in card.totals.items():
+        weighted = terms * [weights.get(state, 0.0) for state in card.states]
+        turnover = np.abs(weighted).sum(axis=(0, 2)) + 1e-300
+        yield _judge_leaks(name, weighted.sum(axis=(0, 2)) / turnover)
+
+
+def _terms_of_change(model: Biology) -> Floats:
+    """Shape (2, points, states): the rates and zeros, or a discrete model's next states and its negated present ones.
+
+    The points have many states, but the card's parameters and forcing, since a total may hold only with a loss at 0.
+    """
+    card = model.card
     points = sample_points(card, 200, reach=0.5, settled=True)
-    times, states, parameters, forcing = np.split(
-        points, np.cumsum([1, len(card.states), len(card.parameters) or 1]), 1
-    )
+    edges = np.cumsum([1, len(card.states), len(card.parameters) or 1])
+    times, states, parameters, forcing = np.split(points, edges, axis=1)
     parameters = parameters[:, : len(card.parameters)]
     forcing = forcing[:, : len(card.forcing)]
     cells = zip(times[:, 0], states[..., None], parameters, forcing[..., None], strict=True)
     results = np.array([model.rates(*cell)[:, 0] for cell in cells])
-    finite = np.isfinite(results).all(axis=1)
-    terms = np.stack([results, -states * bool(card.step)])[:, finite]
-    for name, weights in card.totals.items():
-        weighted = terms * [weights.get(state, 0.0) for state in card.states]
-        leaks = weighted.sum(axis=(0, 2)) / (np.abs(weighted).sum(axis=(0, 2)) + 1e-300)
-        if not len(leaks):
-            yield Finding("conservation", "FAILED", f"{name} cannot be checked, since the model is nowhere finite")
-        elif abs(worst := leaks[np.abs(leaks).argmax()]) > LEAK:
-            change = "gains" if worst > 0 else "loses"
-            yield Finding("conservation", "FAILED", f"{name} {change} up to {100 * abs(worst):.2g}% of its turnover")
-        else:
-            yield Finding("conservation", "ok", f"{name} is conserved to {abs(worst):.0e}, at {len(leaks)} states")
+    removed = -states if card.step else np.zeros_like(states)
+    is_finite = np.isfinite(results).all(axis=1)
+    return np.stack([results, removed])[:, is_finite]
+
+
+def _judge_leaks(name: str, leaks: Floats) -> Finding:
+    """`leaks` are a total's net change over its turnover, at each point."""
+    if not len(leaks):
+        return Finding("conservation", "FAILED", f"{name} cannot be checked, since the model is nowhere finite")
+    worst = leaks[np.abs(leaks).argmax()]
+    if abs(worst) > LEAK:
+        change = "gains" if worst > 0 else "loses"
+        return Finding("conservation", "FAILED", f"{name} {change} up to {100 * abs(worst):.2g}% of its turnover")
+    return Finding("conservation", "ok", f"{name} is conserved to {abs(worst):.0e}, at {len(leaks)} states")
 
 
 def _trial(model: Model, forcing: Any, start: float, until: float) -> Iterator[Finding]:
     card = model.card
     conditions = Conditions(card, Clock(card.time_unit), forcing, start=start)
-    variable, at = np.indices((len(card.variables), 10)).reshape(2, -1)
-    times = np.linspace(start, until, 11)[1:][at]
-    plan = conditions.plan(conditions.named_experiments()[:1], np.zeros_like(at), times, variable)
+    variable, time_index = np.indices((len(card.variables), 10)).reshape(2, -1)
+    times = np.linspace(start, until, 11)[1:][time_index]
+    plan = conditions.plan(conditions.named_experiments()[:1], np.zeros_like(time_index), times, variable)
     plan.place = None if model.depths is None else np.zeros(len(times))
     prepared = model.prepare(plan)
     inputs = prepared.defaults
@@ -169,14 +198,15 @@ def _trial(model: Model, forcing: Any, start: float, until: float) -> Iterator[F
         return
     size = np.abs(alone.values).reshape(-1, 10).max(axis=1)[variable] + 1e-300
     ensemble = inputs._replace(initial=inputs.initial * np.linspace(1, 0.99, MEMBERS)[:, None, None])
-    apart = np.max(np.abs(prepared.run(ensemble).values[0] - alone.values) / size)
-    detail = f"from {start:g} to {until:g}; alone and in an ensemble, it differs by {apart:.0e}"
-    yield Finding("trial run", "ok" if apart < 100 * card.tolerance else "FAILED", detail)
+    disagreement = np.max(np.abs(prepared.run(ensemble).values[0] - alone.values) / size)
+    detail = f"from {start:g} to {until:g}; alone and in an ensemble, it differs by {disagreement:.0e}"
+    yield Finding("trial run", "ok" if disagreement < 100 * card.tolerance else "FAILED", detail)
 
     wanted = Each(np.arange(len(card.parameters)), None, None, None)
 
     def gradient() -> Floats | None:
-        return prepared.pullback(inputs)[1](1 / size[None], wanted).parameters
+        _, pull = prepared.pullback(inputs)
+        return pull(1 / size[None], wanted).parameters
 
     timings = f"{_seconds(lambda: prepared.run(inputs)) * 1e6:,.1f} µs a run, "
     timings += f"{_seconds(lambda: prepared.run(ensemble)) * 1e6 / MEMBERS:,.1f} µs a member of an ensemble"
@@ -191,7 +221,9 @@ def _trial(model: Model, forcing: Any, start: float, until: float) -> Iterator[F
 def _run_error(prepared: Prepared, inputs: Inputs, size: Floats, gradient: Any) -> float:
     """Of the Jacobian and the gradient, for a relative change of each parameter, over the largest such effect."""
     seeds = np.diag(inputs.parameters[0, 0])[:, None]
-    jacobian = prepared.jacobian(inputs, Each(seeds[None], None, None, None))[1][0] / size
+    _, tangents = prepared.jacobian(inputs, Each(seeds[None], None, None, None))
+    jacobian = tangents[0] / size
+    relative_gradient = (gradient * inputs.parameters)[0, 0]
     errors = []
     for step in 1e-3, 1e-4, 1e-5, 1e-6:
         moved = [inputs.parameters + k * step * seeds for k in (1, -1, 2, -2)]
@@ -199,9 +231,10 @@ def _run_error(prepared: Prepared, inputs: Inputs, size: Floats, gradient: Any) 
         up, down, far_up, far_down = np.split(runs.values[1:] / size, 4)
         reference = (8 * (up - down) - (far_up - far_down)) / (12 * step)
         forward = np.abs(jacobian - reference).max(axis=1) / max(1.0, np.abs(reference).max())
-        backward = np.abs((gradient * inputs.parameters)[0, 0] - reference.sum(axis=1))
-        errors.append(np.maximum(forward, backward / max(1.0, np.abs(reference).sum(axis=1).max())))
-    return float(np.fmin.reduce(errors).max())
+        backward = np.abs(relative_gradient - reference.sum(axis=1)) / max(1.0, np.abs(reference).sum(axis=1).max())
+        errors.append(np.maximum(forward, backward))
+    at_best_step = np.fmin.reduce(errors)
+    return float(at_best_step.max())
 
 
 def _seconds(task: Callable[[], object]) -> float:

@@ -17,7 +17,7 @@ from planktune.data.names import folded, match
 from planktune.data.observations import ONLY_EXPERIMENT
 from planktune.data.units import to_model
 from planktune.models import climate
-from planktune.models.card import Card
+from planktune.models.card import Card, Driver
 from planktune.models.elements import event_by_element, is_by_experiment, values_by_element
 from planktune.models.interface import Experiment, Inputs, Plan
 
@@ -40,7 +40,9 @@ class Conditions:
         values: Mapping[str, Any] | None = None,
         start: float | Mapping[str, float] = 0.0,
     ) -> None:
-        self.card, self.start, self.clock = card, start, clock
+        self.card = card
+        self.start = start
+        self.clock = clock
         self.forcing = load_forcing(forcing, clock)
         self.notes = list(self.forcing.notes)  # `plan` adds the conversions of units
         settings = card.layout("settings")
@@ -66,14 +68,17 @@ class Conditions:
         def by_experiment(value: Any, what: str) -> Any:
             if not is_by_experiment(value):
                 return value
-            found = {spelt(name): each for name, each in value.items()}
-            if len(found) < len(value):
+            respelt = {spelt(name): share for name, share in value.items()}
+            if len(respelt) < len(value):
                 raise InputError(f"{what} is given twice for one experiment, among {list(value.keys())!s:.300}")
-            return found
+            return respelt
 
         self.start = by_experiment(self.start, "the start")
         self.values = {name: by_experiment(value, name) for name, value in self.values.items()}
-        self.events = [e if e.experiment is None else replace(e, experiment=spelt(e.experiment)) for e in self.events]
+        self.events = [
+            event if event.experiment is None else replace(event, experiment=spelt(event.experiment))
+            for event in self.events
+        ]
 
     def with_values(self, values: Mapping[str, Any]) -> "Conditions":
         changed = copy.copy(self)
@@ -110,7 +115,8 @@ class Conditions:
         until: Floats | None = None,
     ) -> Plan:
         """The plan for these outputs. `free` are the settings that will be estimated."""
-        first, last = np.full(len(names), np.inf), np.full(len(names), -np.inf)
+        first = np.full(len(names), np.inf)
+        last = np.full(len(names), -np.inf)
         np.minimum.at(first, experiment, time)
         np.maximum.at(last, experiment, time if until is None else np.fmax(time, until))
         experiments = [self._experiment(*each) for each in zip(names, first, last, strict=True)]
@@ -147,21 +153,13 @@ class Conditions:
         events = [event for event in self.events if event.experiment in (None, name)]
         for what, time in [("a wanted time", first), *(("an event", event.time) for event in events)]:
             if time < start - SLACK * abs(start) and self.card.states:
-                raise InputError(
-                    f"the run{place} starts at time {start:g}, after {what}, {time:g}; set `start`"
-                    + ", or `earliest` if there are lags" * bool(time == first)
-                )
+                remedy = "set `start`, or `earliest` if there are lags" if time == first else "set `start`"
+                raise InputError(f"the run{place} starts at time {start:g}, after {what}, {time:g}; {remedy}")
         experiment = Experiment(name, start, self._drivers(name), self._varying(name), events)
         last = max(last, start + self.card.spin_up)
         for variable, series in (experiment.drivers | experiment.varying).items():
             if isinstance(series, TimeSeries) and series.period is None:
-                low, high = series.times[[0, -1]]
-                slack = SLACK * max(abs(low), abs(high))
-                if start < low - slack or last > high + slack:
-                    raise InputError(
-                        f"{variable}{place} is given from time {low:g} to {high:g}, but the run goes from {start:g} "
-                        f"to {last:g}. Extend the table, or give it a period"
-                    )
+                _check_covers(series, start, last, f"{variable}{place}")
         return experiment
 
     def peaks_of_shares(self, experiments: Sequence[str]) -> dict[str, float]:
@@ -174,52 +172,91 @@ class Conditions:
         return peaks
 
     def _drivers(self, name: str) -> dict[str, TimeSeries | float]:
-        tables, wanted = self.forcing.experiments, climate.accepted(self.card)
-        key = ONLY_EXPERIMENT if ONLY_EXPERIMENT in tables else match(name, tables)
-        if key is None and name == ONLY_EXPERIMENT:
-            raise InputError(f"{self.forcing.name} has experiments, so the observations need an `experiment` column")
-        if key is None:
-            raise unknown("experiment", name, tables, self.forcing.name)
-        found: dict[str, TimeSeries | float] = {}
-        strays = []
-        for column in dict.fromkeys([*tables[key], *self.forcing.unreadable]):
-            if (variable := match(column, wanted)) is None:
-                strays.append(column)
-            elif column not in tables[key]:
-                raise self.forcing.unreadable[column]
-            elif variable in found:
-                raise InputError(f"{self.forcing.name} has two columns for {variable}")
-            else:
-                unit = self.forcing.units.get((key, column), "")
-                change = to_model(column, unit, wanted[variable].unit, self.forcing.name, self.notes)
-                found[variable] = converted(tables[key][column], change)
-        found = climate.completed(self.card, found, self.clock, self.notes)
+        """All the card's forcing in one experiment: from the table, or what follows from that, or the card's value."""
+        accepted = climate.accepted(self.card)
+        given, spare_columns = self._read_columns(self._table_key(name), accepted)
+        given = climate.completed(self.card, given, self.clock, self.notes)
         # Spare columns do no harm, unless one may be a misspelling of what is missing.
-        if strays and (len(found) < len(self.card.forcing) or not wanted):
-            raise unknown("forcing", strays[0], wanted, self.forcing.name)
-        drivers = {}
-        for variable, driver in self.card.forcing.items():
-            given = found.get(variable, driver.value)
-            if given is None:
-                other = f" or {self.card.derived[variable]!r}" if variable in self.card.derived else ""
-                raise InputError(
-                    f"{self.card.name} needs the forcing {variable!r} ({driver.unit}){other}, and has none"
-                )
-            if isinstance(given, TimeSeries) and given.interpolation is None and driver.interpolation != "linear":
-                given = TimeSeries(given.times, given.values, driver.interpolation, given.period)
-            drivers[variable] = given
-        return drivers
+        if spare_columns and (len(given) < len(self.card.forcing) or not accepted):
+            raise unknown("forcing", spare_columns[0], accepted, self.forcing.name)
+        return {
+            variable: _completed_by_card(self.card, variable, given.get(variable)) for variable in self.card.forcing
+        }
+
+    def _table_key(self, name: str) -> str:
+        """The name under which the forcing holds this experiment."""
+        tables = self.forcing.experiments
+        if ONLY_EXPERIMENT in tables:
+            return ONLY_EXPERIMENT
+        key = match(name, tables)
+        if key is not None:
+            return key
+        if name == ONLY_EXPERIMENT:
+            raise InputError(f"{self.forcing.name} has experiments, so the observations need an `experiment` column")
+        raise unknown("experiment", name, tables, self.forcing.name)
+
+    def _read_columns(self, key: str, accepted: dict[str, Driver]) -> tuple[dict[str, TimeSeries | float], list[str]]:
+        """The columns that the model accepts, by its names and in its units; and the names of the others."""
+        forcing = self.forcing
+        table = forcing.experiments[key]
+        given: dict[str, TimeSeries | float] = {}
+        spare_columns = []
+        for column in dict.fromkeys([*table, *forcing.unreadable]):
+            variable = match(column, accepted)
+            if variable is None:
+                spare_columns.append(column)
+                continue
+            if column not in table:
+                raise forcing.unreadable[column]
+            if variable in given:
+                raise InputError(f"{forcing.name} has two columns for {variable}")
+            unit = forcing.units.get((key, column), "")
+            conversion = to_model(column, unit, accepted[variable].unit, forcing.name, self.notes)
+            given[variable] = converted(table[column], conversion)
+        return given, spare_columns
 
     def _varying(self, name: str) -> dict[str, TimeSeries | float]:
+        """This experiment's values of the parameters that vary in time in any experiment."""
         varying = {}
         for setting, values in self.values.items():
-            if any(isinstance(v, TimeSeries) for v in (values.values() if isinstance(values, Mapping) else [values])):
-                if setting not in self.card.parameters:
-                    raise InputError(f"{setting} cannot vary in time")
-                value = _pick(values, name)
-                value = self.card.parameters[setting].start if value is None else value
-                varying[setting] = value if isinstance(value, TimeSeries) else finite_number(value, setting)
+            if not _varies_in_time(values):
+                continue
+            if setting not in self.card.parameters:
+                raise InputError(f"{setting} cannot vary in time")
+            value = _pick(values, name)
+            if value is None:
+                value = self.card.parameters[setting].start
+            varying[setting] = value if isinstance(value, TimeSeries) else finite_number(value, setting)
         return varying
+
+
+def _varies_in_time(value: Any) -> bool:
+    shares = value.values() if isinstance(value, Mapping) else [value]
+    return any(isinstance(share, TimeSeries) for share in shares)
+
+
+def _completed_by_card(card: Card, variable: str, given: TimeSeries | float | None) -> TimeSeries | float:
+    """A forcing, with the card's value if none is given, and the card's interpolation if it states none."""
+    driver = card.forcing[variable]
+    if given is None:
+        given = driver.value
+    if given is None:
+        alternative = f" or {card.derived[variable]!r}" if variable in card.derived else ""
+        raise InputError(f"{card.name} needs the forcing {variable!r} ({driver.unit}){alternative}, and has none")
+    if isinstance(given, TimeSeries) and given.interpolation is None and driver.interpolation != "linear":
+        return TimeSeries(given.times, given.values, driver.interpolation, given.period)
+    return given
+
+
+def _check_covers(series: TimeSeries, start: float, end: float, what: str) -> None:
+    """Refuse a series that would have to be extrapolated."""
+    low, high = series.times[[0, -1]]
+    slack = SLACK * max(abs(low), abs(high))
+    if start < low - slack or end > high + slack:
+        raise InputError(
+            f"{what} is given from time {low:g} to {high:g}, but the run goes from {start:g} to {end:g}. "
+            "Extend the table, or give it a period"
+        )
 
 
 def unknown_setting(card: Card, name: str) -> InputError:

@@ -1,9 +1,11 @@
 """Finite differences, which stand in for the derivatives that a model lacks."""
 
+import math
+
 import numpy as np
 
 from planktune.core import differences
-from planktune.core.arrays import Floats
+from planktune.core.arrays import Floats, Indices
 from planktune.models.card import Card
 from planktune.models.interface import (
     Derivatives,
@@ -20,6 +22,7 @@ from planktune.models.interface import (
 
 UNBOUNDED = (-np.inf, np.inf)
 STEP = differences.relative_step()
+KINDS_OF_SETTINGS = ("parameters", "initial")  # the inputs that have bounds, and a value for each experiment
 LEAST_SHARE = 1e-2  # of its usual size, below which a value no longer sets its own step
 
 
@@ -31,82 +34,121 @@ class Differenced(Prepared):
     replays_steps = True  # False where `follow` changes nothing, which spares the runs that only set the steps
 
     def jacobian(self, inputs: Inputs, seeds: Seeds) -> tuple[Outputs, Floats]:
-        return self._differences(inputs, seeds, False)
+        return self._differences(inputs, seeds, follow=False)
 
     def pullback(self, inputs: Inputs, follow: bool = False) -> tuple[Outputs, Pullback]:
         outputs = self.run(inputs, follow)
 
         def pull(weights: Floats, wanted: Wanted) -> Derivatives:
             derivatives = zeros_like(inputs, wanted)
-            for kind, (target, positions) in enumerate(zip(derivatives, wanted, strict=True)):
+            for kind, target, positions in zip(Each._fields, derivatives, wanted, strict=True):
                 if target is None or positions is None or not len(positions):
                     continue
                 # A parameter or initial value moves in all experiments at once, and its effects are told apart.
-                blocks = target.shape[1] if kind < 2 else 1
-                seed = np.zeros((1, len(positions), blocks, target[0].size // blocks))
-                seed[0, np.arange(len(positions)), :, positions] = 1
-                seeds: list[Floats | None] = [None] * 4
-                seeds[kind] = seed.reshape(1, len(positions), *target.shape[1:])
-                terms = self._differences(inputs, Each(*seeds), follow, outputs)[1] * weights[:, None]
-                sums = np.zeros((blocks, *terms.shape[:2]))
-                np.add.at(sums, self.plan.experiment % blocks, terms.transpose(2, 0, 1))
-                target.reshape(len(target), blocks, -1)[:, :, positions] = sums.transpose(1, 0, 2)
+                blocks = target.shape[1] if kind in KINDS_OF_SETTINGS else 1
+                seeds = _unit_seeds(kind, positions, target.shape[1:], blocks)
+                _, slopes = self._differences(inputs, seeds, follow, outputs)
+                by_block = target.reshape(len(target), blocks, -1)
+                by_block[:, :, positions] = self._sum_by_block(slopes * weights[:, None], blocks)
             return derivatives
 
         return outputs, pull
 
+    def _sum_by_block(self, terms: Floats, blocks: int) -> Floats:
+        """From (members, directions, outputs) to (members, blocks, directions). A block is one experiment, or all."""
+        sums = np.zeros((blocks, *terms.shape[:2]))
+        np.add.at(sums, self.plan.experiment % blocks, terms.transpose(2, 0, 1))
+        return sums.transpose(1, 0, 2)
+
     def _differences(
         self, inputs: Inputs, seeds: Seeds, follow: bool, known: Outputs | None = None
     ) -> tuple[Outputs, Floats]:
-        """`known` are the outputs at the centres, if those have been run."""
-        values, slopes, failures = [], [], {}
+        """The outputs, and their slopes along the seeds. `known` are the outputs, if those have been run."""
+        values = []
+        slopes = []
+        failures = {}
         for member in range(count_members(inputs)):
             centre = Each(*(array[member % len(array)] for array in inputs))
-            along = Each(*(None if seed is None else seed[member % len(seed)] for seed in seeds))
-            near, far = self._offsets(centre, along)
-            if known is not None and (member in known.failures or not np.isfinite(known.values[member]).all()):
+            directions = Each(*(None if seed is None else seed[member % len(seed)] for seed in seeds))
+            near, far = self._offsets(centre, directions)
+            if known is not None and _has_failed(known, member):
                 values.append(known.values[member])
                 slopes.append(np.full((len(near), len(self.plan.time)), np.nan))
                 continue
+
             # Ahead of the offsets go the first member, if it sets this one's steps, and the centre, if it is needed.
-            led = follow and self.replays_steps and member > 0
-            ahead = led + (known is None or self.replays_steps)
-            offsets = np.concatenate([near, far])
-            batch = []
-            for array, at, seed in zip(inputs, centre, along, strict=True):
-                if seed is None and len(array) == 1:
-                    batch.append(array)
-                    continue
-                rows = np.repeat(at[None], ahead + len(offsets), axis=0)
-                if seed is not None:
-                    rows[ahead:] += (np.concatenate([seed, seed]).T * offsets).T
-                if led:
-                    rows[0] = array[0]
-                batch.append(rows)
-            outputs = self.run(Each(*batch), follow=True)
-            here = known.values[member] if known is not None and not ahead else outputs.values[ahead - 1]
+            has_leader = follow and self.replays_steps and member > 0
+            runs_centre = known is None or self.replays_steps
+            first_offset = int(has_leader) + int(runs_centre)
+            batch = _stencil(inputs, centre, directions, np.concatenate([near, far]), first_offset, has_leader)
+            outputs = self.run(batch, follow=True)
+
+            centre_row = first_offset - 1
+            at_centre = known.values[member] if known is not None and not runs_centre else outputs.values[centre_row]
+            values.append(at_centre)
             with np.errstate(invalid="ignore"):
-                slopes.append(differences.slopes(near, far, outputs.values[ahead:] - here))
-            values.append(here)
-            if ahead - 1 in outputs.failures:
-                failures[member] = outputs.failures[ahead - 1]
+                slopes.append(differences.slopes(near, far, outputs.values[first_offset:] - at_centre))
+            if centre_row in outputs.failures:
+                failures[member] = outputs.failures[centre_row]
         return Outputs(np.array(values), failures), np.array(slopes)
 
-    def _offsets(self, centre: Inputs, along: Seeds) -> tuple[Floats, Floats]:
-        names = list(self.card.parameters), [f"initial.{name}" for name in self.card.states]
-        step = above = below = np.array(np.inf)
-        for kind, (at, seed) in enumerate(zip(centre, along, strict=True)):
+    def _offsets(self, centre: Inputs, directions: Seeds) -> tuple[Floats, Floats]:
+        """How far the two runs go along each direction: as far as its most sensitive input allows, within bounds."""
+        step = np.array(np.inf)
+        room_behind = np.array(np.inf)
+        room_ahead = np.array(np.inf)
+        for kind, values, defaults, seed in zip(Each._fields, centre, self.defaults, directions, strict=True):
             if seed is None or not seed.size:
                 continue
-            usual = np.abs(self.defaults[kind][0])
-            bounds = [self.plan.bounds.get(name, UNBOUNDED) for name in names[kind]] if kind < 2 else [UNBOUNDED]
-            limits = np.array(bounds).T
-            size = differences.step_sizes(at, LEAST_SHARE * np.where(usual > 0, usual, 1.0), *limits)
-            axes = tuple(range(1, seed.ndim))
+            usual = np.abs(defaults[0])
+            least_size = LEAST_SHARE * np.where(usual > 0, usual, 1.0)
+            lower, upper = self._bounds(kind)
+            sizes = differences.step_sizes(values, least_size, lower, upper)
+            input_axes = tuple(range(1, seed.ndim))
             with np.errstate(all="ignore"):
-                step = np.fmin(step, self.relative_step * (size / np.abs(seed)).min(axes))
-                if kind < 2:
-                    rooms = np.where(seed == 0, np.inf, np.abs((limits[:, None, None] - at) / seed))
-                    below = np.fmin(below, np.where(seed > 0, rooms[0], rooms[1]).min(axes))
-                    above = np.fmin(above, np.where(seed < 0, rooms[0], rooms[1]).min(axes))
-        return differences.offsets(np.where(np.isfinite(step), step, self.relative_step), below, above)
+                step = np.fmin(step, self.relative_step * (sizes / np.abs(seed)).min(input_axes))
+                if kind in KINDS_OF_SETTINGS:
+                    to_lower = np.where(seed == 0, np.inf, np.abs((lower - values) / seed))
+                    to_upper = np.where(seed == 0, np.inf, np.abs((upper - values) / seed))
+                    room_behind = np.fmin(room_behind, np.where(seed > 0, to_lower, to_upper).min(input_axes))
+                    room_ahead = np.fmin(room_ahead, np.where(seed < 0, to_lower, to_upper).min(input_axes))
+        step = np.where(np.isfinite(step), step, self.relative_step)
+        return differences.offsets(step, room_behind, room_ahead)
+
+    def _bounds(self, kind: str) -> Floats:
+        """Two rows: the lower and the upper bounds of one kind of input."""
+        if kind not in KINDS_OF_SETTINGS:
+            return np.array([UNBOUNDED]).T
+        names = self.card.parameters if kind == "parameters" else [f"initial.{name}" for name in self.card.states]
+        return np.array([self.plan.bounds.get(name, UNBOUNDED) for name in names]).T
+
+
+def _has_failed(outputs: Outputs, member: int) -> bool:
+    return member in outputs.failures or not np.isfinite(outputs.values[member]).all()
+
+
+def _unit_seeds(kind: str, positions: Indices, shape: tuple[int, ...], blocks: int) -> Seeds:
+    """A direction for each position in one kind of input, which moves that position in every block."""
+    count = len(positions)
+    seed = np.zeros((count, blocks, math.prod(shape) // blocks))
+    seed[np.arange(count), :, positions] = 1
+    return Each(*(seed.reshape(1, count, *shape) if field == kind else None for field in Each._fields))
+
+
+def _stencil(
+    inputs: Inputs, centre: Inputs, directions: Seeds, offsets: Floats, first_offset: int, has_leader: bool
+) -> Inputs:
+    """The runs for one member's differences. From row `first_offset` on, they leave the centre by the `offsets`."""
+    batch = []
+    for array, values, seed in zip(inputs, centre, directions, strict=True):
+        if seed is None and len(array) == 1:
+            batch.append(array)
+            continue
+        rows = np.repeat(values[None], first_offset + len(offsets), axis=0)
+        if seed is not None:
+            near_and_far = np.concatenate([seed, seed])
+            rows[first_offset:] += (near_and_far.T * offsets).T
+        if has_leader:
+            rows[0] = array[0]
+        batch.append(rows)
+    return Each(*batch)

@@ -127,7 +127,10 @@ def count_members(inputs: Inputs) -> int:
 
 
 def zeros_like(inputs: Inputs, wanted: Wanted) -> Derivatives:
+    """Zeros for each kind of input that is wanted, with a row for each member."""
     members = count_members(inputs)
-    return Each(
-        *[None if w is None else np.zeros((members, *a.shape[1:])) for a, w in zip(inputs, wanted, strict=True)]
-    )
+    zeros = [
+        None if positions is None else np.zeros((members, *array.shape[1:]))
+        for array, positions in zip(inputs, wanted, strict=True)
+    ]
+    return Each(*zeros)

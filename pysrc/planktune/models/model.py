@@ -7,18 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from planktune.core import text
 from planktune.core.arrays import Floats, finite_array
 from planktune.core.exceptions import InputError, ModelFailure
 from planktune.core.executor import map_units
-from planktune.core.layout import Layout
-from planktune.core.parameter import Parameter
 from planktune.data.clock import Clock
 from planktune.data.events import Addition, Event
 from planktune.data.table import read_table
 from planktune.models.capabilities import Capabilities
 from planktune.models.card import Card
 from planktune.models.conditions import SLACK, Conditions
+from planktune.models.description import describe
 from planktune.models.elements import data_variables
 from planktune.models.interface import Each, Inputs, Outputs, Plan, Prepared, count_members
 
@@ -91,14 +89,42 @@ class Model(ABC):
         variables: Sequence[str] | None = None,
         depths: Any = None,
     ) -> "xr.Dataset":
-        """The variables at `times`, with dimensions ([member,] [experiment,] time[, depth][, element]).
+        """Run the model.
 
-        `parameters` changes values, `initial.NAME` included: a number, a pt.TimeSeries, an array with one number for
-        each member, or a dict of those by experiment. A single run that fails raises ModelFailure. In an ensemble
-        it gives NaN from there on, and its reason stands in the coordinate `failure`. A model with levels is read
-        at their centres, or at `depths`.
+        Parameters
+        ----------
+        times : array of numbers, dates or durations
+            When the variables are wanted.
+        forcing : table, path or dict by name, optional
+            What drives the model. A forcing that is left out has its card's value.
+        parameters : dict by name, optional
+            Changes of values, `initial.NAME` included: a number, a pt.TimeSeries, an array with one number for each
+            member, or a dict of those by experiment. An array takes one value for all its elements, or one for each;
+            its ensemble has shape (members, elements).
+        events : list of events
+            Such as pt.Addition and pt.Dilution.
+        start : float or dict by experiment
+            The time of the initial state.
+        origin : date, optional
+            The date of time 0.
+        variables : list of str, optional
+            By default, all states and observables.
+        depths : array, optional
+            Where a model with levels is read; by default, at their centres.
 
-        An array takes one value for all its elements, or one for each; its ensemble has shape (members, elements).
+        Returns
+        -------
+        xarray.Dataset
+            With dimensions ([member,] [experiment,] time[, depth][, element]). A member of an ensemble that fails
+            gives NaN from there on, and its reason stands in the coordinate `failure`.
+
+        Raises
+        ------
+        ModelFailure
+            If a single run fails.
+
+        Notes
+        -----
         One element goes by a name such as "P(3)", counted from 1, in `parameters`, `events` and `variables`.
         """
         clock = Clock(self.card.time_unit, origin)
@@ -120,10 +146,27 @@ class Model(ABC):
         events: Iterable[Event] = (),
         directions: Floats | None = None,
     ) -> Floats | tuple[Floats, Floats]:
-        """Carry states (members, states) from one time to another; a member that fails becomes NaN.
+        """Carry states from one time to another.
 
-        With `directions` (directions, states), also their tangents (members, directions, states). Events at `start`
-        are applied, and those at `end` are left for the next call.
+        Parameters
+        ----------
+        states : array of shape (members, states)
+            At `start`, in the card's order.
+        start, end : float
+            The two times.
+        forcing, parameters
+            As for `simulate`, of one experiment.
+        events : list of events
+            Those at `start` are applied, and those at `end` are left for the next call.
+        directions : array of shape (directions, states), optional
+            Changes of `states`, along which to differentiate.
+
+        Returns
+        -------
+        states : array of shape (members, states)
+            At `end`. A member that fails becomes NaN.
+        tangents : array of shape (members, directions, states)
+            Only with `directions`.
         """
         count = len(self.card.states)
         states = finite_array(states, "states")
@@ -146,43 +189,7 @@ class Model(ABC):
         return outputs.values, tangents
 
     def __repr__(self) -> str:
-        card = self.card
-        settings = card.settings
-        layout = card.layout("settings")
-        rows = [
-            _row(_declared(layout, name), [settings[element] for element in layout.expand([name])])
-            for name in layout.entries
-        ]
-        listed = {"Variables": card.layout("variables"), "Forcing": card.layout("forcing")}
-        return text.paragraphs(
-            f"Model {card.name}{card.about and ': '}{card.about}",
-            text.table(("parameter", "value", "range", "unit", "meaning"), rows),
-            "\n".join(
-                f"{title}: {', '.join(_declared(names, name) for name in names.entries)}"
-                for title, names in listed.items()
-                if names
-            ),
-        )
-
-
-def _declared(layout: Layout, name: str) -> str:
-    """A name, with the numbers of its elements if it is an array."""
-    return f"{name}(1:{len(layout.arrays[name])})" if name in layout.arrays else name
-
-
-def _row(name: str, elements: list[Parameter]) -> tuple[object, ...]:
-    """One row of a model's table. Where an array's elements differ, it shows the first and the last."""
-
-    def ends(values: list[Any]) -> Any:
-        if len(set(values)) == 1:
-            return values[0]
-        return " ... ".join(f"{value:g}" if isinstance(value, float) else value for value in (values[0], values[-1]))
-
-    cells = [
-        (element.start, "{:g} to {:g}".format(*element.bounds) if element.bounds else "", element.unit, element.about)
-        for element in elements
-    ]
-    return name, *(ends(list(column)) for column in zip(*cells, strict=True))
+        return describe(self.card)
 
 
 def wanted_times(times: Any, clock: Clock) -> Floats:
@@ -214,7 +221,8 @@ class _Runner:
     """Runs a prepared model. Another process prepares it for itself."""
 
     def __init__(self, model: Model, prepared: Prepared | Plan) -> None:
-        self.model, self.prepared = model, model.prepare(prepared) if isinstance(prepared, Plan) else prepared
+        self.model = model
+        self.prepared = model.prepare(prepared) if isinstance(prepared, Plan) else prepared
 
     def __call__(self, inputs: Inputs) -> Outputs:
         return self.prepared.run(inputs)
@@ -226,15 +234,21 @@ class _Runner:
 def run_members(model: Model, prepared: Prepared, inputs: Inputs) -> Outputs:
     """Run an ensemble of any size, in units."""
     members = count_members(inputs)
-    values, failures = np.empty((members, len(prepared.plan.time))), {}
     firsts = range(0, members, CHUNK)
-    units = [Each(*(array[first : first + CHUNK] if len(array) > 1 else array for array in inputs)) for first in firsts]
+    units = [_chunk(inputs, first) for first in firsts]
     parts = map_units(_Runner(model, prepared), units, parallel=prepared.threadsafe, label="Running")
+    values = np.empty((members, len(prepared.plan.time)))
+    failures = {}
     for first in reversed(firsts):
         outputs = parts.pop()  # each is freed once it is copied
         values[first : first + CHUNK] = outputs.values
         failures.update({first + member: reason for member, reason in outputs.failures.items()})
     return Outputs(values, dict(sorted(failures.items())))
+
+
+def _chunk(inputs: Inputs, first: int) -> Inputs:
+    """The members from `first` on that make one unit of work. An array with one row serves them all."""
+    return Each(*(array[first : first + CHUNK] if len(array) > 1 else array for array in inputs))
 
 
 def simulate(
@@ -245,19 +259,20 @@ def simulate(
     variables: Sequence[str] | None,
     depths: Any = None,
 ) -> "xr.Dataset":
-    import xarray as xr
-
+    """Run the model for every combination of variable, experiment, time and depth, and label the outputs."""
     layout = conditions.card.layout("variables")
-    names = list(layout.entries if variables is None else [variables] if isinstance(variables, str) else variables)
-    wanted = list(dict.fromkeys(layout.expand(names)))
-    positions = np.array(layout.positions(wanted))
+    if isinstance(variables, str):
+        variables = [variables]
+    names = list(layout.entries if variables is None else variables)
+    elements = list(dict.fromkeys(layout.expand(names)))
+    positions = np.array(layout.positions(elements))
     depths = model.depths if depths is None else finite_array(depths, "depths").ravel()
-    levels = {} if depths is None else {"depth": ("depth", depths, {"units": "m", "positive": "down"})}
-    shape = len(wanted), len(experiments), len(times), 1 if depths is None else len(depths)
+    shape = (len(elements), len(experiments), len(times), 1 if depths is None else len(depths))
     if times.ndim != 1 or not 0 < np.prod(shape, dtype=float) <= MOST_VALUES / 10:
         raise InputError(f"give a list of times, and ask for 1 to {MOST_VALUES // 10:,} values of each run")
-    variable, experiment, time, level = np.indices(shape).reshape(4, -1)
-    plan = conditions.plan(experiments, experiment, times[time], positions[variable])
+
+    element, experiment, time, level = np.indices(shape).reshape(4, -1)
+    plan = conditions.plan(experiments, experiment, times[time], positions[element])
     plan.place = None if depths is None else depths[level]
     if model.capabilities.has_fixed_steps:
         model = model.suited_to(conditions, plan)
@@ -266,31 +281,45 @@ def simulate(
     members = count_members(inputs)
     if members * len(time) > MOST_VALUES:
         raise InputError(f"that makes more than {MOST_VALUES:,} values; ask for fewer members, times or variables")
+
     values, failures = run_members(model, prepared, inputs)
     for member in np.flatnonzero(~np.isfinite(values).all(axis=1)):
-        at = np.argmin(np.isfinite(values[member]))
-        failures.setdefault(int(member), f"{wanted[variable[at]]} is not finite at time {times[time[at]]:g}")
+        output = np.argmin(np.isfinite(values[member]))
+        reason = f"{elements[element[output]]} is not finite at time {times[time[output]]:g}"
+        failures.setdefault(int(member), reason)
     if failures and members == 1:
         raise ModelFailure(f"{conditions.card.name} failed: {failures[0]}")
 
-    values = values.reshape(members, *shape[: 3 + len(levels)])
-    dimensions = ("member", "experiment", "time", *levels)
-    arrays, elements = data_variables(conditions.card, names, wanted, dimensions, values.swapaxes(0, 1))
-    run = xr.Dataset(
-        arrays,
-        coords={
-            "experiment": list(experiments),
-            "time": ("time", times, {"unit": conditions.card.time_unit}),
-            **levels,
-            **elements,
-        },
-        attrs={"model": conditions.card.name},
-    )
-    if any(np.ndim(value) for value in conditions.values.values()) or members > 1:
-        run.coords["failure"] = (
-            "member",
-            np.array([failures.get(member, "") for member in range(members)], dtype=object),
-        )
+    run = _labelled(conditions.card, values.reshape(members, *shape), names, elements, experiments, times, depths)
+    is_ensemble = members > 1 or any(np.ndim(value) for value in conditions.values.values())
+    if is_ensemble:
+        reasons = [failures.get(member, "") for member in range(members)]
+        run.coords["failure"] = ("member", np.array(reasons, dtype=object))
     else:
         run = run.squeeze("member")
     return run if any(experiments) else run.squeeze("experiment", drop=True)
+
+
+def _labelled(
+    card: Card,
+    values: Floats,
+    names: Sequence[str],
+    elements: Sequence[str],
+    experiments: Sequence[str],
+    times: Floats,
+    depths: Floats | None,
+) -> "xr.Dataset":
+    """A Dataset of the variables `names`, from values of shape (members, elements, experiments, times, depths)."""
+    import xarray as xr
+
+    coordinates: dict[str, Any] = {
+        "experiment": list(experiments),
+        "time": ("time", times, {"unit": card.time_unit}),
+    }
+    if depths is None:
+        values = values[..., 0]
+    else:
+        coordinates["depth"] = ("depth", depths, {"units": "m", "positive": "down"})
+    dimensions = ("member", *coordinates)
+    arrays, element_coordinates = data_variables(card, names, elements, dimensions, values.swapaxes(0, 1))
+    return xr.Dataset(arrays, coords=coordinates | element_coordinates, attrs={"model": card.name})

@@ -26,11 +26,13 @@ def sample_points(card: Card, count: int, reach: float = 1.0, settled: bool = Fa
 
     def forcing(value: float | None) -> Floats:
         if value is None:  # nothing is known of its size: a share, a temperature in either unit, or light
-            return around(1.0, 2) * random.choice([0.03, 0.4, 10.0, 100.0, 290.0] if reach == 1 else [1.0], count)
+            sizes = [0.03, 0.4, 10.0, 100.0, 290.0] if reach == 1 else [1.0]
+            return around(1.0, 2) * random.choice(sizes, count)
         return np.full(count, value) if settled else around(value or 1.0, 10)
 
-    columns = [2000**spread * random.uniform(0, 0.5, count)]
-    columns += [around(state.initial.start or state.scale, 300) for state in card.states.values()]
-    columns += [parameter(p.start or 0.0, p.bounds) for p in card.parameters.values()] or [np.ones(count)]
-    columns += [forcing(driver.value) for driver in card.forcing.values()] or [np.ones(count)]
-    return np.column_stack(columns)
+    times = 2000**spread * random.uniform(0, 0.5, count)
+    states = [around(state.initial.start or state.scale, 300) for state in card.states.values()]
+    parameters = [parameter(declared.start or 0.0, declared.bounds) for declared in card.parameters.values()]
+    drivers = [forcing(driver.value) for driver in card.forcing.values()]
+    placeholder = [np.ones(count)]  # a card without parameters or forcing still has one column for them
+    return np.column_stack([times, *states, *(parameters or placeholder), *(drivers or placeholder)])

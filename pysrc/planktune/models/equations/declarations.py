@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from planktune.core import text
 from planktune.core.exceptions import InputError
@@ -12,6 +12,13 @@ from planktune.models import card as cards
 from planktune.models.card import KEYS, Card
 
 Declared = Mapping[str, Any] | Iterable[str]
+
+
+@runtime_checkable
+class _ArrayLike(Protocol):
+    """An array or a number of NumPy, or a column of pandas."""
+
+    def tolist(self) -> Any: ...
 
 
 def with_inputs(card: Card, states: Declared, parameters: Declared, forcing: Declared) -> Card:
@@ -58,10 +65,6 @@ def with_observables(card: Card, labels: Declared, results: Mapping[str, Any]) -
     return card
 
 
-def step(length: float | None) -> float | None:
-    return None if length is None else cards._step({"step": length})
-
-
 def _check_apart(names: Iterable[str], layout: Layout) -> None:
     """Any text can be a name, unless it reads as an element of an array."""
     for name in names:
@@ -87,24 +90,24 @@ def _with_section(card: Card, section: str, declared: Mapping[str, Any]) -> Card
 
 def _entry(section: str, name: str, given: Any) -> dict[str, Any]:
     """A card's entry from a number, a pt.Parameter, an array of either, or a dict with such an entry's keys."""
-    first = KEYS[section][0]
+    value_key = KEYS[section][0]
     if isinstance(given, tuple):  # it could be meant as bounds
         raise InputError(f"{section}.{name} is a tuple; give an array as a list, and bounds in a pt.Parameter")
     if isinstance(given, Parameter):
-        given = {first: given.start, "range": given.bounds, "unit": given.unit, "about": given.about}
+        given = {value_key: given.start, "range": given.bounds, "unit": given.unit, "about": given.about}
     elif isinstance(given, list) and any(isinstance(element, Parameter) for element in given):
         elements = [element if isinstance(element, Parameter) else Parameter(element) for element in given]
         given = {
-            first: [element.start for element in elements],
+            value_key: [element.start for element in elements],
             "range": [element.bounds for element in elements],
             "unit": [element.unit for element in elements],
             "about": [element.about for element in elements],
         }
     elif not isinstance(given, Mapping):
-        given = {first: given}
+        given = {value_key: given}
     return {key: _plain(value) for key, value in given.items() if value is not None}
 
 
 def _plain(value: Any) -> Any:
     """NumPy's arrays as the lists that a card would hold."""
-    return value.tolist() if hasattr(value, "tolist") else value
+    return value.tolist() if isinstance(value, _ArrayLike) else value

@@ -6,7 +6,7 @@ from typing import Any
 
 from planktune.core import text
 from planktune.core.exceptions import InputError
-from planktune.models.card import TOLERANCE, Card, checked_tolerance, read_needs
+from planktune.models.card import TOLERANCE, Card, checked_step, checked_tolerance, read_needs
 from planktune.models.compiler.graph import Equations, Graph
 from planktune.models.equations import declarations
 from planktune.models.equations.declarations import Declared
@@ -19,16 +19,37 @@ from planktune.models.kernels.table import Sizes
 class EquationModel(Box):
     """Differential equations in Python, compiled to machine code with exact derivatives.
 
-    `rates(t, x, p, f)` returns `{state: rate}`, from the states `x.N`, parameters `p.mu` and forcing `f.light`.
-    `observe(t, x, p, f)` returns further variables, and `initialise(p)` the initial values that follow from
-    parameters. Each is called once, here, with stand-ins for numbers: use NumPy's functions, and np.where for `if`.
+    Each function is called once, here, with stand-ins for numbers: use NumPy's functions, and np.where for `if`.
 
-    `states` and `parameters` map names to a number, a pt.Parameter, or a dict with the keys of a card's entry.
-    A list or NumPy array declares an array: `x.P` is then one, and its rate is an array, or one value for all.
-    `forcing` is a list of names, or such a dict. `observables` may give units for what `observe` returns.
-    `biology` is a card's [biology] table, for a host: see pt.load_model.
-    With `step`, the model moves in steps of that length, and `rates` returns the next states.
-    `tolerance` and `max_steps` are those of pt.load_model.
+    Parameters
+    ----------
+    rates : function of (t, x, p, f)
+        Returns `{state: rate}`, from the states `x.N`, parameters `p.mu` and forcing `f.light`.
+    states, parameters : dict by name
+        For each name a number, a pt.Parameter, or a dict with the keys of a card's entry. A list or NumPy array
+        declares an array: `x.P` is then one, and its rate is an array, or one value for all.
+    forcing : list of names, or such a dict
+        What drives the model.
+    observe : function of (t, x, p, f), optional
+        Returns further variables by name.
+    initialise : function of (p), optional
+        Returns the initial values that follow from parameters.
+    observables : dict by name, optional
+        Units for what `observe` returns.
+    biology : dict, optional
+        A card's [biology] table, for a host: see pt.load_model.
+    step : float, optional
+        With it, the model moves in steps of that length, and `rates` returns the next states.
+    name : str, optional
+        By default, that of `rates`.
+    time_unit : str
+        Of `t` and the rates.
+    tolerance, max_steps
+        As for pt.load_model.
+
+    Examples
+    --------
+    >>> decay = pt.EquationModel(lambda t, x, p, f: {"C": -p.k * x.C}, {"C": 1.0}, {"k": 0.1})
     """
 
     def __init__(
@@ -53,7 +74,7 @@ class EquationModel(Box):
             {},
             time_unit=time_unit,
             tolerance=checked_tolerance(tolerance),
-            step=declarations.step(step),
+            step=checked_step(step),
         )
         card = declarations.with_inputs(card, states, parameters, forcing)
         if not card.states:

@@ -5,7 +5,6 @@ import numbers
 import sys
 import traceback
 from collections.abc import Callable, Iterable
-from functools import reduce
 from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn
@@ -55,15 +54,7 @@ class _Recorded:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         (out,) = options.pop("out", (None,))
-        if ufunc is not np.matmul and ufunc.__name__ not in UFUNCS:
-            raise InputError(f"{ufunc.__name__} cannot be traced; write it with exp, log, powers or np.where")
-        if ufunc is np.matmul:
-            result = np.matmul(*map(_plain, inputs))
-        elif method == "__call__" and not options and all(isinstance(each, Value | int | float) for each in inputs):
-            result = UFUNCS[ufunc.__name__](*inputs)
-        else:
-            each = np.frompyfunc(UFUNCS[ufunc.__name__], ufunc.nin, 1, identity=None)
-            result = getattr(each, method)(*map(_plain, inputs), **options)
+        result = _apply_ufunc(ufunc, method, inputs, options)
         if not isinstance(out, np.ndarray):
             return _wrapped(result)
         out[...] = result
@@ -72,14 +63,16 @@ class _Recorded:
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         if function in ARRAY_FUNCTIONS:
             return ARRAY_FUNCTIONS[function](*arguments, **options)
-        return _wrapped(function(*map(_unwrapped, arguments), **{k: _unwrapped(v) for k, v in options.items()}))
+        options = {name: _unwrapped(option) for name, option in options.items()}
+        return _wrapped(function(*map(_unwrapped, arguments), **options))
 
 
 class Value(_Recorded, NDArrayOperatorsMixin):
     """One number that is known only when the model runs."""
 
     def __init__(self, tape: Tape, index: int) -> None:
-        self.tape, self.index = tape, index
+        self.tape = tape
+        self.index = index
 
     def __bool__(self) -> NoReturn:
         raise InputError(
@@ -114,6 +107,20 @@ class Value(_Recorded, NDArrayOperatorsMixin):
 
 class Values(_Recorded, np.ndarray[Any, Any]):
     """An array of them, for which comparisons and np.where work as well."""
+
+
+def _apply_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Record one of NumPy's universal functions, or a `method` of it such as "reduce"."""
+    if ufunc is np.matmul:
+        return np.matmul(*map(_plain, inputs))
+    if ufunc.__name__ not in UFUNCS:
+        raise InputError(f"{ufunc.__name__} cannot be traced; write it with exp, log, powers or np.where")
+    record = UFUNCS[ufunc.__name__]
+    all_scalars = all(isinstance(operand, Value | int | float) for operand in inputs)
+    if method == "__call__" and not options and all_scalars:
+        return record(*inputs)
+    elementwise = np.frompyfunc(record, ufunc.nin, 1, identity=None)
+    return getattr(elementwise, method)(*map(_plain, inputs), **options)
 
 
 def _plain(thing: Any) -> Any:
@@ -161,13 +168,19 @@ ELEMENTARY = {
     name: _elementary(name)
     for name in ("add", "subtract", "multiply", "divide", "negative", "floor", "where", *COMPARISONS, *FUNCTIONS)
 }
-_where, _less, _equal, _floor = (ELEMENTARY[name] for name in ("where", "less", "equal", "floor"))
+_where = ELEMENTARY["where"]
+_less = ELEMENTARY["less"]
+_equal = ELEMENTARY["equal"]
+_floor = ELEMENTARY["floor"]
 _power = _recording(Graph.power)
 
 
 def _select(condlist: Any, choicelist: Any, default: Any = 0.0) -> Any:
-    pairs = reversed(list(zip(condlist, choicelist, strict=True)))
-    return reduce(lambda rest, pair: np.where(pair[0], pair[1], rest), pairs, default)
+    """np.select: the first condition that holds wins, so the choices are nested from the last."""
+    result = default
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        result = np.where(condition, choice, result)
+    return result
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
