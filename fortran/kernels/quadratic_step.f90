@@ -1,105 +1,146 @@
-! The best step d within the limits under a damped quadratic model, with gradient g and curvature b, and the fall that
-! the undamped model promises for it. That is infinite if no ridge makes the curvature positive definite.
-subroutine quadratic_step(n, g, b, damping, lower, upper, d, fall)
+! A Levenberg-Marquardt step within bounds. With the quadratic model m(d) = g'd + d'Bd/2, it solves
+!
+!   minimise m(d) + d'(damping I + R)d/2   subject to   lower <= d <= upper,
+!
+! and gives the predicted reduction -m(d). R is a diagonal ridge against rounding: 1e-13 of B's diagonal at first, and
+! a hundred times more after each attempt in which the matrix is not positive definite. If no ridge helps, the step is
+! 0 and the predicted reduction is infinite.
+subroutine quadratic_step(n, g, b, damping, lower, upper, d, predicted)
   use, intrinsic :: iso_c_binding, only: c_double, c_int64_t
   implicit none
   !f2py threadsafe
-  integer, intent(in) :: n
-  real(c_double), intent(in) :: g(n), b(n, n), damping, lower(n), upper(n)
-  real(c_double), intent(out) :: d(n), fall
+  integer, intent(in) :: n  ! the number of variables
+  real(c_double), intent(in) :: g(n)  ! the gradient
+  real(c_double), intent(in) :: b(n, n)  ! the curvature B, which is symmetric
+  real(c_double), intent(in) :: damping  ! 0 or more
+  real(c_double), intent(in) :: lower(n), upper(n)  ! the bounds of the step, which must hold 0
+  real(c_double), intent(out) :: d(n)  ! the step
+  real(c_double), intent(out) :: predicted  ! the reduction of the undamped model
   real(c_double) :: ridge(n)
-  integer :: attempt, k, failed
+  integer :: attempt, k
+  logical :: solved
 
   ridge = [(b(k, k), k=1, n)]
   ridge = 1.0e-13_c_double*ridge + (1.0e-30_c_double*maxval(ridge) + 1.0e-300_c_double)
   do attempt = 1, 20
-    call box_step(ridge + damping, failed)
-    if (failed == 0) then
-      fall = 0.0_c_double
+    call solve_in_box(ridge + damping, solved)
+    if (solved) then
+      predicted = 0.0_c_double
       do k = 1, n
-        fall = fall - d(k)*(g(k) + 0.5_c_double*dot_product(b(:, k), d))
+        predicted = predicted - d(k)*(g(k) + 0.5_c_double*dot_product(b(:, k), d))
       end do
       return
     end if
     ridge = 100.0_c_double*ridge
   end do
   d = 0.0_c_double
-  fall = transfer(int(z"7FF0000000000000", c_int64_t), fall)
+  predicted = transfer(int(z"7FF0000000000000", c_int64_t), predicted)  ! infinity
 
 contains
 
-  ! Minimises g.d + d.B.d/2 for lower <= d <= upper by an active-set method, where B is b with `added` on its diagonal.
-  ! The box must hold 0. The status is 0, or 1 if B is not positive definite to working precision.
-  subroutine box_step(added, status)
+  ! Sets d to the minimum of g'd + d'Ad/2 within the bounds, where A = B + diag(added), by the primal active-set method
+  ! (Nocedal and Wright 2006, algorithm 16.3). Active variables are held on a bound. Each round moves the others towards
+  ! their minimum. A bound in the way becomes active; if there is none, an active variable is released, until all the
+  ! Lagrange multipliers have the right sign.
+  subroutine solve_in_box(added, succeeded)
     real(c_double), intent(in) :: added(n)
-    integer, intent(out) :: status
+    logical, intent(out) :: succeeded  ! false if A is not positive definite to working precision
     real(c_double), allocatable :: factor(:, :)
-    real(c_double) :: slope(n), move(n), share, room
-    integer :: free(n), m, round, i, j, blocking
-    logical :: held(n)
+    real(c_double) :: slope(n)  ! g + Ad
+    real(c_double) :: move(n), pull(n), share
+    integer :: free(n), m, round, i, j, blocking, status
+    logical :: active(n)
 
     d = 0.0_c_double
     allocate (factor(n, n), stat=status)
-    if (status /= 0) return
+    succeeded = status == 0
+    if (.not. succeeded) return
     slope = g
-    held = (lower >= d .and. g > d) .or. (upper <= d .and. g < d)
+    active = (lower >= 0.0_c_double .and. g > 0.0_c_double) .or. (upper <= 0.0_c_double .and. g < 0.0_c_double)
     ! Each round lowers the objective, so a round limit only guards against cycling by rounding.
     do round = 1, 5*n + 10
       m = 0
       do i = 1, n
-        if (held(i)) cycle
+        if (active(i)) cycle
         m = m + 1
         free(m) = i
       end do
 
-      ! Newton's step on the free variables, by Cholesky's method: B = U'U.
-      do j = 1, m
-        do i = 1, j
-          room = b(free(i), free(j)) - dot_product(factor(:i - 1, i), factor(:i - 1, j))
-          if (i < j) factor(i, j) = room/factor(i, i)
-        end do
-        room = room + added(free(j))
-        if (.not. room > 0.0_c_double) then
-          status = 1
-          return
-        end if
-        factor(j, j) = sqrt(room)
-        move(j) = (-slope(free(j)) - dot_product(factor(:j - 1, j), move(:j - 1)))/factor(j, j)
-      end do
-      do j = m, 1, -1
-        move(j) = move(j)/factor(j, j)
-        move(:j - 1) = move(:j - 1) - move(j)*factor(:j - 1, j)
-      end do
-
-      ! Go as far as the first bound in the way.
-      share = 1.0_c_double
-      blocking = 0
-      do j = 1, m
-        room = merge(upper(free(j)), lower(free(j)), move(j) > 0.0_c_double) - d(free(j))
-        if (abs(room) < share*abs(move(j))) then
-          share = abs(room/move(j))
-          blocking = j
-        end if
-      end do
+      call newton_step(m, free, added, slope, factor, move, succeeded)
+      if (.not. succeeded) return
+      call ratio_test(m, free, move, share, blocking)
       do j = 1, m
         i = free(j)
         d(i) = min(upper(i), max(lower(i), d(i) + share*move(j)))
         slope = slope + share*move(j)*b(:, i)
         slope(i) = slope(i) + share*move(j)*added(i)
       end do
+
       if (blocking > 0) then
         i = free(blocking)
         d(i) = merge(upper(i), lower(i), move(blocking) > 0.0_c_double)
-        held(i) = .true.
-        cycle
+        active(i) = .true.
+      else
+        ! The negated multipliers: how hard each active variable pulls away from its bound.
+        pull = merge(-slope, slope, d <= lower)
+        pull = merge(pull, 0.0_c_double, active)
+        i = maxloc(pull, 1)
+        if (.not. pull(i) > 0.0_c_double) return
+        active(i) = .false.
       end if
-
-      ! Let go of the variable that pulls hardest away from its bound, if there is one.
-      move = merge(merge(-slope, slope, d <= lower), 0.0_c_double, held)
-      i = maxloc(move, 1)
-      if (.not. move(i) > 0.0_c_double) return
-      held(i) = .false.
     end do
-  end subroutine box_step
+  end subroutine solve_in_box
+
+  ! Solves A move = -slope in the free variables, by Cholesky's factorisation A = U'U.
+  pure subroutine newton_step(m, free, added, slope, factor, move, is_definite)
+    integer, intent(in) :: m, free(m)  ! the free variables
+    real(c_double), intent(in) :: added(n), slope(n)
+    real(c_double), intent(out) :: factor(n, n)  ! U, in its leading m by m block
+    real(c_double), intent(out) :: move(m)
+    logical, intent(out) :: is_definite
+    real(c_double) :: pivot
+    integer :: i, j
+
+    ! Column j of U, and with it element j of the solution of U'y = -slope.
+    do j = 1, m
+      do i = 1, j - 1
+        factor(i, j) = (b(free(i), free(j)) - dot_product(factor(:i - 1, i), factor(:i - 1, j)))/factor(i, i)
+      end do
+      pivot = b(free(j), free(j)) - dot_product(factor(:j - 1, j), factor(:j - 1, j))
+      pivot = pivot + added(free(j))
+      if (.not. pivot > 0.0_c_double) then
+        is_definite = .false.
+        return
+      end if
+      factor(j, j) = sqrt(pivot)
+      move(j) = (-slope(free(j)) - dot_product(factor(:j - 1, j), move(:j - 1)))/factor(j, j)
+    end do
+    ! U move = y.
+    do j = m, 1, -1
+      move(j) = move(j)/factor(j, j)
+      move(:j - 1) = move(:j - 1) - move(j)*factor(:j - 1, j)
+    end do
+    is_definite = .true.
+  end subroutine newton_step
+
+  ! The largest share <= 1 for which lower <= d + share*move <= upper in the free variables.
+  pure subroutine ratio_test(m, free, move, share, blocking)
+    integer, intent(in) :: m, free(m)  ! the free variables
+    real(c_double), intent(in) :: move(m)
+    real(c_double), intent(out) :: share
+    integer, intent(out) :: blocking  ! the place in `free` of the variable whose bound is met first, or 0
+    real(c_double) :: room
+    integer :: j
+
+    share = 1.0_c_double
+    blocking = 0
+    do j = 1, m
+      room = merge(upper(free(j)), lower(free(j)), move(j) > 0.0_c_double) - d(free(j))
+      if (abs(room) < share*abs(move(j))) then
+        share = abs(room/move(j))
+        blocking = j
+      end if
+    end do
+  end subroutine ratio_test
 
 end subroutine quadratic_step

@@ -71,18 +71,22 @@ def strongest_cycle(times: Floats, values: Floats) -> tuple[float, float]:
     filled = np.flatnonzero(counts)
     means = np.bincount(index, values)[filled] / counts[filled]
     centred = filled - filled.mean()
+    trend = centred * (centred @ means) / (centred @ centred)
     anomalies = np.zeros(bins)
-    anomalies[filled] = means - means.mean() - centred * (centred @ means) / (centred @ centred)
+    anomalies[filled] = means - means.mean() - trend
     if len(filled) < FEWEST_TIMES or not anomalies.any():
         return np.inf, 1.0
 
-    frequencies = len(filled) // 2  # that are independent
-    power = np.abs(np.fft.rfft(anomalies, OVERSAMPLING * bins)[: OVERSAMPLING * frequencies]) ** 2
+    independent_frequencies = len(filled) // 2
+    spectrum = np.fft.rfft(anomalies, OVERSAMPLING * bins)
+    power = np.abs(spectrum[: OVERSAMPLING * independent_frequencies]) ** 2
     peak = int(power.argmax())
     if peak < OVERSAMPLING * FEWEST_PERIODS:
         return np.inf, 1.0
     share = min(2 * power[peak] / (len(filled) * (anomalies @ anomalies)), 1.0)
-    return OVERSAMPLING * bins * width / peak, frequencies * (1 - share) ** (frequencies - 1)
+    period = OVERSAMPLING * bins * width / peak
+    false_alarm = independent_frequencies * (1 - share) ** (independent_frequencies - 1)
+    return period, false_alarm
 
 
 def growing_windows(problem: Problem, period: float | None) -> list[Problem]:

@@ -52,8 +52,11 @@ def check_parabola(problem: Problem, curvature: Curvature, cost: float) -> Parab
         ratios = np.maximum((problem.cost(x) - cost) / scale / squares, 1e-300)
         return float(np.quantile(np.maximum(ratios, 1 / ratios), 0.75, method="lower"))
 
-    choices = [False, True] if (curvature.lower[np.isfinite(curvature.errors)] >= 0).any() else [False]
-    return min((Parabola(choice, disagreement(choice)) for choice in choices), key=lambda parabola: parabola.factor)
+    parabolas = [Parabola(False, disagreement(False))]
+    is_positive = curvature.lower[np.isfinite(curvature.errors)] >= 0
+    if is_positive.any():
+        parabolas.append(Parabola(True, disagreement(True)))
+    return min(parabolas, key=lambda parabola: parabola.factor)
 
 
 def draws_about(problem: Problem, best: "Fit", count: int, random: np.random.Generator) -> Draws:
@@ -66,14 +69,16 @@ def draws_about(problem: Problem, best: "Fit", count: int, random: np.random.Gen
     if best.names != problem.names:
         raise InputError(f"the fit is of other parameters than the problem's, which are {', '.join(problem.names)}")
     if not gives_draws(curvature):
-        reason = f"does not determine {text.listing(curvature.undetermined)}" if curvature.undetermined else ""
-        raise InputError(f"the fit {reason or 'has no standard errors'}, so it gives no draws; use pt.sample")
+        reason = "has no standard errors"
+        if curvature.undetermined:
+            reason = f"does not determine {text.listing(curvature.undetermined)}"
+        raise InputError(f"the fit {reason}, so it gives no draws; use pt.sample")
     parabola = best.parabola
     if parabola is None:
         if (fitted := best.fitted_problem(problem)) is None:
             raise InputError(LACKS_PROBLEM.format(purpose="check the draws"))
         parabola = check_parabola(fitted, curvature, best.cost)
-    x = _draw(curvature, count, parabola.logarithmic, curvature.degrees_of_freedom, random)[0]
+    x, _ = _draw(curvature, count, parabola.logarithmic, curvature.degrees_of_freedom, random)
     if len(x) < count:
         raise InputError("nearly all draws from the fit's covariance fall outside the bounds; use pt.sample")
     notes = []
@@ -103,9 +108,11 @@ def _draw(
     centre = curvature.x
     moving = np.isfinite(curvature.errors)
     errors = curvature.errors[moving]
-    factor = errors[:, None] * np.linalg.cholesky(curvature.matrix[np.ix_(moving, moving)] / np.outer(errors, errors))
+    correlation = curvature.matrix[np.ix_(moving, moving)] / np.outer(errors, errors)
+    factor = errors[:, None] * np.linalg.cholesky(correlation)
     in_logarithms = (curvature.lower >= 0) & moving & logarithmic
-    rows, squares = [], []
+    rows = []
+    squares = []
     for _ in range(ROUNDS):
         deviates = random.standard_normal((max(count, CHECKED), len(errors)))
         if degrees < np.inf:

@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from planktune.core.arrays import Floats, Indices
+from planktune.core.arrays import Floats, Indices, Mask
 from planktune.core.executor import progress
 from planktune.fitting.search import kept_costs, screened
 from planktune.fitting.space import Space
 from planktune.problem.problem import Problem
 
 BITS = 12  # of a gene
-FAMILY = 5  # individuals in a micro-genetic population
+LARGEST_GENE = 2**BITS - 1
+INDIVIDUALS = 5  # in a micro-genetic population
 ALIKE = 0.05  # share of bits that differ from the best individual's, below which a population has converged
 
 
@@ -20,37 +21,62 @@ def genetic_generations(parameters: int) -> int:
 
 
 def breed(problem: Problem, start: Floats, count: int, random: np.random.Generator) -> Floats:
-    """The micro-genetic algorithm, for `count` independent populations that share batches of runs.
+    """The micro-genetic algorithm (Krishnakumar 1990), for `count` independent populations that share batches of runs.
 
     Parents win tournaments, their bits cross uniformly, and the best individual always survives. There is no
     mutation: once a population has converged, all but its best are drawn afresh.
     """
-    space, size = Space(problem.free, start), len(start)
-    lower, upper = _box(space, start)
+    space = Space(problem.free, start)
+    lower, upper = space.box_around(start)
+    generations = genetic_generations(len(start))
 
-    def fresh(individuals: int) -> Indices:
-        return random.integers(2**BITS, size=(count, individuals, size))
+    def random_genes(individuals: int) -> Indices:
+        return random.integers(2**BITS, size=(count, individuals, len(start)))
 
-    def points(genes: Indices) -> Floats:
-        return space.outward(lower + (upper - lower) * genes.reshape(-1, size) / (2**BITS - 1))
+    def decode(genes: Indices) -> Floats:
+        return space.outward(lower + (upper - lower) * genes.reshape(-1, len(start)) / LARGEST_GENE)
 
-    genes = fresh(FAMILY)
-    genes[0, 0] = np.round((space.inward(start) - lower) / (upper - lower) * (2**BITS - 1))
-    costs = kept_costs(problem, points(genes)).reshape(count, FAMILY)
-    each = np.arange(count)[:, None]
-    with progress("Breeding", genetic_generations(size)) as advance:
-        for _ in range(genetic_generations(size)):
-            order = np.argsort(costs, axis=1, kind="stable")
-            genes, costs = genes[each, order], costs[each, order]
-            # Four different individuals meet in two tournaments, which the lower ranks win.
-            entrants = random.permuted(np.tile(np.arange(FAMILY), (count, FAMILY - 1, 1)), axis=2)
-            mothers, fathers = genes[each, entrants[..., :2].min(axis=2)], genes[each, entrants[..., 2:4].min(axis=2)]
-            children = mothers ^ ((mothers ^ fathers) & fresh(FAMILY - 1))
-            converged = np.bitwise_count(children ^ genes[:, :1]).mean(axis=(1, 2)) < ALIKE * BITS
-            genes[:, 1:] = np.where(converged[:, None, None], fresh(FAMILY - 1), children)
-            costs[:, 1:] = kept_costs(problem, points(genes[:, 1:])).reshape(count, FAMILY - 1)
+    def evaluate(genes: Indices) -> Floats:
+        return kept_costs(problem, decode(genes)).reshape(count, -1)
+
+    genes = random_genes(INDIVIDUALS)  # (populations, individuals, parameters)
+    genes[0, 0] = np.round((space.inward(start) - lower) / (upper - lower) * LARGEST_GENE)
+    costs = evaluate(genes)
+    population = np.arange(count)[:, None]
+    with progress("Breeding", generations) as advance:
+        for _ in range(generations):
+            ranking = np.argsort(costs, axis=1, kind="stable")
+            genes = genes[population, ranking]
+            costs = costs[population, ranking]
+            mothers, fathers = _select_parents(genes, random)
+            children = _cross_uniformly(mothers, fathers, mask=random_genes(INDIVIDUALS - 1))
+            converged = _have_converged(children, elite=genes[:, :1])
+            genes[:, 1:] = np.where(converged[:, None, None], random_genes(INDIVIDUALS - 1), children)
+            costs[:, 1:] = evaluate(genes[:, 1:])
             advance(1)
-    return points(genes[each[:, 0], costs.argmin(axis=1)])
+    return decode(genes[np.arange(count), costs.argmin(axis=1)])
+
+
+def _select_parents(ranked_genes: Indices, random: np.random.Generator) -> tuple[Indices, Indices]:
+    """For each child, four different individuals meet in two tournaments, which the lower ranks win."""
+    count = len(ranked_genes)
+    population = np.arange(count)[:, None]
+    ranks = np.tile(np.arange(INDIVIDUALS), (count, INDIVIDUALS - 1, 1))
+    entrants = random.permuted(ranks, axis=2)
+    mothers = ranked_genes[population, entrants[..., :2].min(axis=2)]
+    fathers = ranked_genes[population, entrants[..., 2:4].min(axis=2)]
+    return mothers, fathers
+
+
+def _cross_uniformly(mothers: Indices, fathers: Indices, mask: Indices) -> Indices:
+    """The father's bit where the mask has a 1, and the mother's elsewhere."""
+    return (fathers & mask) | (mothers & ~mask)
+
+
+def _have_converged(children: Indices, elite: Indices) -> Mask:
+    """For each population, whether its children differ from its best individual in few of their bits."""
+    differing_bits = np.bitwise_count(children ^ elite).mean(axis=(1, 2))
+    return differing_bits < ALIKE * BITS
 
 
 def population_size(parameters: int) -> int:
@@ -61,33 +87,31 @@ def evolve(problem: Problem, start: Floats, count: int, random: np.random.Genera
     """SciPy's differential evolution, for `count` independent populations. A generation is one batch of runs."""
     from scipy.optimize import Bounds, differential_evolution
 
-    space, size, streams = Space(problem.free, start), population_size(len(start)), random.spawn(count)
+    space = Space(problem.free, start)
+    size = population_size(len(start))
+    streams = random.spawn(count)
 
-    def run(own: Problem, index: int) -> Floats:
+    def evolve_population(subproblem: Problem, index: int) -> Floats:
         def costs(columns: Floats) -> Any:
-            return own.cost(space.outward(columns.T))
+            return subproblem.cost(space.outward(columns.T))
 
-        first = np.vstack([screened(own, space, size, streams[index])[0], space.spread(size, streams[index])])
-        first = first[:size]
+        runnable, _ = screened(subproblem, space, size, streams[index])
+        reserve = space.spread(size, streams[index])  # in case too few run
+        population = np.vstack([runnable, reserve])[:size]
         if index == 0:
-            first[-1] = space.inward(start)
+            population[-1] = space.inward(start)
         return differential_evolution(
             costs,
-            Bounds(*_box(space, start)),
+            Bounds(*space.box_around(start)),
             strategy="randtobest1bin",
             maxiter=50 + 10 * len(start),
             tol=1e-4,
             seed=streams[index],
             polish=False,
-            init=first,
+            init=population,
             updating="deferred",
             vectorized=True,
         ).x
 
-    return space.outward(np.array(problem.map_units(run, range(count), "Evolving")))
-
-
-def _box(space: Space, start: Floats) -> tuple[Floats, Floats]:
-    """The box of the search, widened to hold the start."""
-    lower, upper = space.search_box()
-    return np.minimum(lower, space.inward(start)), np.maximum(upper, space.inward(start))
+    best_points = problem.map_units(evolve_population, range(count), "Evolving")
+    return space.outward(np.array(best_points))

@@ -33,7 +33,10 @@ def label_minima(problem: Problem, ends: Floats, costs: Floats, converged: Mask)
 
     def joined(a: Floats, b: Floats, ceiling: float, halvings: int) -> bool:
         gap = np.linalg.norm(b - a)
-        if gap < NEAR or problem.cost(space.outward(a + ALONG * (b - a))).max() <= ceiling:
+        if gap < NEAR:
+            return True
+        straight_path = space.outward(a + ALONG * (b - a))
+        if problem.cost(straight_path).max() <= ceiling:
             return True
         if not halvings:
             return False
@@ -67,7 +70,8 @@ def _labels(costs: Floats, converged: Mask, slack: float, same: Callable[[int, I
     labels = np.full(len(costs), -1, dtype=np.intp)
     # A fit that has not converged founds no minimum, but may have come as low as one.
     arrived = [converged[end] or (np.abs(costs[converged] - costs[end]) <= slack).any() for end in range(len(costs))]
-    for end in sorted(np.flatnonzero(arrived).tolist(), key=lambda end: not converged[end]):
+    converged_first = sorted(np.flatnonzero(arrived).tolist(), key=lambda end: not converged[end])
+    for end in converged_first:
         count = labels.max() + 1
         known = (label for label in range(count) if same(end, np.flatnonzero(labels == label)))
         labels[end] = next(known, count if converged[end] else -1)

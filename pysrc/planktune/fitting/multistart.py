@@ -5,20 +5,20 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from planktune.core.arrays import Floats
-from planktune.fitting import cycles, evolution, search
+from planktune.fitting import annealing, cycles, evolution, search
 from planktune.fitting.local import Descent, minimise
 from planktune.fitting.marginal import minimise_marginal
 from planktune.fitting.methods import stages
 from planktune.fitting.minima import SAME_COST, cost_level
 from planktune.problem.problem import Problem
 
-GLOBAL_METHODS = {"annealing": search.anneal, "genetic": evolution.breed, "differential_evolution": evolution.evolve}
+GLOBAL_METHODS = {"annealing": annealing.anneal, "genetic": evolution.breed, "differential_evolution": evolution.evolve}
 MANY = 100  # free values, from which a round has fewer starts
 MOST_ROUNDS = 8
 FEWEST_AGREEING = 3  # starts, where all end at one cost; each further cost asks for one more
 THOROUGH_ROUNDS = 4  # after so many, a wide basin is unlikely to have been missed, and the fewest are enough
 MORE_FOR_THE_BEST = 4  # times the usual budget of a local fit
-LEG = 150  # evaluations, after which a start of a later round must still promise to match the best
+TRIAL_BUDGET = 150  # evaluations, after which a start of a later round must still promise to match the best
 
 
 def descend_while_promising(problem: Problem, start: Floats, method: str, budget: int, cost_to_match: float) -> Descent:
@@ -26,13 +26,14 @@ def descend_while_promising(problem: Problem, start: Floats, method: str, budget
     descend = minimise_marginal if problem.free.random else minimise
     if cost_to_match == np.inf:
         return descend(problem, start, method, budget)
-    leg = LEG * (3 if method == "bfgs" else 1)
+    instalment = TRIAL_BUDGET * (3 if method == "bfgs" else 1)
     spent = 0
     while True:
-        descent = descend(problem, start, method, min(leg, budget - spent))
+        descent = descend(problem, start, method, min(instalment, budget - spent))
         spent += descent.evaluations
-        cut_short = not descent.converged and descent.evaluations >= leg
-        if not cut_short or spent >= budget or descent.cost - descent.remaining > cost_to_match:
+        cut_short = not descent.converged and descent.evaluations >= instalment
+        is_hopeless = descent.cost - descent.remaining > cost_to_match
+        if not cut_short or spent >= budget or is_hopeless:
             return replace(descent, evaluations=spent)
         start = descent.x
 

@@ -1,6 +1,6 @@
 """How well a fitted model follows each observed variable."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from planktune.uncertainty.residuals import SIGNIFICANT, TOO_LARGE
 if TYPE_CHECKING:
     import pandas as pd
 
+ESTIMATED_KINDS = ("estimated", "estimated, ln")
+TOO_SMALL = 0.25  # reduced χ²
 OFFSET = 0.3  # mean standardised residual that is worth a remark
 
 
@@ -54,57 +56,108 @@ def quality(residuals: "pd.DataFrame", kinds: dict[str, str]) -> "pd.DataFrame":
     """By variable. Values below a detection limit count in the residuals, but not in `explained` or `rmse`."""
     import pandas as pd
 
-    rows = {}
-    for name, own in residuals.groupby("variable", sort=False):
-        measured = own[own["limit"].isna()] if "limit" in own else own
-        errors, variance = ((measured["value"] - measured["model"]) ** 2).mean(), _variance_to_explain(measured)
-        rows[name] = {
-            "values": len(own),
-            "explained": 1 - errors / variance if measured["value"].nunique() > 2 else np.nan,
-            "rmse": np.sqrt(errors),
-            "sigma": own["sigma"].median(),
+    table = {}
+    for name, rows in residuals.groupby("variable", sort=False):
+        measured = rows[rows["limit"].isna()] if "limit" in rows else rows
+        mean_squared_error = ((measured["value"] - measured["model"]) ** 2).mean()
+        variance = _variance_to_explain(measured)
+        table[name] = {
+            "values": len(rows),
+            "explained": 1 - mean_squared_error / variance if measured["value"].nunique() > 2 else np.nan,
+            "rmse": np.sqrt(mean_squared_error),
+            "sigma": rows["sigma"].median(),
             "sigma_is": kinds.get(str(name), ""),
-            "mean_residual": _without_rounded_zeros(own)["residual"].mean(),
-            "rms_residual": np.sqrt((own["residual"] ** 2).mean()),
+            "mean_residual": _without_rounded_zeros(rows)["residual"].mean(),
+            "rms_residual": np.sqrt((rows["residual"] ** 2).mean()),
         }
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("variable")
+    return pd.DataFrame.from_dict(table, orient="index").rename_axis("variable")
 
 
 def verdicts(residuals: "pd.DataFrame", kinds: dict[str, str], fitted: int) -> list[str]:
     """A sentence on each variable, and first one on all. `fitted` values take their share of the degrees of freedom."""
-    sentences, missed, left = [], [], 1 - fitted / len(residuals)
-    if left <= 0:
+    spare_share = 1 - fitted / len(residuals)
+    if spare_share <= 0:
         return ["There are no more observations than free values, so the residuals cannot show whether the model fits."]
+    sentences = []
+    misfitted = []
     for name, row in quality(residuals, kinds).iterrows():
-        count, kind, spare = row["values"], row["sigma_is"], max(row["values"] * left, 1.0)
-        ratio = float(row["rms_residual"] * np.sqrt(count / spare))
-        if kind.startswith("estimated"):
-            varies = residuals.loc[residuals["variable"] == name, "sigma"].nunique() > 1
-            size = f"{'typically ' * varies}{row['sigma']:.3g}{' in its logarithm' * kind.endswith('ln')}"
-            parts = [f"{name} scatters about the model with an estimated σ of {size}"]
-        elif kind != "stated":
-            parts = [f"{name} scatters about the model by {ratio:.2f} times the given σ"]
-        elif ratio**2 > max(TOO_LARGE, 1 + SIGNIFICANT * np.sqrt(2 / spare)):
-            missed.append(str(name))
-            parts = [f"{name} is not fitted within its errors: residuals are {ratio:.2g} times the stated σ"]
-        elif ratio**2 < min(0.25, 1 - SIGNIFICANT * np.sqrt(2 / spare)):
-            parts = [f"{name} is fitted more closely than its errors imply: residuals are {ratio:.2g} times σ"]
-        else:
-            parts = [f"{name} is fitted {'about ' * (ratio > 1.1)}within its errors: residuals are {ratio:.2g} times σ"]
         rows = residuals[residuals["variable"] == name]
-        if row["explained"] > 0:
-            parts.append(f"the model explains {np.floor(100 * row['explained'] + 1e-6):.0f}% of its variance")
-        elif row["explained"] <= 0:
-            mean = "each experiment's mean" if _within_experiments(rows) else "the data's mean"
-            parts.append(f"the model does no better than {mean}")
-        offset = row["mean_residual"]
-        informative = _without_rounded_zeros(rows)["residual"]
-        standard_error = np.sqrt((informative**2).mean() / len(informative))
-        if abs(offset) > max(OFFSET if kind == "stated" else 0, SIGNIFICANT * standard_error):
-            parts.append(f"it runs too {'low' if offset > 0 else 'high'}, by {abs(offset):.2g} σ on average")
-        sentences.append("; ".join(parts) + ".")
+        scatter = _Scatter.of(row, spare_share)
+        if row["sigma_is"] in ESTIMATED_KINDS:
+            opening = _on_estimated_sigma(row, varies=rows["sigma"].nunique() > 1)
+        elif row["sigma_is"] == "stated":
+            opening = _on_stated_sigma(scatter)
+            if scatter.is_too_large:
+                misfitted.append(str(name))
+        else:
+            opening = f"scatters about the model by {scatter.ratio:.2f} times the given σ"
+        clauses = [f"{name} {opening}", _on_variance(row["explained"], rows), _on_bias(row, rows)]
+        sentences.append("; ".join(filter(None, clauses)) + ".")
+
     if "stated" not in kinds.values() or len(kinds) < 2:
         return sentences
-    if missed:
-        return [f"The model does not fit {text.listing(missed)} within the stated errors.", *sentences]
+    if misfitted:
+        return [f"The model does not fit {text.listing(misfitted)} within the stated errors.", *sentences]
     return ["The model fits the data within their stated errors.", *sentences]
+
+
+class _Scatter(NamedTuple):
+    """One variable's residuals against its σ, by the reduced χ²."""
+
+    ratio: float  # the root of the reduced χ²
+    margin: float  # by which chance may move the reduced χ² from 1
+
+    @classmethod
+    def of(cls, row: "pd.Series[Any]", spare_share: float) -> "_Scatter":
+        degrees_of_freedom = max(row["values"] * spare_share, 1.0)
+        ratio = float(row["rms_residual"] * np.sqrt(row["values"] / degrees_of_freedom))
+        return cls(ratio, SIGNIFICANT * np.sqrt(2 / degrees_of_freedom))
+
+    @property
+    def is_too_large(self) -> bool:
+        return self.ratio**2 > max(TOO_LARGE, 1 + self.margin)
+
+    @property
+    def is_too_small(self) -> bool:
+        return self.ratio**2 < min(TOO_SMALL, 1 - self.margin)
+
+
+def _on_estimated_sigma(row: "pd.Series[Any]", varies: bool) -> str:
+    size = f"{row['sigma']:.3g}"
+    if varies:
+        size = f"typically {size}"
+    if row["sigma_is"] == "estimated, ln":
+        size += " in its logarithm"
+    return f"scatters about the model with an estimated σ of {size}"
+
+
+def _on_stated_sigma(scatter: _Scatter) -> str:
+    residuals = f"residuals are {scatter.ratio:.2g} times"
+    if scatter.is_too_large:
+        return f"is not fitted within its errors: {residuals} the stated σ"
+    if scatter.is_too_small:
+        return f"is fitted more closely than its errors imply: {residuals} σ"
+    if scatter.ratio > 1.1:
+        return f"is fitted about within its errors: {residuals} σ"
+    return f"is fitted within its errors: {residuals} σ"
+
+
+def _on_variance(explained: float, rows: "pd.DataFrame") -> str:
+    if np.isnan(explained):
+        return ""
+    if explained <= 0:
+        mean = "each experiment's mean" if _within_experiments(rows) else "the data's mean"
+        return f"the model does no better than {mean}"
+    return f"the model explains {np.floor(100 * explained + 1e-6):.0f}% of its variance"
+
+
+def _on_bias(row: "pd.Series[Any]", rows: "pd.DataFrame") -> str:
+    """Nothing, unless the mean residual is significant and, against a stated σ, also large."""
+    bias = row["mean_residual"]
+    least_of_note = OFFSET if row["sigma_is"] == "stated" else 0.0
+    informative = _without_rounded_zeros(rows)["residual"]
+    standard_error = np.sqrt((informative**2).mean() / len(informative))
+    if not abs(bias) > max(least_of_note, SIGNIFICANT * standard_error):
+        return ""
+    direction = "low" if bias > 0 else "high"
+    return f"it runs too {direction}, by {abs(bias):.2g} σ on average"

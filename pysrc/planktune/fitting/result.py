@@ -31,12 +31,35 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+ABOUT_AS_WELL = 3.84  # in J: the 95% quantile of χ² with one degree of freedom
 ESTIMATE_NAMES = {"map": "MAP", "log_map": "MAP in log space", "ml": "maximum likelihood"}
 
 
 @dataclass(repr=False, eq=False)
 class Fit(PointEstimate):
-    """An estimate. Errors, residuals and curves are computed when they are first asked for."""
+    """An estimate. Errors, residuals and curves are computed when they are first asked for.
+
+    Attributes
+    ----------
+    parameters : pandas.Series
+        The estimates by name. `values` has them as a dict, and `x` as an array in the order of `names`.
+    cost : float
+        J at the estimate.
+    converged : bool
+        Whether the estimate was checked to be a minimum.
+    standard_errors, covariance, correlation
+        From `curvature`, the Hessian at the estimate.
+    residuals, quality : pandas.DataFrame
+        How the model follows each observation, and each variable.
+    curves : xarray.Dataset
+        The fitted model on a fine grid of times.
+    starts, minima : pandas.DataFrame
+        Where each local fit ended, and the distinct minima among those ends.
+    found : int
+        How many local fits reached the least cost.
+    notes : list of Note
+        All that should be known before the estimates are used.
+    """
 
     model: str
     method: str
@@ -69,30 +92,31 @@ class Fit(PointEstimate):
         best = min(ties, key=lambda descent: (not descent.converged, descent.cost))
         ordered = sorted(descents, key=lambda descent: (descent is not best, descent.cost))
         result = cls(
-            problem.card.name,
-            search.method,
-            problem.names,
-            [parameter.unit for parameter in problem.free.parameters.values()],
-            best.x,
-            best.cost,
-            best.converged,
-            best.remaining,
-            sum(descent.evaluations for descent in descents),
-            failed_runs,
-            problem.failures.last if failed_runs else "",
-            np.array([descent.x for descent in ordered]),
-            np.array([descent.cost for descent in ordered]),
-            np.array([descent.converged for descent in ordered]),
-            len(ties),
+            model=problem.card.name,
+            method=search.method,
+            names=problem.names,
+            units=[parameter.unit for parameter in problem.free.parameters.values()],
+            x=best.x,
+            cost=best.cost,
+            converged=best.converged,
+            remaining=best.remaining,
+            evaluations=sum(descent.evaluations for descent in descents),
+            failed_runs=failed_runs,
+            last_failure=problem.failures.last if failed_runs else "",
+            ends=np.array([descent.x for descent in ordered]),
+            end_costs=np.array([descent.cost for descent in ordered]),
+            ends_converged=np.array([descent.converged for descent in ordered]),
+            found=len(ties),
             settled=search.settled,
             scattered=search.bred.count(False),
             windows=bool(search.windows),
         )
-        result.problem, estimate = problem, problem.penalty.estimate
-        result.estimate = estimate * (estimate in ESTIMATE_NAMES and problem.has_priors)
+        estimate = problem.penalty.estimate
+        if estimate in ESTIMATE_NAMES and problem.has_priors:
+            result.estimate = estimate
         if problem.free.random:
-            result.problem = problem.for_estimate(estimate, about=best.x)
-        result.problem = frozen(result.problem, best.x, best.cost)
+            problem = problem.for_estimate(estimate, about=best.x)
+        result.problem = frozen(problem, best.x, best.cost)
         return result
 
     @property
@@ -185,8 +209,10 @@ class Fit(PointEstimate):
     @property
     def minima(self) -> "pd.DataFrame":
         """The distinct minima, the best first: `cost`, how many `starts` found each, and the parameters."""
-        table = self.starts.iloc[self._lowest_ends(), [0, *range(2, 2 + len(self.names))]].reset_index(drop=True)
-        table.insert(1, "starts", np.bincount(self.end_minima[self.end_minima >= 0]), allow_duplicates=True)
+        cost_and_parameters = [0, *range(2, 2 + len(self.names))]  # by position, since a parameter may be called "cost"
+        table = self.starts.iloc[self._lowest_ends(), cost_and_parameters].reset_index(drop=True)
+        counts = np.bincount(self.end_minima[self.end_minima >= 0])
+        table.insert(1, "starts", counts, allow_duplicates=True)
         return table.rename_axis("minimum")
 
     @cached_property
@@ -244,24 +270,31 @@ class Fit(PointEstimate):
         )
 
     def _search_notes(self) -> list[Note]:
-        found = np.count_nonzero(self.end_minima == 0) if self.converged else self.found
-        note = f"{found} of {len(self.ends)} starts found the best minimum."
+        agreeing = np.count_nonzero(self.end_minima == 0) if self.converged else self.found
+        summary = f"{agreeing} of {len(self.ends)} starts found the best minimum."
         if not self.settled:
-            note += f" {self._lack_of_evidence()}"
+            summary += f" {self._lack_of_evidence()}"
         if self.converged and len(others := self._lowest_ends()[1:]):
             rise = max(self.end_costs[others[0]] - self.cost, 0.0)
-            note += f" The search found {len(others) + 1} distinct minima; J is {rise:.3g} higher in the next."
-        note = Note.info("search", note) if self.settled else Note.warning("search_unsure", note)
-        if self.converged and len(rivals := self.rivals(within=3.84)):
+            summary += f" The search found {len(others) + 1} distinct minima; J is {rise:.3g} higher in the next."
+        notes = [Note.info("search", summary) if self.settled else Note.warning("search_unsure", summary)]
+        if self.converged and len(rivals := self.rivals(within=ABOUT_AS_WELL)):
             place = self.problem.free.describe(rivals[0])
-            return [
-                note,
-                Note.warning(
-                    "other_minimum",
-                    f"Another minimum fits about as well, at {place}. The errors hold for the best alone.",
-                ),
-            ]
-        return [note]
+            warning = f"Another minimum fits about as well, at {place}. The errors hold for the best alone."
+            notes.append(Note.warning("other_minimum", warning))
+        return notes
+
+    def _bound_notes(self) -> list[Note]:
+        """A warning if two standard errors reach past a bound."""
+        free = self.problem.free
+        reach = 2 * self.curvature.errors
+        past = np.isfinite(reach) & ((self.x - reach < free.lower) | (self.x + reach > free.upper))
+        if not past.any():
+            return []
+        listed = shortened([name] for name, is_past in zip(self.names, past, strict=True) if is_past)
+        names = text.listing([str(row[0]).removeprefix("... ") for row in listed])
+        warning = f"Two standard errors reach past a bound for {names}; sample the posterior for honest limits."
+        return [Note.warning("errors_past_bound", warning)]
 
     @cached_property
     def notes(self) -> list[Note]:  # type: ignore[override]
@@ -280,17 +313,7 @@ class Fit(PointEstimate):
         notes += marginal_notes(self.problem)
         notes += step_notes(self.problem, self.x)
         notes += as_warnings(self.curvature.notes)
-        free, reach = self.problem.free, 2 * self.curvature.errors
-        past = np.isfinite(reach) & ((self.x - reach < free.lower) | (self.x + reach > free.upper))
-        if past.any():
-            listed = shortened([name] for name, is_past in zip(self.names, past, strict=True) if is_past)
-            names = text.listing([str(row[0]).removeprefix("... ") for row in listed])
-            notes.append(
-                Note.warning(
-                    "errors_past_bound",
-                    f"Two standard errors reach past a bound for {names}; sample the posterior for honest limits.",
-                )
-            )
+        notes += self._bound_notes()
         if self.names and self.converged:
             notes += residual_warnings(self.unchanged_problem(), self.x)
         if self.failed_runs:
@@ -317,9 +340,11 @@ class Fit(PointEstimate):
         return tables | ({"minima": self.minima} if len(self.ends) > 1 else {})
 
     def procedure(self) -> Procedure:
-        own = methods.describe(self.method, self.estimate, len(self.ends), self.scattered, self.windows)
+        search = methods.describe(self.method, self.estimate, len(self.ends), self.scattered, self.windows)
+        if not self.converged:
+            return search
         errors = self.curvature.procedure()
-        return Procedure(f"{own.text} {errors.text}", own.references + errors.references) if self.converged else own
+        return Procedure(f"{search.text} {errors.text}", search.references + errors.references)
 
     def __repr__(self) -> str:
         errors = [error if np.isfinite(error) else "-" for error in self.curvature.errors]
@@ -378,10 +403,13 @@ class Fit(PointEstimate):
         computed["_fitted"] = int(group.attrs.get("fitted", len(result.names)))
         computed["observed_units"] = json.loads(group.attrs.get("observed_units", "{}"))
         parabola = json.loads(group.attrs.get("parabola", "null"))
-        computed["parabola"] = parabola and Parabola(*parabola)
-        ends = result.ends, result.end_costs, result.ends_converged
-        computed["end_minima"] = group["end_minimum"].values if "end_minimum" in group else minima.label_by_place(*ends)
-        vars(result).update(computed, curvature=Curvature.from_groups(groups))
+        computed["parabola"] = Parabola(*parabola) if parabola else None
+        if "end_minimum" in group:
+            computed["end_minima"] = group["end_minimum"].values
+        else:
+            computed["end_minima"] = minima.label_by_place(result.ends, result.end_costs, result.ends_converged)
+        computed["curvature"] = Curvature.from_groups(groups)
+        vars(result).update(computed)  # fills the cached properties, which could not be computed without the problem
         return result
 
 

@@ -18,11 +18,19 @@ class Space(LogOrAsinh):
 
     def search_box(self) -> tuple[Floats, Floats]:
         """The bounds, with a finite stand-in for each that is missing."""
-        start, reach = self.free.start, REACH * self.size
-        return (
-            np.where(np.isfinite(self.lower), self.lower, self.inward(np.where(self.positive, start, start - reach))),
-            np.where(np.isfinite(self.upper), self.upper, self.inward(start + reach)),
-        )
+        start = self.free.start
+        reach = REACH * self.size
+        lower_stand_in = self.inward(np.where(self.positive, start, start - reach))
+        upper_stand_in = self.inward(start + reach)
+        lower = np.where(np.isfinite(self.lower), self.lower, lower_stand_in)
+        upper = np.where(np.isfinite(self.upper), self.upper, upper_stand_in)
+        return lower, upper
+
+    def box_around(self, start: Floats) -> tuple[Floats, Floats]:
+        """The search box, widened to hold a start that is in natural units."""
+        lower, upper = self.search_box()
+        point = self.inward(start)
+        return np.minimum(lower, point), np.maximum(upper, point)
 
     def spread(self, count: int, random: np.random.Generator) -> Floats:
         """A Latin hypercube of `count` points over the search box."""
