@@ -3,12 +3,13 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
+from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
 from planktune.output.figures import draws
-from planktune.output.figures.panels import BLUE, correlations, grid, triangle
+from planktune.output.figures.panels import BLUE, correlations, grid, label_small_panel, triangle
 
 if TYPE_CHECKING:
     from planktune.uncertainty.curvature import Curvature
@@ -32,24 +33,36 @@ def ellipses(result: "Curvature", figure: Figure) -> None:
     names = _with_errors(result)
     correlation = result.correlation.loc[names, names].to_numpy()
     if len(names) <= MOST_WITH_ALL_PAIRS:
-        panels = {(column, row + 1): panel for (row, column), panel in triangle(figure, names[1:], names[:-1]).items()}
+        panels = _panels_of_all_pairs(figure, names)
         figure.suptitle("95% confidence ellipses, from the Hessian")
     else:
-        pairs = np.triu_indices(len(names), 1)
-        strongest = np.transpose(pairs)[np.argsort(-np.abs(correlation[pairs]), kind="stable")[:MOST_PAIRS]]
-        panels = {}
-        for (across, up), panel in zip(strongest, grid(figure, MOST_PAIRS, width=2.1), strict=True):
-            panels[across, up] = panel
-            panel.set(xlabel=names[across], ylabel=names[up])
-            panel.xaxis.set_major_locator(MaxNLocator(3))
-            panel.yaxis.set_major_locator(MaxNLocator(3))
-            panel.tick_params(labelsize=7)
+        panels = _panels_of_strongest_pairs(figure, names, correlation)
         figure.suptitle(f"95% confidence ellipses of the {MOST_PAIRS} most correlated pairs, from the Hessian")
     for (across, up), panel in panels.items():
-        pair = names[across], names[up]
-        panel.fill(*result.ellipse(*pair).T, facecolor=(BLUE, 0.15), edgecolor=BLUE)
-        panel.plot(*(result.x[result.names.index(name)] for name in pair), "+", color=BLUE)
+        pair = (names[across], names[up])
+        outline = result.ellipse(*pair)
+        centre = [result.x[result.names.index(name)] for name in pair]
+        panel.fill(*outline.T, facecolor=(BLUE, 0.15), edgecolor=BLUE)
+        panel.plot(*centre, "+", color=BLUE)
         panel.set_title(f"r = {correlation[across, up]:.2f}".replace("-", "−"), fontsize=8, pad=2)
+
+
+def _panels_of_all_pairs(figure: Figure, names: list[str]) -> dict[tuple[int, int], Axes]:
+    """By the positions of the parameters that go across and up."""
+    panels = triangle(figure, rows=names[1:], columns=names[:-1])
+    return {(column, row + 1): panel for (row, column), panel in panels.items()}
+
+
+def _panels_of_strongest_pairs(figure: Figure, names: list[str], correlation: Floats) -> dict[tuple[int, int], Axes]:
+    """The same for the most correlated pairs alone."""
+    pairs = np.triu_indices(len(names), 1)
+    ranking = np.argsort(-np.abs(correlation[pairs]), kind="stable")
+    strongest = np.transpose(pairs)[ranking[:MOST_PAIRS]]
+    panels = {}
+    for (across, up), panel in zip(strongest, grid(figure, MOST_PAIRS, width=2.1), strict=True):
+        label_small_panel(panel, names[across], names[up])
+        panels[across, up] = panel
+    return panels
 
 
 @draws("Curvature", "correlations")

@@ -21,6 +21,9 @@ from planktune.output.figures.panels import BLUE, GREEN, MOST_IN_LEGEND, ORANGE,
 from planktune.output.figures.sections import sections
 
 if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
     from planktune.fitting.result import Fit
 
 MOST_ROWS_OF_ARRAY = 5
@@ -31,45 +34,64 @@ def fit(result: "Fit", figure: Figure) -> None:
     """For each variable, the data with the model, and the standardised residuals. Triangles are limits."""
     table = result.residuals
     curves = result.curves
-    figure.suptitle(f"{result.model}: J = {result.cost:.6g}" + ("" if result.converged else ", not converged"))
+    title = f"{result.model}: J = {result.cost:.6g}"
+    figure.suptitle(title if result.converged else f"{title}, not converged")
     if "depth" in curves.dims:
         sections(table, curves, figure)
-        return
-    if "depth" in table and table["depth"].max() >= PLACE:
+    elif "depth" in table and table["depth"].max() >= PLACE:
         boxes(table, figure)
-        return
-    variables = table["variable"].unique()
+    else:
+        _time_series(table, curves, figure)
+
+
+def _time_series(table: "pd.DataFrame", curves: "xr.Dataset", figure: Figure) -> None:
+    """A row of two panels for each variable. Colours tell the experiments apart, or else the elements in a row."""
     experiments = sorted(table["experiment"].unique(), key=natural_order)
     colours = [BLUE] if len(experiments) == 1 else palette(len(experiments))
-    rows_of_panels = _rows_of_panels(variables)
+    rows_of_panels = _rows_of_panels(table["variable"].unique())
     figure.set_size_inches(9, 0.7 + 1.9 * len(rows_of_panels))
     panels = figure.subplots(len(rows_of_panels), 2, sharex=True, squeeze=False, width_ratios=(3, 2))
-    for (left, right), (name, shown) in zip(panels, rows_of_panels.items(), strict=True):
-        by_element = _colours_of_elements(right, name, shown) if len(shown) > 1 else {}
-        chosen = table[table["variable"].isin(shown)]
+    for (left, right), (name, variables) in zip(panels, rows_of_panels.items(), strict=True):
+        by_element = _colours_of_elements(right, name, variables) if len(variables) > 1 else {}
+        chosen = table[table["variable"].isin(variables)]
         for (variable, experiment), rows in chosen.groupby(["variable", "experiment"], sort=False):
             colour = by_element.get(variable, colours[experiments.index(experiment)])
-            for panel, column in (left, "value"), (right, "residual"):
-                for below, observations in rows.groupby(rows.reindex(columns=["limit"])["limit"].notna()):
-                    marker, size = ("v", 5) if below else ("o", 3)
-                    panel.plot(
-                        observations["time"], observations[column], marker, ms=size, color=colour, alpha=0.75, mew=0
-                    )
-            if variable in curves:
-                curve = curves[variable].sel(experiment=experiment) if "experiment" in curves.dims else curves[variable]
-                left.plot(curve["time"], curve, color=colour, lw=1.2)
-            else:
-                left.plot(*rows.sort_values("time")[["time", "model"]].to_numpy().T, color=colour, lw=1.2)
-        units = {curves[variable].attrs.get("units", "") for variable in shown if variable in curves}
+            _draw_points(left, rows, "value", colour)
+            _draw_points(right, rows, "residual", colour)
+            left.plot(*_model_line(curves, rows, variable, experiment), color=colour, lw=1.2)
+        units = {curves[variable].attrs.get("units", "") for variable in variables if variable in curves}
         left.set_ylabel(label(name, ", ".join(sorted(units))))
         right.set_ylabel("residual / σ")
         right.axhspan(-2, 2, color="0.93", zorder=0)
         right.axhline(0, color="0.5", lw=0.6, zorder=1)
+
+    time_unit = curves["time"].attrs.get("unit", "") if "time" in curves else ""
     for panel in panels[-1]:
-        panel.set_xlabel(label("time", curves["time"].attrs.get("unit", "") if "time" in curves else "", " "))
-    if 1 < len(experiments) <= MOST_IN_LEGEND and any(len(shown) == 1 for shown in rows_of_panels.values()):
+        panel.set_xlabel(label("time", time_unit, " "))
+    is_coloured_by_experiment = any(len(variables) == 1 for variables in rows_of_panels.values())
+    if is_coloured_by_experiment and 1 < len(experiments) <= MOST_IN_LEGEND:
         handles = [mpl.lines.Line2D([], [], color=colour, marker="o", ms=3) for colour in colours]
         figure.legend(handles, experiments, loc="outside right center")
+
+
+def _draw_points(panel: Axes, rows: "pd.DataFrame", column: str, colour: Any) -> None:
+    """Dots for measurements, and triangles for values below a detection limit."""
+    limits = rows.reindex(columns=["limit"])["limit"]  # all NaN if the table has none
+    for is_limit, points in rows.groupby(limits.notna()):
+        marker = "v" if is_limit else "o"
+        size = 5 if is_limit else 3
+        panel.plot(points["time"], points[column], marker, ms=size, color=colour, alpha=0.75, mew=0)
+
+
+def _model_line(curves: "xr.Dataset", rows: "pd.DataFrame", variable: Any, experiment: Any) -> tuple[Any, Any]:
+    """Times and values: on the fine grid, or else at the observations."""
+    if variable not in curves:
+        in_order = rows.sort_values("time")
+        return in_order["time"].to_numpy(), in_order["model"].to_numpy()
+    curve = curves[variable]
+    if "experiment" in curves.dims:
+        curve = curve.sel(experiment=experiment)
+    return curve["time"], curve
 
 
 def _rows_of_panels(variables: Iterable[str]) -> dict[str, list[str]]:
@@ -80,7 +102,10 @@ def _rows_of_panels(variables: Iterable[str]) -> dict[str, list[str]]:
     rows: dict[str, list[str]] = {}
     for array, elements in arrays.items():
         is_crowded = len(elements) > MOST_ROWS_OF_ARRAY and array not in elements
-        rows |= {array: elements} if is_crowded else {element: [element] for element in elements}
+        if is_crowded:
+            rows[array] = elements
+        else:
+            rows |= {element: [element] for element in elements}
     return rows
 
 
@@ -106,7 +131,8 @@ def waterfall(result: "Fit", figure: Figure) -> None:
     panel = figure.subplots()
     for minimum in range(minima.max() + 1):
         at_minimum = minima == minimum
-        colour = (ORANGE, GREEN)[minimum % 2] if minimum else BLUE
+        alternating = GREEN if minimum % 2 else ORANGE
+        colour = BLUE if minimum == 0 else alternating
         name = {0: "best minimum", 1: "other minima"}.get(minimum)
         panel.plot(places[at_minimum], rises[at_minimum], "o-", color=colour, ms=5, lw=1.2, label=name, clip_on=False)
     if (astray := (minima < 0) & ran).any():

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
 from planktune.ocean.grid import PLACE
 from planktune.output.figures import draws
@@ -22,22 +23,39 @@ BANDS = 45  # of latitude, for a grid that has no rows
 
 def section(panel: Axes, field: "xr.DataArray", **style: Any) -> Any:
     """Draws the zonal mean by volume, on a scale of depth that gives the upper ocean room."""
-    amount = (field * field["volume"]).fillna(0)
-    volume = field["volume"].where(field.notnull(), 0)
-    if "column" in field.dims:
-        amount, volume = (array.groupby_bins("latitude", BANDS).sum() for array in (amount, volume))
-        north = np.array([band.mid for band in volume["latitude_bins"].to_numpy()])
-    else:
-        amount, volume = (array.sum({"longitude"} & set(field.dims)) for array in (amount, volume))
-        north = field["latitude"].to_numpy()
-    mean = (amount / volume.where(volume > 0)).transpose("depth", ...)
-    depth = field["depth"].to_numpy()
-    mesh = panel.pcolormesh(north, depth, mean, shading="nearest", rasterized=True, **style)
+    latitudes, mean = _zonal_mean(field)
+    depths = field["depth"].to_numpy()
+    mesh = panel.pcolormesh(latitudes, depths, mean, shading="nearest", rasterized=True, **style)
     floor = max(panel.get_ylim())
-    panel.set_yscale("function", functions=(lambda z: np.sign(z) * np.sqrt(np.abs(z)), lambda s: s * np.abs(s)))
+    panel.set_yscale("function", functions=(_signed_root, _signed_square))
     panel.set_yticks([tick for tick in (0, 100, 500, 1000, 2000, 4000) if tick <= floor])
     panel.set(ylim=(floor, 0), xlabel="latitude (°N)", ylabel="depth (m)", facecolor="0.85")
     return mesh
+
+
+def _zonal_mean(field: "xr.DataArray") -> tuple[Floats, "xr.DataArray"]:
+    """The latitudes, and the mean by depth and latitude."""
+    amount = (field * field["volume"]).fillna(0)
+    volume = field["volume"].where(field.notnull(), 0)
+    if "column" in field.dims:
+        amount = amount.groupby_bins("latitude", BANDS).sum()
+        volume = volume.groupby_bins("latitude", BANDS).sum()
+        latitudes = np.array([band.mid for band in volume["latitude_bins"].to_numpy()])
+    else:
+        zonal_dimensions = {"longitude"} & set(field.dims)
+        amount = amount.sum(zonal_dimensions)
+        volume = volume.sum(zonal_dimensions)
+        latitudes = field["latitude"].to_numpy()
+    mean = amount / volume.where(volume > 0)
+    return latitudes, mean.transpose("depth", ...)
+
+
+def _signed_root(depth: Any) -> Any:
+    return np.sign(depth) * np.sqrt(np.abs(depth))
+
+
+def _signed_square(root: Any) -> Any:
+    return root * np.abs(root)
 
 
 def chart(panel: Axes, field: "xr.DataArray", **style: Any) -> Any:
@@ -59,7 +77,8 @@ def boxes(table: "pd.DataFrame", figure: Figure) -> None:
         right = next(panels)
         style: Any = {"ms": 3, "mew": 0, "color": BLUE, "alpha": 0.6, "rasterized": True}
         left.plot(rows["value"], rows["model"], "o", **style)
-        left.axline((rows["value"].mean(),) * 2, slope=1, color="0.5", lw=0.6)
+        mean = rows["value"].mean()
+        left.axline((mean, mean), slope=1, color="0.5", lw=0.6)
         left.set(xlabel=f"observed {name}", ylabel=f"modelled {name}")
         right.plot(rows["residual"], rows["depth"] % PLACE, "o", **style)
         right.axvspan(-2, 2, color="0.93", zorder=0)
@@ -69,9 +88,9 @@ def boxes(table: "pd.DataFrame", figure: Figure) -> None:
 
 def _fields(result: "Equilibrium", figure: Figure) -> list[tuple[Axes, str, "xr.DataArray"]]:
     panels = grid(figure, len(result.mean), 3.7, 2.6, across=3)
-    figure.suptitle(
-        f"{result.model} on {result.circulation.split(' (')[0]}{(', not converged' if not result.converged else '')}"
-    )
+    circulation = result.circulation.partition(" (")[0]  # without the details in brackets
+    title = f"{result.model} on {circulation}"
+    figure.suptitle(title if result.converged else f"{title}, not converged")
     return [(panel, str(name), field) for panel, (name, field) in zip(panels, result.mean.items(), strict=True)]
 
 
@@ -89,5 +108,6 @@ def maps(result: "Equilibrium", figure: Figure) -> None:
         raise InputError("this grid has one longitude, and so no map")
     for panel, name, field in _fields(result, figure):
         is_export = name.removeprefix("export_") in result.export and name not in result.state
-        level = field.isel(depth=int(result.mean.attrs["lit_levels"]) - 1 if is_export else 0)
-        figure.colorbar(chart(panel, level), label=label(name, field.attrs["units"], " "))
+        level = int(result.mean.attrs["lit_levels"]) - 1 if is_export else 0
+        image = chart(panel, field.isel(depth=level))
+        figure.colorbar(image, label=label(name, field.attrs["units"], " "))

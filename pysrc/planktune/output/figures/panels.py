@@ -1,5 +1,6 @@
 """Colours and layouts that figures share."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-BLUE, ORANGE, GREEN = "#1f5fa8", "#d9730d", "#2a8c66"
+BLUE = "#1f5fa8"
+ORANGE = "#d9730d"
+GREEN = "#2a8c66"
 MOST_IN_CORNER = 12
 MOST_IN_LEGEND = 20
 
@@ -17,7 +20,7 @@ MOST_IN_LEGEND = 20
 def grid(figure: Figure, count: int, width: float = 2.3, height: float = 1.9, across: int = 4) -> list[Axes]:
     """`count` panels in rows, each of so many inches."""
     columns = min(count, across)
-    rows = -(-count // columns)
+    rows = math.ceil(count / columns)
     figure.set_size_inches(max(4.5, 0.4 + width * columns), 0.7 + height * rows)
     return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
@@ -37,19 +40,27 @@ def triangle(figure: Figure, rows: Sequence[str], columns: Sequence[str]) -> dic
     cells = figure.add_gridspec(len(rows), len(columns))
     panels: dict[tuple[int, int], Axes] = {}
     for row, column in np.transpose(np.tril_indices(len(rows))).tolist():
-        panel = panels[row, column] = figure.add_subplot(cells[row, column], sharex=panels.get((column, column)))
-        panel.set(xlabel=columns[column], ylabel=rows[row])
-        panel.xaxis.set_major_locator(MaxNLocator(3))
-        panel.yaxis.set_major_locator(MaxNLocator(3))
-        panel.tick_params(labelsize=7)
+        top_of_column = panels.get((column, column))
+        panel = figure.add_subplot(cells[row, column], sharex=top_of_column)
+        label_small_panel(panel, columns[column], rows[row])
         panel.label_outer()
+        panels[row, column] = panel
     return panels
+
+
+def label_small_panel(panel: Axes, across: str, up: str) -> None:
+    """Name the axes, and give them few ticks in small type."""
+    panel.set(xlabel=across, ylabel=up)
+    panel.xaxis.set_major_locator(MaxNLocator(3))
+    panel.yaxis.set_major_locator(MaxNLocator(3))
+    panel.tick_params(labelsize=7)
 
 
 def correlations(figure: Figure, names: Sequence[str], matrix: Any) -> None:
     side = min(14, 3 + 0.18 * len(names))
     figure.set_size_inches(side + 1, side)
     panel = figure.subplots()
-    figure.colorbar(panel.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1), label="correlation", shrink=0.6)
+    image = panel.imshow(matrix, cmap="RdBu_r", vmin=-1, vmax=1)
+    figure.colorbar(image, label="correlation", shrink=0.6)
     panel.set_xticks(range(len(names)), names, rotation=90, fontsize=7)
     panel.set_yticks(range(len(names)), names, fontsize=7)

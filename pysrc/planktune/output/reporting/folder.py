@@ -1,7 +1,6 @@
 """The files of a report. A page lists the checksums of its own files, and only those are ever replaced or removed."""
 
 import hashlib
-import itertools
 import os
 import re
 import tempfile
@@ -55,8 +54,11 @@ class Folder:
     def add(self, folder: str, words: str, suffix: str, content: bytes) -> str:
         """Returns the path from the page. It is numbered if the plain name is taken by a file that is not ours."""
         stem = "-".join(filter(None, [slug(self._prefix), slug(words)])) or "result"
-        names = (f"{folder}/{stem}{(f'-{count}' if count > 1 else '')}{suffix}" for count in itertools.count(1))
-        name = next(name for name in names if name not in self.files and self._may_write(name, content))
+        name = f"{folder}/{stem}{suffix}"
+        number = 1
+        while name in self.files or not self._may_write(name, content):
+            number += 1
+            name = f"{folder}/{stem}-{number}{suffix}"
         self.files[name] = content
         return name
 
@@ -75,7 +77,8 @@ class Folder:
             drafts = {}
             for folder in {path.parent for path in contents}:
                 folder.mkdir(parents=True, exist_ok=True)
-                drafts[folder] = Path(stack.enter_context(tempfile.TemporaryDirectory(".draft", ".planktune-", folder)))
+                draft = tempfile.TemporaryDirectory(suffix=".draft", prefix=".planktune-", dir=folder)
+                drafts[folder] = Path(stack.enter_context(draft))
             for path, content in contents.items():
                 (drafts[path.parent] / path.name).write_bytes(content)
             for path in contents:

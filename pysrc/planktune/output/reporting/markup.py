@@ -7,7 +7,7 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{('s' if count != 1 else '')}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _source(name: str) -> str:

@@ -7,7 +7,7 @@ from importlib.metadata import version
 import pandas as pd
 
 from planktune.core.notes import Note
-from planktune.core.result import Procedure, Result
+from planktune.core.result import Result
 from planktune.core.text import listing
 from planktune.output.reporting.markup import counted
 from planktune.problem.display import stated_priors
@@ -81,7 +81,10 @@ def _model_and_data(problem: Problem) -> Iterator[str]:
         yield f"It was driven by {_named(list(card.forcing), 'forcing variable')}."
     errors = _by_value((name, model) for name, _, model in problem.likelihood.describe())
     models = [f"for {_named(variables, 'variable')} was {model}" for model, variables in errors.items()]
-    yield f"The error model {'; that '.join(models)}." if len(models) <= MOST_NAMED else "Error models are tabulated."
+    if len(models) <= MOST_NAMED:
+        yield f"The error model {'; that '.join(models)}."
+    else:
+        yield "Error models are tabulated."
 
 
 def _parameters(problem: Problem) -> Iterator[str]:
@@ -89,15 +92,19 @@ def _parameters(problem: Problem) -> Iterator[str]:
     priors = stated_priors(problem.free)
     if len(names) > MOST_NAMED:
         yield f"In all, {len(names):,} parameters were free."
+    elif len(names) > 1:
+        yield f"The free parameters were {listing(names)}."
     elif names:
-        yield f"The free parameter{'s were' if names[1:] else ' was'} {listing(names)}."
+        yield f"The free parameter was {names[0]}."
     if priors:
         stated = [
             f"{prior} for {_named(parameters, 'parameter')}" for prior, parameters in _by_value(priors.items()).items()
         ]
-        yield f"Priors were {'; '.join(stated) if len(stated) <= MOST_NAMED else 'as tabulated'}."
+        summary = "; ".join(stated) if len(stated) <= MOST_NAMED else "as tabulated"
+        yield f"Priors were {summary}."
     if len(priors) < len(names):
-        yield f"{'Other priors' if priors else 'Priors'} were uniform between the bounds, in natural units."
+        subject = "Other priors" if priors else "Priors"
+        yield f"{subject} were uniform between the bounds, in natural units."
     changed = [
         f"{name} = {value:g}" if isinstance(value, int | float) else f"{name} (several values)"
         for name, value in problem.description["parameters"].items()
@@ -113,9 +120,18 @@ def _described(problem: Problem | None) -> list[str]:
 
 def _exceptions(usual: list[str], others: Mapping[str, Problem]) -> Iterator[str]:
     """Only the sentences that differ from the usual ones."""
-    pairs = ((label, " ".join(s for s in _described(other) if s not in usual)) for label, other in others.items())
-    for sentences, labels in _by_value(pairs).items():
-        yield f"For {listing([f'“{label}”' for label in labels])}, the problem was another. {sentences}".strip()
+    differences = {}
+    for label, other in others.items():
+        differences[label] = " ".join(sentence for sentence in _described(other) if sentence not in usual)
+    for sentences, labels in _by_value(differences.items()).items():
+        quoted = listing([f"“{label}”" for label in labels])
+        yield f"For {quoted}, the problem was another. {sentences}".strip()
+
+
+def _software() -> str:
+    libraries = [f"{name} {version(name)}" for name in LIBRARIES]
+    versions = listing([f"Python {platform.python_version()}", *libraries])
+    return f"This report was written by planktune {version('planktune')}, with {versions}."
 
 
 def methods(
@@ -123,14 +139,14 @@ def methods(
 ) -> tuple[list[str], list[str]]:
     """Paragraphs and references, each once. `others` are the problems of single results, by label."""
     usual = _described(problem)
-    procedures = [Procedure(text) for text in (" ".join(usual), *_exceptions(usual, others or {})) if text]
-    procedures += [result.procedure() for result in results]
-    libraries = listing([f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in LIBRARIES)])
-    procedures.append(Procedure(f"This report was written by planktune {version('planktune')}, with {libraries}."))
+    procedures = [result.procedure() for result in results]
+    texts = [" ".join(usual)] if usual else []
+    texts += _exceptions(usual, others or {})
+    texts += [procedure.text for procedure in procedures]
+    texts.append(_software())
     paragraphs: list[str] = []
-    for text, _ in procedures:
+    for text in texts:
         if not any(text in earlier for earlier in paragraphs):
             paragraphs.append(text)
-    return paragraphs, sorted(
-        {reference for procedure in procedures for reference in procedure.references}, key=str.casefold
-    )
+    references = {reference for procedure in procedures for reference in procedure.references}
+    return paragraphs, sorted(references, key=str.casefold)

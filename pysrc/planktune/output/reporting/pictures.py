@@ -30,16 +30,19 @@ class Picture(NamedTuple):
 def picture(result: Result, kind: str) -> Picture:
     """Raises InputError if this result has no such figure."""
     with tempfile.TemporaryDirectory() as scratch, mpl.rc_context(STYLE | SVG):
-        figure = draw(result, path := Path(scratch, "figure.svg"), kind)
+        path = Path(scratch, "figure.svg")
+        figure = draw(result, path, kind)
         svg = re.sub(rb"<dc:date>.*?</dc:date>", b"", path.read_bytes(), count=1)
         inches = figure.get_size_inches()
         form = "svg+xml"
         image = svg
         if len(svg) > MOST_EMBEDDED:
             figure.set_layout_engine(None)  # it has been laid out
-            figure.savefig(pixels := io.BytesIO(), format="webp", dpi=MOST_PIXELS / max(*inches, 9))
+            pixels = io.BytesIO()
+            figure.savefig(pixels, format="webp", dpi=MOST_PIXELS / max(*inches, 9))
             form = "webp"
             image = pixels.getvalue()
-    caption = " ".join((inspect.getdoc(painters(result)[kind]) or kind).split())
+    docstring = inspect.getdoc(painters(result)[kind]) or kind
+    caption = " ".join(docstring.split())
     source = f"data:image/{form};base64,{base64.b64encode(image).decode()}"
     return Picture(caption, svg, source, round(96 * inches[0]), round(96 * inches[1]))

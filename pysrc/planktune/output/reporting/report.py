@@ -14,7 +14,7 @@ from planktune.output.reporting import methods
 from planktune.output.reporting.folder import Folder
 from planktune.output.reporting.markup import render
 from planktune.output.reporting.sections import MOST_ROWS, TOPICS, Section, Topic, place, section
-from planktune.output.reporting.tables import TONES, as_csv, shown
+from planktune.output.reporting.tables import TONES, Table, as_csv, shown
 from planktune.problem.problem import Problem
 
 
@@ -27,11 +27,31 @@ def report(
     title: str | None = None,
     about: str = "",
 ) -> Path:
-    """Write one HTML page that works offline, with `figures/` (SVG) and `tables/` (CSV) beside it. Returns its path.
+    """Write one HTML page that works offline, with `figures/` (SVG) and `tables/` (CSV) beside it.
 
-    The keys of a dict label its results. `problem` is described under the methods; it is needed only for results that
-    were loaded, or that belong to several problems. `others` has, by label, the problems of results that belong to
-    another. `about` is a paragraph below the title.
+    Parameters
+    ----------
+    results : Result, or a list or dict of them
+        The keys of a dict label its results.
+    path : str or path
+        Of the page. It ends in .html.
+    problem : Problem, optional
+        Described under the methods. It is needed only for results that were loaded, or that belong to several problems.
+    others : dict of Problem by label, optional
+        The problems of results that belong to another than `problem`.
+    title : str, optional
+        By default it names the model.
+    about : str
+        A paragraph below the title.
+
+    Returns
+    -------
+    pathlib.Path
+        Of the page.
+
+    Examples
+    --------
+    >>> pt.report([best, pt.identify(problem, best)], "report/report.html")
     """
     labelled = _labelled(results)
     path = Path(path)
@@ -55,23 +75,33 @@ def report(
 
 def _labelled(results: Any) -> list[tuple[str, Result]]:
     """In the order of the page. Without keys, a result is labelled by its class."""
-    several = results.values() if isinstance(results, Mapping) else results
-    given = list(several) if isinstance(several, Sequence | ValuesView) and not isinstance(several, str) else [several]
+    given = _checked_results(results)
+    labels = [str(key) for key in results] if isinstance(results, Mapping) else _labels_by_class(given)
+    return sorted(zip(labels, given, strict=True), key=lambda pair: place(pair[1]))
+
+
+def _checked_results(results: Any) -> list[Result]:
+    if isinstance(results, Mapping):
+        results = results.values()
+    is_collection = isinstance(results, Sequence | ValuesView) and not isinstance(results, str)
+    given = list(results) if is_collection else [results]
     if not given:
         raise InputError("a report needs at least one result")
     for result in given:
         if not isinstance(result, Result):
             hint = "; open a stored one with pt.load" if isinstance(result, str | os.PathLike) else ""
             raise InputError(f"a report takes results, such as that of pt.fit, not a {type(result).__name__}{hint}")
-    if isinstance(results, Mapping):
-        labels = [str(key) for key in results]
-    else:
-        kinds = [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(result).__name__).capitalize() for result in given]
-        labels = []
-        for position, kind in enumerate(kinds, 1):
-            number = kinds[:position].count(kind)
-            labels.append(f"{kind} {number}" if kinds.count(kind) > 1 else kind)
-    return sorted(zip(labels, given, strict=True), key=lambda pair: place(pair[1]))
+    return given
+
+
+def _labels_by_class(results: list[Result]) -> list[str]:
+    """Such as "Cross validation". Several of one class are numbered."""
+    kinds = [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(result).__name__).capitalize() for result in results]
+    labels = []
+    for position, kind in enumerate(kinds, 1):
+        number = kinds[:position].count(kind)
+        labels.append(f"{kind} {number}" if kinds.count(kind) > 1 else kind)
+    return labels
 
 
 def _shared_problem(results: list[Result]) -> Problem | None:
@@ -91,12 +121,9 @@ def _page(
 ) -> str:
     topics: dict[Topic, list[Section]] = {topic: [] for topic in TOPICS}
     for count, (label, result) in enumerate(labelled, 1):
-        topics[TOPICS[place(result)[0]]].append(section(result, label, f"result-{count}", folder))
-    stated = [
-        shown(name, frame, MOST_ROWS, folder.add("tables", f"problem {name}", ".csv", as_csv(frame)))
-        for name, frame in (methods.problem_tables(problem) if problem else {}).items()
-        if not frame.empty
-    ]
+        topic = TOPICS[place(result).topic]
+        topics[topic].append(section(result, label, f"result-{count}", folder))
+    problem_tables = _problem_tables(problem, folder) if problem else []
     paragraphs, references = methods.methods(problem, [result for _, result in labelled], others)
     return render(
         "report.html",
@@ -105,7 +132,7 @@ def _page(
         facts=methods.facts(problem) if problem else [],
         topics=topics,
         sections=[part for parts in topics.values() for part in parts],
-        problem_tables=stated,
+        problem_tables=problem_tables,
         problem_notes=methods.problem_notes(problem) if problem else [],
         paragraphs=paragraphs,
         references=references,
@@ -114,3 +141,13 @@ def _page(
         version=planktune.__version__,
         date=datetime.date.today(),
     )
+
+
+def _problem_tables(problem: Problem, folder: Folder) -> list[Table]:
+    """Their files are added to `folder`."""
+    tables = []
+    for name, frame in methods.problem_tables(problem).items():
+        if not frame.empty:
+            file = folder.add("tables", f"problem {name}", ".csv", as_csv(frame))
+            tables.append(shown(name, frame, MOST_ROWS, file))
+    return tables

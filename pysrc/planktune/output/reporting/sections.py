@@ -76,11 +76,20 @@ class Section:
         return [note for note in self.notes if note.severity == severity]
 
 
-def place(result: Result) -> tuple[int, int]:
-    """The result's topic, and its rank there. A kind that no topic names is a further result."""
+class Place(NamedTuple):
+    """Where a result stands on the page."""
+
+    topic: int  # among TOPICS
+    rank: int  # within the topic
+
+
+def place(result: Result) -> Place:
+    """A kind of result that no topic names is a further result."""
     kind = type(result).__name__
-    places = ((i, topic.kinds.index(kind)) for i, topic in enumerate(TOPICS) if kind in topic.kinds)
-    return next(places, (len(TOPICS) - 1, 0))
+    for position, topic in enumerate(TOPICS):
+        if kind in topic.kinds:
+            return Place(position, topic.kinds.index(kind))
+    return Place(len(TOPICS) - 1, 0)
 
 
 def section(result: Result, label: str, anchor: str, folder: Folder) -> Section:
@@ -94,7 +103,15 @@ def section(result: Result, label: str, anchor: str, folder: Folder) -> Section:
         if not frame.empty:
             file = folder.add("tables", words(name), ".csv", as_csv(frame))
             tables.append(shown(name, frame, MOST_FURTHER_ROWS if tables else MOST_ROWS, file))
-    part = Section(label, anchor, result.heading(), not result.ok, result.findings(), as_notes(result.notes), tables)
+    part = Section(
+        label,
+        anchor,
+        heading=result.heading(),
+        failed=not result.ok,
+        findings=result.findings(),
+        notes=as_notes(result.notes),
+        tables=tables,
+    )
     for rank, kind in enumerate(painters(result)):
         try:
             drawn = picture(result, kind)
@@ -102,5 +119,6 @@ def section(result: Result, label: str, anchor: str, folder: Folder) -> Section:
             if rank == 0:
                 part.no_figure = str(error)
         else:
-            part.figures[folder.add("figures", words(kind), ".svg", drawn.svg)] = drawn
+            file = folder.add("figures", words(kind), ".svg", drawn.svg)
+            part.figures[file] = drawn
     return part

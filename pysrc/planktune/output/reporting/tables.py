@@ -58,10 +58,10 @@ def _cell(value: Any) -> str:
 
 def _flat(frame: pd.DataFrame) -> pd.DataFrame:
     """With the index as its first columns, unless that is a bare count, and with one line of text as its header."""
-    counted = frame.index.names == [None] and frame.index.dtype.kind == "i"
-    levels = [] if counted else [str(name or "") for name in frame.index.names]
+    is_bare_count = frame.index.names == [None] and frame.index.dtype.kind == "i"
+    levels = [] if is_bare_count else [str(name or "") for name in frame.index.names]
     header = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns]
-    flat = frame.set_axis(header, axis=1).reset_index(drop=counted, allow_duplicates=True)
+    flat = frame.set_axis(header, axis=1).reset_index(drop=is_bare_count, allow_duplicates=True)
     return flat.set_axis(levels + header, axis=1)
 
 
@@ -74,11 +74,19 @@ def shown(name: str, frame: pd.DataFrame, most_rows: int, file: str = "") -> Tab
     for place, (label, values) in enumerate(flat.iloc[:, :MOST_COLUMNS].items()):
         texts = [_cell(value) for value in values]
         if any(texts):
-            kind = "number" if values.dtype.kind in "iuf" else "verdict" if label == "verdict" else "text"
-            columns.append(Column(HEADERS.get(str(label), str(label)), "key" if place < keys else kind))
+            header = HEADERS.get(str(label), str(label))
+            columns.append(Column(header, "key" if place < keys else _kind_of(values)))
             cells.append(texts)
     rows = [list(row) for row in zip(*cells, strict=True)]
-    return Table(name, columns, rows, len(frame) - len(flat), max(0, flat.shape[1] - MOST_COLUMNS), file)
+    more_rows = len(frame) - len(flat)
+    more_columns = max(0, flat.shape[1] - MOST_COLUMNS)
+    return Table(name, columns, rows, more_rows, more_columns, file)
+
+
+def _kind_of(column: "pd.Series[Any]") -> str:
+    if column.dtype.kind in "iuf":
+        return "number"
+    return "verdict" if column.name == "verdict" else "text"
 
 
 def _inert(value: Any) -> Any:
@@ -89,8 +97,7 @@ def _inert(value: Any) -> Any:
 def as_csv(frame: pd.DataFrame) -> bytes:
     """Every row and digit. Excel needs the byte order mark to read UTF-8."""
     flat = _flat(frame)
-    safe = pd.DataFrame(
-        {i: cells.map(_inert) if cells.dtype.kind == "O" else cells for i, (_, cells) in enumerate(flat.items())}
-    )
+    columns = [cells.map(_inert) if cells.dtype.kind == "O" else cells for _, cells in flat.items()]
+    safe = pd.DataFrame(dict(enumerate(columns)))  # by position, since names may repeat
     header = [_inert(name) for name in flat.columns]
     return safe.to_csv(index=False, header=header, quoting=csv.QUOTE_NONNUMERIC).encode("utf-8-sig")
