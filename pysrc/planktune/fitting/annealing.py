@@ -1,4 +1,4 @@
-"""Simulated annealing, with a step for each parameter that adapts to its rate of acceptance (Corana et al. 1987)."""
+"""Simulated annealing (Kirkpatrick et al. 1983), with a step for each parameter that adapts to its acceptance."""
 
 import numpy as np
 
