@@ -65,7 +65,8 @@ contains
 
     associate (u => v%u(b), lead => v%u(1))
       if (lanes > 1 .and. v%follow) then
-        u%error = (lead%error(1))
+        ! A lane that passes a switch on the other side of a cut is out of step, and must not take a wild one.
+        u%error = merge(u%error, (lead%error(1)), u%error > 1.0e4_dp .and. (lead%error(1)) <= 1.0_dp)
         u%limit = (lead%limit(1))
         u%opening = (lead%opening(1))
         u%stiff = (lead%stiff(1))

@@ -186,7 +186,9 @@ contains
         change(:, i) = merge(change(:, i), 0.0_dp, active > 0.0_dp)
         k(:, i, part, stage) = k(:, i, part, stage) + change(:, i)
         y(:, i, part, stage) = y(:, i, part, stage) + gap*change(:, i)
-        if (part == 1) weights(:, i) = 1.0_dp/(max(abs(y(:, i, 1, 1)), abs(y(:, i, 1, stage))) + floor(:, i))
+        ! A state below its floor may be noise, which no iteration settles.
+        if (part == 1) weights(:, i) = 1.0_dp/(max(abs(y(:, i, 1, 1)), abs(y(:, i, 1, stage))) &
+                                               + floor(:, i)/newton_share)
         moved = max(moved, abs(gap*change(:, i))*weights(:, i))
         extent = max(extent, abs(y(:, i, part, stage))*weights(:, i))
       end do

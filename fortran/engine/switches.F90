@@ -3,6 +3,7 @@
 ! A switch lies where its margin g(t, x, p) is 0. A change dg of the margin moves it in time by dt = -dg/(dg/dt), and
 ! meanwhile the state moves at the rates of the other side. So the tangent jumps: dx becomes R'(dx + f_before dt) -
 ! f_after dt, where R is the reset of a trigger, and otherwise the identity (Hiskens and Pai 2000).
+! Switches that happen to fall together are passed one by one, since each moves in its own way.
 module PT_SWITCHES
   use pt_math, only: dp
   use pt_table, only: has_kernel, of_integrands, of_margins, of_modes, of_reset
@@ -154,6 +155,7 @@ contains
     type(solution), intent(inout) :: u
     type(tape), intent(inout), optional, target :: path
     real(dp) :: delay(lanes), shift(lanes), rates_before(lanes, u%n), gap(lanes, u%table%n_variables)
+    real(dp) :: modes(lanes, u%table%n_modes)
     real(dp), pointer, contiguous :: rows(:, :)
     logical :: located, differentiated
     integer :: l
@@ -170,6 +172,7 @@ contains
       if (differentiated) delay = delay_per_margin(at, u)
       if (differentiated .and. v%integrating) call add_integrands(1.0_dp, at, u, gap)
     end if
+    u%modes(:, u%table%n_modes) = u%crossed
     if (present(path)) call push_state(path, at%segment, passed_switch, 2*u%n + size(gap, 2) + 3, u)
     shift = 0.0_dp
     if (parts == 2 .and. located) then
@@ -180,13 +183,14 @@ contains
       call add_shift(shift, rates_before, u%y(:, :, parts, 1))
     end if
 
+    call evaluate(of_modes, value_form, 1, u%elapsed, at, u)
+    modes = u%results(:, :u%table%n_modes, 1)
     if (has_kernel(u%table, of_reset, whole_form)) then
       call evaluate(of_reset, whole_form, 1, u%elapsed, at, u)
       call adopt(passing, u%results(:, :u%n, :), u%y(:, :, :, 1))
     end if
-    call evaluate(of_modes, value_form, 1, u%elapsed, at, u)
     do l = 1, lanes
-      if (passing(l) /= 0.0_dp) u%modes(l, :) = u%results(l, :u%table%n_modes, 1)
+      if (passing(l) /= 0.0_dp) u%modes(l, :) = modes(l, :)
     end do
     if (located .and. differentiated .and. v%integrating) call add_integrands(-1.0_dp, at, u, gap)
     call renew_rates(passing, at, u)
@@ -242,7 +246,8 @@ contains
     do l = 1, lanes
       if (u%crossed(l) == 0.0_dp) cycle
       u%chatter(l) = merge(u%chatter(l) + 1.0_dp, 0.0_dp, u%step(l) <= instant*u%full_step(l))
-      if (u%chatter(l) > most_chatter) call fail(l, status_chatters, nint(u%crossed(l)), 0, at, u)
+      if (u%chatter(l) <= most_chatter + u%table%n_margins) cycle
+      call fail(l, status_chatters, nint(u%crossed(l)), 0, at, u)
     end do
   end subroutine count_chatter
 
@@ -253,7 +258,8 @@ contains
     real(dp) :: delay(lanes), span(lanes), fall(lanes)
     integer :: side, i, l
 
-    span = merge(instant*u%full_step, 0.0_dp, u%crossed > 0.0_dp)
+    ! A step that a cut has made short may be lost in the rounding of the time.
+    span = merge(instant*max(u%full_step, u%proposed), 0.0_dp, u%crossed > 0.0_dp)
     fall = 0.0_dp
     do side = -1, 1, 2
       do i = 1, u%n

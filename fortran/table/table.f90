@@ -15,7 +15,7 @@ module pt_table
   integer(c_int), parameter, public :: of_initialise = 4  !! the initial states, from x and p
   integer(c_int), parameter, public :: of_integrands = 5  !! * as of_observe
   integer(c_int), parameter, public :: of_margins = 6     !! * negative where a mode no longer holds; then the phases
-  integer(c_int), parameter, public :: of_modes = 7       !! the branch that each switch takes here
+  integer(c_int), parameter, public :: of_modes = 7       !! the branch that each switch takes here, after any reset
   integer(c_int), parameter, public :: of_reset = 8       !! the states after each trigger that is true but not its mode
   integer(c_int), parameter, public :: of_jacobian = 9    !! * the entries of d(rates)/dx that `pattern` lists
   ! Optional, in the scalar, shared and adjoint forms: all the stages of an explicit step at once, which spares a small
@@ -25,6 +25,7 @@ module pt_table
   ! and takes the weights in y from the step's end to its start.
   integer(c_int), parameter, public :: of_stages = 10
   integer, parameter, public :: n_routines = 10
+  ! The last of the modes is no switch. The host sets it to the margin that it has stepped to, or to 0.
 
   ! The forms of a routine. A tangent writes y and its change. An adjoint reads that of y, sets those of x and f, and
   ! adds to those of p and the constants; it has one group.

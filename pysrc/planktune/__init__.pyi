@@ -25,7 +25,7 @@ from .core.result import PointEstimate as PointEstimate
 from .core.result import Procedure as Procedure
 from .core.result import Record as Record
 from .core.result import Result as Result
-from .data.events import Addition as Addition, Dilution as Dilution
+from .data.events import Above as Above, Addition as Addition, Below as Below, Dilution as Dilution, Reset as Reset
 from .data.forcing import TimeSeries as TimeSeries, read_forcing as read_forcing
 from .data.observations import read_observations as read_observations
 from .emulators.calibration import Calibration as Calibration, calibrate as calibrate

@@ -11,7 +11,7 @@ from planktune.core.arrays import Floats, Indices, finite_array
 from planktune.core.exceptions import InputError, finite_number, unknown
 from planktune.data.clock import Clock
 from planktune.data.columns import label
-from planktune.data.events import Event
+from planktune.data.events import Dilution, Event, as_events, described, end_of, fixed_times, is_fixed, names_in
 from planktune.data.forcing import TimeSeries, converted, load_forcing
 from planktune.data.names import folded, match
 from planktune.data.observations import ONLY_EXPERIMENT
@@ -50,12 +50,7 @@ class Conditions:
         for name in self.values:
             if name not in settings:
                 raise unknown_setting(card, name)
-        states = card.layout("states")
-        self.events: list[Event] = []
-        for event in [events] if isinstance(events, Event) else events or ():
-            if not isinstance(event, Event):
-                raise InputError(f"an event must be a pt.Addition or a pt.Dilution, not {event!r}")
-            self.events.append(event_by_element(states, event))
+        self.events = [event_by_element(card, event) for event in as_events(events)]
         self._respell(self.forcing.experiments)
 
     def _respell(self, names: Iterable[str]) -> None:
@@ -120,6 +115,8 @@ class Conditions:
         np.minimum.at(first, experiment, time)
         np.maximum.at(last, experiment, time if until is None else np.fmax(time, until))
         experiments = [self._experiment(*each) for each in zip(names, first, last, strict=True)]
+        for planned in experiments:
+            self._check_named_values(planned, free)
         given = [
             [
                 f"initial.{state}" in free or _pick(self.values.get(f"initial.{state}"), name) is not None
@@ -128,6 +125,22 @@ class Conditions:
             for name in names
         ]
         return Plan(experiments, experiment, time, variable, np.array(given, dtype=bool), until)
+
+    def _check_named_values(self, experiment: Experiment, free: Collection[str]) -> None:
+        """Those of the parameters that the experiment's events name."""
+        for event in experiment.events:
+            for name in names_in(event):
+                value = _pick(self.values.get(name), experiment.name)
+                if value is None and name not in free and self.card.parameters[name].start is None:
+                    place = f" in {experiment.name}" if experiment.name else ""
+                    raise InputError(
+                        f"{described(event)} names {name!r}, which has no value{place}. Give it one in `parameters`, "
+                        "or estimate it in `free`"
+                    )
+                if value is not None and isinstance(event, Dilution) and name == event.fraction:
+                    shares = finite_array(value.values if isinstance(value, TimeSeries) else value, name)
+                    if ((shares < 0) | (shares > 1)).any():
+                        raise InputError(f"{name} is the fraction of a dilution, so it must be from 0 to 1")
 
     def fill(self, plan: Plan, defaults: Inputs) -> Inputs:
         """The model's default inputs, with the values put in."""
@@ -151,7 +164,9 @@ class Conditions:
         place = f" in {name}" if name else ""
         start = finite_number(_pick(self.start, name), f"the start{place}")
         events = [event for event in self.events if event.experiment in (None, name)]
-        for what, time in [("a wanted time", first), *(("an event", event.time) for event in events)]:
+        # A steady addition within the equations may be under way at the start.
+        begun = fixed_times(event for event in events if end_of(event) is None or is_fixed(event))
+        for what, time in [("a wanted time", first), *(("an event", time) for time in begun)]:
             if time < start - SLACK * abs(start) and self.card.states:
                 remedy = "set `start`, or `earliest` if there are lags" if time == first else "set `start`"
                 raise InputError(f"the run{place} starts at time {start:g}, after {what}, {time:g}; {remedy}")

@@ -10,7 +10,7 @@ from planktune.core.arrays import Floats, finite_array
 from planktune.core.exceptions import InputError
 from planktune.core.layout import Layout
 from planktune.data.elements import dimension_names
-from planktune.data.events import Addition, Event
+from planktune.data.events import Addition, Event, Reset, Threshold, described
 from planktune.data.forcing import TimeSeries
 from planktune.models.card import Card
 
@@ -85,11 +85,16 @@ def _overruled(element: str, share: Any, value: Any) -> Any:
     return {**share, **dict(value.items())}
 
 
-def event_by_element(states: Layout, event: Event) -> Event:
+def event_by_element(card: Card, event: Event) -> Event:
     """The same event, with only scalars and elements named in it."""
-    where = f"the event at time {event.time:g}"
+    where = described(event)
+    states = card.layout("states")
+    if isinstance(event.time, Threshold) and event.time.variable not in card.variables:
+        raise card.layout("variables").unknown(event.time.variable, where)
     if isinstance(event, Addition):
         return replace(event, amounts=states.spread(event.amounts, where))
+    if isinstance(event, Reset):
+        return replace(event, values=states.spread(event.values, where))
     retained = [states.elements[position] for position in states.positions(event.retain, where)]
     return replace(event, medium=states.spread(event.medium, where), retain=retained)
 
@@ -102,15 +107,15 @@ def data_variables(
     `values` has an axis for `elements`, and then those of `dimensions`. An array gets a last dimension of its own.
     """
     layout = card.layout("variables")
-    described = card.variables
+    meaning_of = card.variables
     dimension_by_size = dimension_names(map(len, layout.arrays.values()))
     row_of = {element: row for row, element in enumerate(elements)}
     variables: dict[str, Any] = {}
     coordinates: dict[str, Any] = {}
     for name in names:
         parts = layout.expand([name])
-        units = {described[part].unit for part in parts}
-        meanings = {described[part].about for part in parts}
+        units = {meaning_of[part].unit for part in parts}
+        meanings = {meaning_of[part].about for part in parts}
         attributes = {"units": _common(units), "long_name": _common(meanings) or name}
         if name in layout.arrays:
             dimension = dimension_by_size[len(parts)]

@@ -11,7 +11,7 @@ from planktune.core.arrays import Floats, finite_array
 from planktune.core.exceptions import InputError, ModelFailure
 from planktune.core.executor import map_units
 from planktune.data.clock import Clock
-from planktune.data.events import Addition, Event
+from planktune.data.events import Addition, Event, as_events, end_of, is_fixed
 from planktune.data.table import read_table
 from planktune.models.capabilities import Capabilities
 from planktune.models.card import Card
@@ -68,6 +68,12 @@ class Model(ABC):
     def card_for(self, times: Floats) -> Card:
         """The card; a model that learns its variables by running gets to do so."""
         return self.card
+
+    def taking(self, events: list[Event]) -> "Model":
+        """This model, with the parameters that the events name among its own; or a refusal of those events."""
+        if not all(map(is_fixed, events)):
+            raise refusal_of_events(self.card, "only equations and cards, in a box or a slab, can")
+        return self
 
     def check_alike(self, experiments: Sequence[str]) -> None:
         """No parameter tells these experiments apart. A model that cannot do so either may refuse them."""
@@ -129,11 +135,13 @@ class Model(ABC):
         """
         clock = Clock(self.card.time_unit, origin)
         times = wanted_times(times, clock)
-        conditions = Conditions(self.card_for(times), clock, forcing, events, parameters, start)
+        events = as_events(events)
+        model = self.taking(events)
+        conditions = Conditions(model.card_for(times), clock, forcing, events, parameters, start)
         if self.own_experiments:
             conditions.check_experiments(self.own_experiments)
         experiments = self.own_experiments or conditions.named_experiments()
-        return simulate(self, conditions, experiments, times, variables, depths)
+        return simulate(model, conditions, experiments, times, variables, depths)
 
     def advance(
         self,
@@ -172,19 +180,21 @@ class Model(ABC):
         states = finite_array(states, "states")
         if not count or states.ndim != 2 or states.shape[1] != count:
             raise InputError(f"{self.card.name} has {count} states, so it cannot advance an array {states.shape}")
+        events = as_events(events)
+        model = self.taking(events)
         events = [left for event in events for left in still_to_come(event, start)]
         values = dict(parameters or {}) | {
             f"initial.{name}": x for name, x in zip(self.card.states, states.T, strict=True)
         }
-        conditions = Conditions(self.card, Clock(self.card.time_unit), forcing, events, values, start)
+        conditions = Conditions(model.card, Clock(self.card.time_unit), forcing, events, values, start)
         names = conditions.named_experiments()
         if len(names) > 1:
             raise InputError("advance takes one experiment at a time")
         plan = conditions.plan(names, np.zeros(count, dtype=np.intp), np.full(count, float(end)), np.arange(count))
-        prepared = self.prepare(plan)
+        prepared = model.prepare(plan)
         inputs = conditions.fill(plan, prepared.defaults)
         if directions is None:
-            return run_members(self, prepared, inputs).values
+            return run_members(model, prepared, inputs).values
         outputs, tangents = prepared.jacobian(inputs, Each(None, np.asarray(directions)[None, :, None], None, None))
         return outputs.values, tangents
 
@@ -199,11 +209,22 @@ def wanted_times(times: Any, clock: Clock) -> Floats:
     return np.atleast_1d(finite_array(times, "times"))
 
 
-def still_to_come(event: Event, start: float) -> list[Event]:
-    """What is left of an event at `start`."""
+def refusal_of_events(card: Card, reason: str) -> InputError:
+    return InputError(
+        f"{card.name} cannot take events that name a parameter or wait for a threshold, since {reason}. "
+        "Give each time and amount as a number"
+    )
+
+
+def still_to_come(event: Event, start: float, end: float = np.inf) -> list[Event]:
+    """What is left of an event for a run from `start` to `end`. The run itself sees to one off the schedule."""
+    if not isinstance(event.time, float) or (end_of(event) is not None and not is_fixed(event)):
+        return [event]
+    if event.time >= end:
+        return []
     if event.time >= start - SLACK * abs(start):
         return [replace(event, time=max(event.time, start))]
-    if isinstance(event, Addition) and event.until is not None and event.until > start:
+    if isinstance(event, Addition) and isinstance(event.until, float) and event.until > start:
         share = (event.until - start) / (event.until - event.time)
         amounts = {name: np.multiply(share, amount) for name, amount in event.amounts.items()}
         return [replace(event, time=start, amounts=amounts)]
@@ -211,8 +232,8 @@ def still_to_come(event: Event, start: float) -> list[Event]:
 
 
 def default_settings(card: Card, plan: Plan) -> tuple[Floats, Floats]:
-    """The card's parameters and initial states, as inputs of one member."""
-    values = np.array([setting.start for setting in card.settings.values()], dtype=float)
+    """The card's parameters and initial states, as inputs of one member. An event's own have no value here."""
+    values = np.array([setting.start or 0.0 for setting in card.settings.values()], dtype=float)
     parameters, initial = np.split(values, [len(card.parameters)])
     return np.tile(parameters, (1, len(plan.experiments), 1)), np.tile(initial, (1, len(plan.experiments), 1))
 

@@ -161,6 +161,8 @@ class FreeParameters:
     def _add(self, name: str, parameter: Parameter) -> int:
         if name in self.parameters:
             raise InputError(f"two free values are both called {name}")
+        if parameter.start is None:
+            raise InputError(f"{name} needs a start, as in pt.Parameter(start=0.7, bounds=(0.1, 3))")
         self.parameters[name] = parameter
         return len(self.parameters) - 1
 

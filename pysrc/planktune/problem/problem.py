@@ -9,7 +9,7 @@ import numpy as np
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, unknown, whole_number
 from planktune.data.clock import Clock
-from planktune.data.events import Event
+from planktune.data.events import Event, as_events
 from planktune.data.observations import Observations, load_observations
 from planktune.models.conditions import Conditions
 from planktune.models.elements import values_by_element
@@ -88,10 +88,11 @@ class Problem(Evaluator):
     ) -> None:
         if not isinstance(model, Model):
             raise InputError(f"the model must come from pt.load_model or pt.FunctionModel, not be {model!r:.60}")
-        self.model = model
+        events = as_events(events)
+        self.model = model.taking(events)
         self.clock = Clock(model.card.time_unit, origin)
         data = observations if isinstance(observations, Observations) else load_observations(observations, self.clock)
-        self.card = model.card_for(data.time)
+        self.card = self.model.card_for(data.time)
         self.data = data.for_model({name: variable.unit for name, variable in self.card.variables.items()})
 
         settings = self.card.layout("settings")

@@ -11,6 +11,7 @@ from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure, finite_number, unknown
 from planktune.core.executor import check_stop
 from planktune.data.clock import Clock
+from planktune.data.events import as_events
 from planktune.data.forcing import TimeSeries
 from planktune.models.conditions import Conditions
 from planktune.models.elements import values_by_element
@@ -49,9 +50,14 @@ class Scenario:
         self.model = subject.model if isinstance(subject, Problem) else subject
         before = problem.description if problem else {"forcing": None, "events": (), "parameters": {}, "start": 0.0}
         given = before | changes
+        events = as_events(given["events"])
+        self.model = self.model.taking(events)
         clock = Clock(self.model.card.time_unit, given.get("origin"))
         times = None if times is None else wanted_times(times, clock)
-        self.card = problem.card if problem else self.model.card_for(np.zeros(1) if times is None else times)
+        if problem and self.model is problem.model:
+            self.card = problem.card
+        else:
+            self.card = self.model.card_for(np.zeros(1) if times is None else times)
 
         settings = self.card.layout("settings")
         new_values = values_by_element(settings, changes.get("parameters"))
@@ -62,7 +68,7 @@ class Scenario:
         elif pin:
             pinnable = free_elements(settings, free)
         pins = {name: values.pop(name) for name in new_values if name in pinnable}
-        self.conditions = Conditions(self.card, clock, given["forcing"], given["events"], values, given["start"])
+        self.conditions = Conditions(self.card, clock, given["forcing"], events, values, given["start"])
         self.experiments = self._experiments(problem, "forcing" in changes)
 
         if problem:

@@ -4,6 +4,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats, split_by
 from planktune.core.exceptions import InputError
+from planktune.data.events import fixed_times
 from planktune.data.forcing import TimeSeries
 from planktune.data.names import match
 from planktune.data.observations import ONLY_EXPERIMENT, Observations
@@ -43,7 +44,7 @@ def _first_input(conditions: Conditions, experiment: str) -> float:
     tables = conditions.forcing.experiments
     drivers = tables.get(match(experiment, tables) or ONLY_EXPERIMENT, {}).values()
     starts = [series.times[0] for series in drivers if isinstance(series, TimeSeries) and series.period is None]
-    events = [event.time for event in conditions.events if event.experiment in (None, experiment)]
+    events = fixed_times(event for event in conditions.events if event.experiment in (None, experiment))
     return min([max(starts, default=np.inf), *events])
 
 

@@ -70,7 +70,7 @@ def by_gfortran(card, source, points):
         end do
         end
     """
-    math = (ROOT / "fortran/engine/math.f90").read_text()
+    math = (ROOT / "fortran/table/math.f90").read_text()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "all.f90").write_text("\n".join([math, types_module(card), source.text, program]))

@@ -13,6 +13,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats, Indices, split_by
 from planktune.core.exceptions import InputError
+from planktune.data.events import Threshold, described
 from planktune.data.forcing import TimeSeries
 from planktune.models.interface import Each, Experiment, Inputs, Outputs, Plan, Prepared
 from planktune.models.model import still_to_come, wanted_times
@@ -136,6 +137,12 @@ class Trajectory:
         self.problem = problem
         self.index = index
         self.experiment = problem.plan.experiments[index]
+        for event in self.experiment.events:
+            if isinstance(event.time, Threshold):
+                raise InputError(
+                    f"corrections would carry the state across the threshold of {described(event)}. Give the times at "
+                    "which it happened"
+                )
         state_count = len(problem.card.states)
         depths = problem.model.depths
         self._state_variables = np.arange(state_count).repeat(count_levels(problem))
@@ -166,8 +173,8 @@ class Trajectory:
     ) -> Interval:
         """One with these outputs at its end. `on_breakpoints` says that the stops' intervals meet at both times."""
         plan = self._plan(start, np.full(len(variables), end), variables, depths)
-        begun = [event for event in self.experiment.events if start < end and event.time < end]
-        events = [remainder for event in begun for remainder in still_to_come(event, start)]
+        listed = self.experiment.events if start < end else []
+        events = [remainder for event in listed for remainder in still_to_come(event, start, end)]
         if on_breakpoints and not events and depths is None and (piece := self._whole.piece(plan)):
             return Interval(piece)
         experiment = plan.experiments[0]

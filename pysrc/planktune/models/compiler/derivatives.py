@@ -112,7 +112,8 @@ class ChainRule:
             return graph.apply("negative", change)
         term = graph.apply("multiply", slope, change)
         may_be_infinite = operation in CUSPS and place == 0 and operands[0] not in self._moving
-        if may_be_infinite or (guarded and graph.nodes[slope].operands):
+        is_computed = graph.nodes[slope].operands or graph.nodes[slope].operation == "constants"
+        if may_be_infinite or (guarded and is_computed):
             return graph.where(graph.apply("equal", change, zero), zero, term)
         return term
 

@@ -234,7 +234,7 @@ class Equations:
 
 
 class Trigger(NamedTuple):
-    """At the moment when `condition`, a comparison, becomes true, the states jump to `states`, of "x" and "p" alone."""
+    """Each time that `condition`, a comparison or a floor, rises, the states jump to `states`."""
 
     condition: int
     states: list[int]

@@ -1,12 +1,14 @@
 """Holds each switch of a model in one branch, so that its rates are smooth throughout a step.
 
 A switch is a comparison or a `floor` of something that moves. Its value becomes an input, its mode. The engine watches
-the switch's margins, which turn negative where the mode no longer holds, and then sets the modes anew.
+the switch's margins, which turn negative where the mode no longer holds, and then sets the modes anew. One
+more mode follows those of the switches: the margin that the engine has stepped to, counted from 1, or 0 at a cut.
 """
 
 import sys
 from dataclasses import dataclass, field
 from functools import reduce
+from operator import or_
 
 from planktune.models.compiler.graph import Graph, Trigger
 
@@ -29,7 +31,7 @@ class Held:
     """A model's switches. All numbers are nodes of its graph."""
 
     copies: dict[int, int] = field(default_factory=dict)  # of each node that a switch has a say in, with modes held
-    modes: list[int] = field(default_factory=list)  # the switches themselves, whose values the modes take
+    modes: list[int] = field(default_factory=list)  # their new values, after any reset
     margins: list[int] = field(default_factory=list)
     places: list[str] = field(default_factory=list)  # where the switch of each margin was written
     phases: list[int] = field(default_factory=list)  # the angles of time that the margins depend on
@@ -51,12 +53,13 @@ def hold_switches(graph: Graph, results: list[int], moving_inputs: list[int], tr
         if graph.nodes[node].operation in ("less", "less_equal", "floor")
         and not moving.isdisjoint(graph.nodes[node].operands)
     ]
-    held = Held(modes=switches)
+    held = Held()
     if not switches:
         return held
 
     positions = {switch: position for position, switch in enumerate(switches)}
     concerned = _switches_concerned(graph, needed, positions)
+    owners = []  # the switch of each margin
     for node in needed:
         operation, operands, _ = graph.nodes[node]
         copies = held.of(list(operands))
@@ -64,6 +67,7 @@ def hold_switches(graph: Graph, results: list[int], moving_inputs: list[int], tr
             held.copies[node] = mode = graph.input("modes", positions[node])
             margins = _margins(graph, operation, copies, mode, all(operand in of_states for operand in operands))
             held.margins += margins
+            owners += [node] * len(margins)
             held.places += [graph.places[node]] * len(margins)
             continue
         if operation in DOMAINS and operands[0] in moving and concerned[node]:
@@ -73,7 +77,9 @@ def hold_switches(graph: Graph, results: list[int], moving_inputs: list[int], tr
             held.copies[node] = graph.apply(operation, *copies)
 
     held.phases = _phases(graph, held.margins)
-    held.reset = _reset(graph, triggers, held)
+    waiting = _waiting(graph, needed, owners, held)
+    held.reset = _reset(graph, triggers, held, waiting)
+    held.modes = [*_new_modes(graph, needed, held, waiting), graph.constant(0)]
     return held
 
 
@@ -151,15 +157,63 @@ def _phases(graph: Graph, margins: list[int]) -> list[int]:
     return [angle for angle in dict.fromkeys(angles) if angle in of_time]
 
 
-def _reset(graph: Graph, triggers: list[Trigger], held: Held) -> list[int]:
-    """Each trigger that is true, while its mode is not, acts on what those before it have left."""
+def _waiting(graph: Graph, needed: list[int], owners: list[int], held: Held) -> dict[int, int]:
+    """For each switch, whether it keeps its mode for now, though that no longer holds.
+
+    Two switches may fall together by chance, as two lags that start from one value. Each needs its own jump in the
+    derivatives, so one waits while the other is passed. Those that move with the same inputs are one threshold that was
+    written twice, and are passed together.
+    """
+    sources: dict[int, int] = {}  # a bit for each input that moves a node
+    bits = {node: 1 << bit for bit, node in enumerate(graph.inputs("t", "x", "p", "f"))}
+    for node in needed:
+        sources[node] = reduce(or_, map(sources.__getitem__, graph.nodes[node].smooth_operands), bits.get(node, 0))
+    thresholds = {switch: reduce(or_, map(sources.__getitem__, graph.nodes[switch].operands)) for switch in owners}
+    if len(set(thresholds.values())) == 1:
+        return dict.fromkeys(owners, graph.constant(0))
+
+    crossed = graph.input("modes", len(thresholds))
+    is_due = dict.fromkeys(thresholds.values(), graph.logical_not(crossed))
+    for number, switch in enumerate(owners, 1):
+        is_crossed = graph.apply("equal", crossed, graph.constant(number))
+        is_due[thresholds[switch]] = graph.logical_or(is_due[thresholds[switch]], is_crossed)
+    waiting = {}
+    for switch, threshold in thresholds.items():
+        operation, operands, _ = graph.nodes[switch]
+        holds = graph.apply("equal", graph.apply(operation, *held.of(list(operands))), held.copies[switch])
+        waiting[switch] = graph.logical_not(graph.logical_or(is_due[threshold], holds))
+    return waiting
+
+
+def _reset(graph: Graph, triggers: list[Trigger], held: Held, waiting: dict[int, int]) -> list[int]:
+    """Each trigger whose condition has risen acts on what those before it have left. One may set off another."""
+    triggers = [trigger for trigger in triggers if trigger.condition in waiting]
     if not triggers:
         return []
     inputs = [graph.input("x", position) for position in range(len(triggers[0].states))]
+    of_states = graph.following(inputs)
+    watchers = [place for place, trigger in enumerate(triggers) if trigger.condition in of_states]
+    turns = [*range(len(triggers)), *watchers * min(len(watchers), len(triggers) - 1)]
+
     states = inputs
-    for trigger in triggers:
-        (mode,) = held.of([trigger.condition])
-        fires = graph.logical_and(trigger.condition, graph.logical_not(mode))
-        after = graph.substituted(trigger.states, dict(zip(inputs, states, strict=True)))
+    before = held.of([trigger.condition for trigger in triggers])
+    for place in turns:
+        condition, changed = triggers[place]
+        now, *after = graph.substituted([condition, *changed], dict(zip(inputs, states, strict=True)))
+        now = graph.where(waiting[condition], before[place], now)
+        fires = graph.apply("less", before[place], now)
         states = [graph.where(fires, new, old) for new, old in zip(after, states, strict=True)]
+        before[place] = now
     return states
+
+
+def _new_modes(graph: Graph, needed: list[int], held: Held, waiting: dict[int, int]) -> list[int]:
+    """The value of each switch at the states after the reset, unless it waits."""
+    copies = {graph.input("x", position): state for position, state in enumerate(held.reset)}
+    for node in needed:
+        operation, operands, _ = graph.nodes[node]
+        if not copies.keys().isdisjoint(operands):
+            copies[node] = graph.apply(operation, *(copies.get(operand, operand) for operand in operands))
+        if node in waiting:
+            copies[node] = graph.where(waiting[node], held.copies[node], copies.get(node, node))
+    return [copies[switch] for switch in waiting]

@@ -3,12 +3,15 @@
 import copy
 import ctypes
 import functools
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, whole_number
+from planktune.core.parameter import Parameter
 from planktune.core.text import listing
+from planktune.data.events import Event, is_fixed
 from planktune.models.capabilities import Capabilities
 from planktune.models.card import Card, checked_tolerance
 from planktune.models.differences import Differenced
@@ -30,7 +33,10 @@ from planktune.models.interface import (
 from planktune.models.kernels._bridge import Engine, Instance, Sweep
 from planktune.models.kernels.libraries import address_of, installed_library
 from planktune.models.kernels.table import Form, Kernels, Usage
-from planktune.models.model import Model, default_settings
+from planktune.models.model import Model, default_settings, refusal_of_events
+
+if TYPE_CHECKING:
+    from planktune.models.compiler.events import Action
 
 # Unless `max_steps` is given, a run may take so many steps, and so many more for each time in its tables.
 STEPS, STEPS_PER_CUT = 100_000, 200
@@ -67,6 +73,8 @@ class Box(Model):
         self.max_steps = None if max_steps is None else whole_number(max_steps, "max_steps", 1, 10**9)
 
     def prepare(self, plan: Plan) -> Prepared:
+        if not all(is_fixed(event) for experiment in plan.experiments for event in experiment.events):
+            return self._prepare_gated(plan)
         runs = (Differentiated if self.kernels.has_derivatives else Runs)(self, plan)
         if self.kernels.is_opaque and not self.card.step:
             return Checked(runs, self._prepare_within, self.kernels.hides_switches)
@@ -77,6 +85,32 @@ class Box(Model):
         precise.tolerance = min(tolerance, self.tolerance)
         precise.max_steps = self.max_steps and self.max_steps * MORE_WHEN_PRECISE
         return Runs(precise, plan)
+
+    def _prepare_gated(self, plan: Plan) -> Prepared:
+        from planktune.models.hosts.triggers import Gated, split_events
+
+        actions, gated_plan = split_events(plan)
+        model = self.rewritten({}, actions)
+        for experiment in gated_plan.experiments:
+            experiment.drivers = {name: experiment.drivers[name] for name in model.card.forcing}
+        return Gated(Differentiated(model, gated_plan), model.card, len(actions), plan)
+
+    def taking(self, events: list[Event]) -> Model:
+        if all(map(is_fixed, events)):
+            return self
+        if self.card.step:
+            raise refusal_of_events(self.card, "it moves in discrete steps")
+        from planktune.models.hosts.triggers import new_parameters
+
+        return self.rewritten(new_parameters(self.card, events), ())
+
+    def rewritten(self, parameters: dict[str, Parameter], actions: "tuple[Action, ...]") -> Self:
+        """A copy with more parameters, and with these events in its equations."""
+        from planktune.models.hosts.triggers import rewritten
+
+        model = copy.copy(self)
+        model.card, model.kernels = rewritten(self.card, self.kernels, parameters, actions)
+        return model
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from planktune.core.arrays import Floats, Indices, Mask, split_by
 from planktune.core.exceptions import InputError
-from planktune.data.events import Addition, Event
+from planktune.data.events import Addition, Dilution, Event, effect_of, end_of
 from planktune.data.forcing import TimeSeries
 from planktune.models.card import Card
 from planktune.models.interface import Experiment, Plan, Segments
@@ -166,25 +166,29 @@ def _grid(experiment: Experiment, wanted: Floats, step: float, slack: float) -> 
 
 
 def _span(event: Event) -> tuple[float, float]:
-    return event.time, event.until if isinstance(event, Addition) and event.until is not None else event.time
+    until = end_of(event)
+    return float(event.time), float(event.time if until is None else until)  # type: ignore[arg-type]
 
 
 def _events(card: Card, events: list[Event], line: _Timeline) -> tuple[Indices, Floats, Floats, Floats]:
     """The cuts that have events; and for each, the share kept, the feed from then on, and the increments."""
-    events = [event for event in events if event.time <= line.end]
+    events = [event for event in events if _span(event)[0] <= line.end]
     spans = np.array([_span(event) for event in events]).reshape(-1, 2)
     eventful, slots = np.unique(line.locate(spans.ravel()), return_inverse=True)
     keep = np.ones((len(eventful), len(card.states)))
     feed, increments = np.zeros_like(keep), np.zeros_like(keep)
     for event, (begin, finish), (first, last) in zip(events, spans, slots.reshape(-1, 2), strict=True):
-        if not isinstance(event, Addition):
-            kept = np.array([1.0 if name in event.retain else 1 - event.fraction for name in card.states])
-            keep[first] *= kept
-            increments[first] = kept * increments[first] + (1 - kept) * [event.medium.get(n, 0) for n in card.states]
-            continue
-        amounts = np.array([event.amounts.get(name, 0.0) for name in card.states])
-        if first == last:
-            increments[first] += amounts
+        fraction, by_state = effect_of(event)
+        numbers = np.array([by_state.get(name, 0.0) for name in card.states])
+        if first != last:
+            feed[first:last] += numbers / (finish - begin)
+        elif isinstance(event, Addition):
+            increments[first] += numbers
         else:
-            feed[first:last] += amounts / (finish - begin)
+            if isinstance(event, Dilution):
+                replaced = np.array([0.0 if name in event.retain else fraction for name in card.states])
+            else:
+                replaced = np.array([float(name in by_state) for name in card.states])
+            keep[first] *= 1 - replaced
+            increments[first] = (1 - replaced) * increments[first] + replaced * numbers
     return eventful, keep, feed, increments

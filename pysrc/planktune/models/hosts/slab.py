@@ -1,13 +1,16 @@
 """The mixed layer: a biology's kernels within those of fortran/hosts/slab.F90, in the engine."""
 
+import copy
 import functools
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError
+from planktune.core.parameter import Parameter
+from planktune.data.events import names_in
 from planktune.data.forcing import TimeSeries
 from planktune.models.card import Card
 from planktune.models.hosts.biology import Biology
@@ -17,6 +20,9 @@ from planktune.models.interface import Plan, Prepared
 from planktune.models.kernels._bridge import Table
 from planktune.models.kernels.libraries import address_of, installed_library
 from planktune.models.kernels.table import Form, Kernels, Routine, Usage
+
+if TYPE_CHECKING:
+    from planktune.models.compiler.events import Action
 
 GEOMETRY_CODES = {"optical_depth": -1, "depth": -2, "thickness": -3}
 
@@ -88,6 +94,18 @@ class Slab(Box):
     def __init__(self, biology: Biology, name: str) -> None:
         card = slab_card(biology.card, name)
         super().__init__(card, SlabKernels(biology, card), biology.origin, biology.tolerance, biology.max_steps)
+
+    def rewritten(self, parameters: dict[str, Parameter], actions: "tuple[Action, ...]") -> Self:
+        assert isinstance(self.kernels, SlabKernels)
+        biology = self.kernels.biology
+        names = {name for action in actions for event in action.events for name in names_in(event)}
+        if of_host := names - biology.card.parameters.keys():
+            raise InputError(f"an event cannot name {min(of_host)}, which is a parameter of the mixed layer")
+        biology = biology.rewritten(parameters, actions)
+        model = copy.copy(self)
+        model.card = slab_card(biology.card, self.card.name)
+        model.kernels = SlabKernels(biology, model.card)
+        return model
 
     def prepare(self, plan: Plan) -> Prepared:
         if plan.place is not None:

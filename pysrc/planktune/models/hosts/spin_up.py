@@ -13,6 +13,7 @@ import numpy as np
 
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, finite_number, unknown
+from planktune.data.events import Event
 from planktune.models.conditions import Conditions
 from planktune.models.differences import Differenced
 from planktune.models.elements import values_by_element
@@ -82,6 +83,10 @@ class SpunUp(Model):
         other = copy.copy(self)
         other.plain = plain
         return other
+
+    def taking(self, events: list[Event]) -> Model:
+        station = self.station.taking(events)
+        return self if station is self.station else SpunUp(station, self.card.spin_up)
 
     def advance(self, *arguments: Any, **options: Any) -> Any:
         return self.plain.advance(*arguments, **options)
