@@ -10,7 +10,7 @@ module PT_CONTROL
   use PT_EXPLICIT, only: set_local_error
   use PT_INTEGRALS, only: average_step
   use PT_FLOORS, only: error_of, worst_state, any_sign_changed, keep_signs, ease_noise, eased_at_collapse, instant
-  use PT_STABILITY, only: bound_steps, longest_allowed, is_held_back
+  use PT_STABILITY, only: bound_steps, bound_implicit_steps, longest_allowed, is_held_back
   use PT_MARGINS, only: sample_margins, phase_error
   implicit none
   private
@@ -18,6 +18,7 @@ module PT_CONTROL
 
   real(dp), parameter, public :: review_every = 50.0_dp  ! steps, beyond one for each segment
   real(dp), parameter :: review_soon = 10.0_dp           ! the same, while a bound holds the steps back
+  real(dp), parameter :: patience = 1000.0_dp            ! the same, before a failed step may be blamed on noise
   real(dp), parameter :: too_long = 1.5_dp               ! as an error, it takes a step back and hardly shortens it
 
 contains
@@ -103,7 +104,7 @@ contains
     end do
     if (v%switching) then
       call sample_margins(rule, at, u)
-      u%error = max(u%error, phase_error(u))
+      u%error = max(u%error, phase_error(rule, u))
     end if
     if (v%integrating) then
       call average_step(rule, v, at, u, error)
@@ -111,6 +112,10 @@ contains
     end if
     y => u%y
     if (any_sign_changed(u%n, y)) call keep_signs(v, at, u)
+    if (rule%kind /= explicit_step) then
+      call bound_implicit_steps(work%schedule%longest_step, at, u)
+      where (u%step > stretch*u%limit) u%error = max(u%error, too_long)
+    end if
 
     reviewed = u%step > 0.0_dp .and. u%error <= 1.0_dp .and. u%steps > u%review + at%segment
     bounded = reviewed .or. (rule%kind == explicit_step .and. u%error <= 1.0_dp .and. u%step > u%trusted)
@@ -139,7 +144,7 @@ contains
     if (is_spent(work, l, at, u)) then
       u%error(l) = too_long
     else if (rule%kind /= explicit_step) then
-      call ease_noise(l, v, u)
+      call ease_noise(l, .false., v, u)
       if (u%step(l) < 0.25_dp*implicit_cost*u%limit(l)) u%stiff(l) = 0.0_dp
       if (u%stiff(l) > 0.0_dp) u%limit(l) = work%schedule%longest_step
     else if (is_held_back(l, work%schedule%longest_step, u)) then
@@ -156,7 +161,7 @@ contains
     else
       u%held(l) = 0.5_dp*u%held(l)
       call set_local_error(l, u)
-      call ease_noise(l, v, u)
+      call ease_noise(l, .false., v, u)
     end if
   end subroutine review
 
@@ -187,7 +192,10 @@ contains
           call fail(l, status_too_many_steps, worst_state(l, u), last, at, u)
         else if (too_small(u%step(l), u%elapsed(l), at%length(l))) then
           if (rule%kind == explicit_step) call set_local_error(l, u)
-          if (.not. eased_at_collapse(l, v, u)) call fail(l, status_step_too_small, worst_state(l, u), last, at, u)
+          if (.not. eased_at_collapse(l, v, at, u)) call fail(l, status_step_too_small, worst_state(l, u), last, at, u)
+        else if (u%step(l) < instant*at%length(l) .and. u%steps(l) > at%segment + patience) then
+          if (rule%kind == explicit_step) call set_local_error(l, u)
+          call ease_noise(l, .true., v, u)
         end if
         u%proposed(l) = min(u%proposed(l), 0.75_dp*u%step(l))  ! so that no stretch repeats it
         u%step(l) = 0.0_dp

@@ -2,7 +2,7 @@
 !
 ! A state's error is measured against its own size, down to a floor 60 orders below its scale. That cannot be met by a
 ! state that rises from exactly zero, passes through zero, ends in a finite time, or is rounding noise. Each of those is
-! recognised here, and eased no further than to `ordinary` times the scale.
+! recognised here, and eased no further than to `ordinary` times the scale, or to what rounding leaves of the state.
 module PT_FLOORS
   use, intrinsic :: iso_fortran_env, only: int64
   use pt_math, only: dp
@@ -127,28 +127,35 @@ contains
     end do
   end subroutine keep_signs
 
-  ! Raises the floor of a state that holds the steps back though it hardly moves, and whose rates are not smooth.
-  pure subroutine ease_noise(l, v, u)
+  ! Raises the floor of the state that holds the steps back, if its rates are not smooth. Either it hardly moves, or the
+  ! step has `failed` though it was an instant, and the state may be mere rounding of the others.
+  pure subroutine ease_noise(l, failed, v, u)
     integer, intent(in) :: l
+    logical, intent(in) :: failed
     type(batch), intent(in) :: v
     type(solution), intent(inout) :: u
-    real(dp) :: change
+    real(dp) :: change, most
     integer :: i
 
     i = worst_state(l, u)
     change = u%step(l)*maxval(abs(u%k(l, i, 1, :last)))
-    if (u%error(l) < 1.0e-2_dp .or. change > 1.0e-3_dp*size_of(l, i, u)) return
-    if (abs(u%local_error(l, i)) < 5.0e-3_dp*change) return
-    u%floor(l, i) = max(u%floor(l, i), min(ordinary*v%scale(i), 1.0e2_dp*size_of(l, i, u)))
+    if (u%error(l) < 1.0e-2_dp .or. .not. abs(u%local_error(l, i)) > 1.0e-3_dp*change) return
+    most = 1.0e-14_dp/v%tolerance*maxval(abs(u%y(l, :, 1, 1)))
+    if (.not. failed) then
+      if (change > 1.0e-3_dp*size_of(l, i, u) .or. abs(u%local_error(l, i)) < 5.0e-3_dp*change) return
+      most = max(most, ordinary*v%scale(i))
+    end if
+    u%floor(l, i) = max(u%floor(l, i), min(most, 1.0e2_dp*size_of(l, i, u)))
   end subroutine ease_noise
 
   ! Where no step is short enough, raises the floor of each state that is about to vanish, or is the worst.
   ! False if none can be raised.
-  logical function eased_at_collapse(l, v, u) result(eased)
+  logical function eased_at_collapse(l, v, at, u) result(eased)
     integer, intent(in) :: l
     type(batch), intent(in) :: v
+    type(cursor), intent(in) :: at
     type(solution), intent(inout) :: u
-    real(dp) :: raised
+    real(dp) :: most, raised
     integer :: i, worst
 
     eased = .false.
@@ -156,7 +163,9 @@ contains
     worst = worst_state(l, u)
     do i = 1, u%n
       if (i /= worst .and. u%y(l, i, 1, 1)*u%y(l, i, 1, last) >= 0.0_dp) cycle
-      raised = min(ordinary*v%scale(i), 1.0e3_dp*size_of(l, i, u))
+      most = ordinary*v%scale(i)
+      if (u%y(l, i, 1, 1)*u%k(l, i, 1, 1) < 0.0_dp) most = max(most, instant*at%length(l)*abs(u%k(l, i, 1, 1)))
+      raised = min(most, 1.0e3_dp*size_of(l, i, u))
       eased = eased .or. raised > u%floor(l, i)
       u%floor(l, i) = max(u%floor(l, i), raised)
     end do

@@ -4,7 +4,7 @@ module PT_IMPLICIT
   use, intrinsic :: iso_c_binding, only: c_f_pointer, c_int, c_int64_t, c_loc
   use pt_math, only: dp
   use pt_table, only: operands, call_kernel, of_jacobian
-  use pt_stepper, only: stages, last, spare, diagonal, a => a_implicit, c => c_implicit, e => e_implicit
+  use pt_stepper, only: stages, last, spare, diagonal, a => a_implicit, c => c_implicit, e => e_implicit, too_small
   use PT_LANES, only: lanes, parts, value_form, whole_form, any_nonzero, copy
   use PT_CURSOR, only: cursor, drive
   use PT_SOLUTION, only: solution, evaluate_rates
@@ -122,17 +122,19 @@ contains
     type(cursor), intent(in) :: at
     type(solution), intent(inout) :: u
     type(batch), intent(inout) :: v
-    real(dp), dimension(lanes) :: active, largest, before, left, elapsed
+    real(dp), dimension(lanes) :: active, largest, before, left, elapsed, strict
     integer :: iteration
 
     elapsed = u%elapsed + c(stage)*u%step
     call predict(stage, u%n*parts, u%step, u%k, u%y)
     active = merge(1.0_dp, 0.0_dp, u%step > 0.0_dp)
+    ! A tangent is singular where its state ends in a finite time, and must not stop the run there.
+    strict = merge(0.0_dp, 1.0_dp, parts == 2 .and. too_small(1.0e-2_dp*u%step, u%elapsed, at%length))
     before = 0.0_dp
     do iteration = 1, most_iterations
       call copy(u%n*parts, u%y(:, :, :, stage), u%y(:, :, :, spare))
       call evaluate_rates(whole_form, spare, elapsed, at, u)
-      call correct(stage, u%n, diagonal*u%step, active, v%matrix, u%floor, u%k, u%y, largest)
+      call correct(stage, u%n, diagonal*u%step, active, strict, v%matrix, u%floor, u%k, u%y, largest)
       ! The error that is left is about this change, times the rate at which the changes shrink.
       left = largest*merge(largest/before, 1.0_dp, largest < before)
       active = merge(active, 0.0_dp, left > max(newton_share*v%tolerance, 1.0e-14_dp))
@@ -168,9 +170,9 @@ contains
   end subroutine predict
 
   ! One correction, from the rates in the spare stage. `largest` is its size relative to the states, or to the tangent.
-  pure subroutine correct(stage, n, gap, active, factors, floor, k, y, largest)
+  pure subroutine correct(stage, n, gap, active, strict, factors, floor, k, y, largest)
     integer, intent(in) :: stage, n
-    real(dp), intent(in) :: gap(lanes), active(lanes), factors(lanes, n, n), floor(lanes, n)
+    real(dp), intent(in) :: gap(lanes), active(lanes), strict(lanes), factors(lanes, n, n), floor(lanes, n)
     real(dp), intent(inout) :: k(lanes, n, parts, spare), y(lanes, n, parts, spare)
     real(dp), intent(out) :: largest(lanes)
     real(dp) :: change(lanes, n), weights(lanes, n), moved(lanes), extent(lanes)
@@ -192,7 +194,7 @@ contains
         moved = max(moved, abs(gap*change(:, i))*weights(:, i))
         extent = max(extent, abs(y(:, i, part, stage))*weights(:, i))
       end do
-      largest = max(largest, merge(moved, moved/extent, part == 1))
+      largest = max(largest, merge(moved, merge(moved/extent, 0.0_dp, strict > 0.0_dp), part == 1))
     end do
   end subroutine correct
 

@@ -5,7 +5,7 @@
 module PT_MARGINS
   use pt_math, only: dp
   use pt_table, only: of_margins
-  use pt_stepper, only: method, last
+  use pt_stepper, only: method, explicit_step, last
   use PT_LANES, only: lanes, value_form, copy
   use PT_CURSOR, only: cursor
   use PT_SOLUTION, only: solution, evaluate
@@ -35,8 +35,9 @@ contains
   end subroutine sample_margins
 
   ! As a step's error, this keeps every phase from turning by more than a radian. A longer step could pass over a whole
-  ! day, and see only the night.
-  pure function phase_error(u) result(error)
+  ! day, and see only the night. The implicit pair takes half of that, since it misjudges a step across a crest.
+  pure function phase_error(rule, u) result(error)
+    type(method), intent(in) :: rule
     type(solution), intent(in) :: u
     real(dp) :: error(lanes), turn(lanes), largest(lanes)
     integer :: j
@@ -46,7 +47,7 @@ contains
       turn = abs(u%margins(:, j, samples) - u%margins(:, j, 1))
       largest = merge(turn, largest, turn > largest)
     end do
-    error = min(largest, 100.0_dp)**10
+    error = min(merge(largest, 2.0_dp*largest, rule%kind == explicit_step), 100.0_dp)**10
   end function phase_error
 
   ! The share of each lane's step at which a margin first seems to vanish, or nears 0 and turns; above 1 if none.

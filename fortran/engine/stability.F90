@@ -16,7 +16,7 @@ module PT_STABILITY
   use PT_FLOORS, only: ordinary
   implicit none
   private
-  public :: bound_steps, longest_allowed, is_held_back
+  public :: bound_steps, bound_implicit_steps, longest_allowed, is_held_back
 
   real(dp), parameter, public :: unbounded = 1.0e300_dp
   real(dp), parameter :: stable = 3.0_dp, accurate = 0.5_dp, opening = 0.3_dp, widening = 0.3_dp
@@ -50,7 +50,8 @@ contains
       at_rest(:, i) = merge(sizes(:, i), 0.0_dp, due .and. change <= 2.0_dp*resting*sizes(:, i))
     end do
     radius = spectral_radius(sizes, at, u)
-    where (due .and. u%age == 0.0_dp) u%opening = coarse(opening/radius)
+    ! Rounding hides the modes of a state that has only just left zero.
+    where (due .and. u%age == 0.0_dp) u%opening = coarse(merge(opening/radius, 4.0_dp*u%step, radius*unbounded > 2.0_dp))
     limit = stable/radius
     ! Over a short step every state seems at rest. The bound matters only if it may be reached before the next look.
     do i = 1, u%n
@@ -62,6 +63,23 @@ contains
       u%trusted = 2.0_dp*min(u%step, u%limit)
     end where
   end subroutine bound_steps
+
+  ! An implicit step is always stable. But where all states stand still, nothing else keeps it from taking a whole
+  ! segment, which damps the modes of a derivative too little.
+  subroutine bound_implicit_steps(longest, at, u)
+    real(dp), intent(in) :: longest  !! the schedule's own bound
+    type(cursor), intent(in) :: at
+    type(solution), intent(inout) :: u
+    real(dp), parameter :: still = 1.0e-7_dp, least_steps = 12.0_dp
+    logical :: stands(lanes)
+    integer :: i
+
+    stands = .true.
+    do i = 1, u%n
+      stands = stands .and. abs(u%y(:, i, 1, last) - u%y(:, i, 1, 1))*at%length <= still*u%step*abs(u%y(:, i, 1, 1))
+    end do
+    where (u%step > 0.0_dp) u%limit = merge(min(coarse(at%length/least_steps), longest), longest, stands)
+  end subroutine bound_implicit_steps
 
   ! By the power method, on differences of the rates, over the states whose `sizes` are not 0. The mean over the last
   ! two iterations serves for a pair of complex eigenvalues too. It is tiny where nothing is learnt.

@@ -44,7 +44,7 @@ contains
     type(batch), intent(inout) :: v
     type(search) :: searches(lanes)
     real(dp), dimension(lanes, v%table%n_margins) :: before, beyond  !! the margins after `previous`, and after `long`
-    real(dp) :: share(lanes), unused(lanes)
+    real(dp) :: share(lanes), error(lanes), unused(lanes)
     integer :: trial, l
 
     associate (u => v%u(b), at => v%at(min(b, v%cursors)), m => v%table%n_margins)
@@ -53,12 +53,14 @@ contains
       where (u%step > 0.0_dp .and. share > 1.0_dp) u%chatter = 0.0_dp
       if (all(share > 1.0_dp)) return
       u%full_step = u%step
+      error = u%error  ! which the groups that follow this one have yet to read
       before = u%margins(:, :m, samples)
       beyond = before
       do l = 1, lanes
         searches(l) = search(0.0_dp, huge(1.0_dp), u%step(l), 0.0_dp, share(l) <= 1.0_dp)
         if (.not. searches(l)%open) cycle
-        searches(l)%slack = max(precision*v%tolerance*u%step(l), &
+        ! A switch that has waited for another is passed already, and needs no slack.
+        searches(l)%slack = max(merge(precision*v%tolerance*u%step(l), 0.0_dp, share(l) > 0.0_dp), &
                                 1.0e-15_dp*(abs(at%origin(l)) + u%elapsed(l) + u%step(l)))
         if (any(beyond(l, :) < 0.0_dp)) searches(l)%long = u%step(l)
         u%step(l) = min(u%step(l), share(l)*u%step(l) + 0.5_dp*searches(l)%slack)
@@ -73,6 +75,7 @@ contains
         end do
         if (.not. any(searches%open)) exit
       end do
+      u%error = error
       if (v%integrating) call average_step(rule, v, at, u, unused)
     end associate
   end subroutine end_at_switches
@@ -217,7 +220,8 @@ contains
     u%crossed = 0.0_dp
   end subroutine pass_switches
 
-  ! A state that a switch stops at zero has passed it by the search's slack. It is put back if the switch still holds.
+  ! A state that a switch stops at zero has passed it by the search's slack, or by less than its floor. It is put back
+  ! if the switch still holds there, or if it would fall no further.
   subroutine settle_at_zero(at, u)
     type(cursor), intent(in) :: at
     type(solution), intent(inout) :: u
@@ -226,14 +230,19 @@ contains
 
     do i = 1, u%n
       passed(:, i) = u%crossed > 0.0_dp .and. u%y(:, i, 1, 1) < 0.0_dp &
-                     .and. u%y(:, i, 1, 1) > 1.0e-8_dp*u%full_step*u%k(:, i, 1, 1)
+                     .and. u%y(:, i, 1, 1) > min(1.0e-8_dp*u%full_step*u%k(:, i, 1, 1), -u%floor(:, i))
     end do
     if (.not. any(passed)) return
     u%y(:, :, 1, spare) = merge(0.0_dp, u%y(:, :, 1, 1), passed)
+    call evaluate_rates(value_form, spare, u%elapsed, at, u)
     call evaluate(of_margins, value_form, spare, u%elapsed, at, u)
     do l = 1, lanes
       if (u%crossed(l) == 0.0_dp) cycle
-      if (u%results(l, nint(u%crossed(l)), 1) < 0.0_dp) u%y(l, :, 1, 1) = u%y(l, :, 1, spare)
+      if (u%results(l, nint(u%crossed(l)), 1) < 0.0_dp) then
+        u%y(l, :, 1, 1) = u%y(l, :, 1, spare)
+      else
+        where (passed(l, :) .and. u%k(l, :, 1, spare) == 0.0_dp) u%y(l, :, 1, 1) = 0.0_dp
+      end if
     end do
   end subroutine settle_at_zero
 

@@ -117,6 +117,11 @@ def liebig(t, p):
     return np.where(t < turn, p.P0 * np.exp((p.mu - p.m) * t), limited)
 
 
+def treated(t, p):
+    response = -np.expm1(-p.a * np.maximum(t - 12, 0))
+    return p.Supply + (p.P0 - p.Supply) * np.exp(-p.a * t) + (p.Treated - p.Supply) * response
+
+
 def monod(t, p):
     return p.K * wrightomega(np.log(p.P0 / p.K) + (p.P0 - p.V * t) / p.K)
 
@@ -241,6 +246,14 @@ FAMILIES = [
         START | {"Supply": (1, 1), "a": (0.03, 300)},
         lambda t, p: p.Supply + (p.P0 - p.Supply) * np.exp(-p.a * t),
         same={"Supply": "P0"},
+    ),
+    Family(
+        "treatment without effect",
+        {"P": "p%a*(p%Supply + merge(p%Treated - p%Supply, 0.0, f%T > 1) - x%P)"},
+        START | {"Supply": (1, 1), "Treated": (1, 1), "a": (0.03, 30)},
+        treated,
+        {"forcing": {"T": pt.TimeSeries([0, 12, 20], [0, 5, 5], "step")}},
+        same={"Supply": "P0", "Treated": "P0"},
     ),
     Family(
         "Monod's tail",
