@@ -40,11 +40,14 @@ contains
     type(method), intent(in) :: rule
     type(solution), intent(in) :: u
     real(dp) :: error(lanes), turn(lanes), largest(lanes)
-    integer :: j
+    integer :: j, sample
 
     largest = 0.0_dp
     do j = u%table%n_margins + 1, size(u%margins, 2)
-      turn = abs(u%margins(:, j, samples) - u%margins(:, j, 1))
+      turn = 0.0_dp
+      do sample = 2, samples
+        turn = turn + abs(u%margins(:, j, sample) - u%margins(:, j, sample - 1))
+      end do
       largest = merge(turn, largest, turn > largest)
     end do
     error = min(merge(largest, 2.0_dp*largest, rule%kind == explicit_step), 100.0_dp)**10

@@ -47,7 +47,7 @@ module pt_table
     type(c_ptr) :: pattern                          !! (2, n_entries): row and column, counted from 1
     integer(c_int) :: n_states, n_parameters, n_forcing, n_variables
     integer(c_int) :: n_constants, n_modes, n_margins
-    integer(c_int) :: n_phases                      !! angles that turn with time, which no step may pass over
+    integer(c_int) :: n_phases                      !! functions of time, which a step may change by 1 at most
     integer(c_int) :: n_entries                     !! 0 without a Jacobian; -1 until it is first needed
     integer(c_int) :: discrete                      !! not 0 if the model gives its next states
   end type kernel_table

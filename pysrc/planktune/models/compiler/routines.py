@@ -36,6 +36,7 @@ def routines_of(equations: Equations, usage: Usage) -> Routines:
         results[Routine.INTEGRANDS] = [chosen.get(position, graph.constant(0)) for position in range(len(variables))]
     if held.modes:
         results[Routine.MODES] = held.modes
+    if held.margins or held.phases:
         results[Routine.MARGINS] = held.margins + held.phases
     if held.reset:
         results[Routine.RESET] = held.reset

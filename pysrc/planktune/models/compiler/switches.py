@@ -14,6 +14,8 @@ from planktune.models.compiler.graph import Graph, Trigger
 
 TINY = sys.float_info.min  # taken from a margin, it makes equality a violation
 DEADBAND = 1e-13  # relative; two functions of the states that agree to rounding do not switch back and forth
+CIRCULAR = ("sin", "cos", "tan")
+SIGMOIDS = ("tanh", "erf", "erfc", "arctan")
 # Beyond a switch, a held branch may take these functions out of their domain. Each has its least and greatest argument.
 DOMAINS = {
     "sqrt": (TINY, None),
@@ -34,7 +36,7 @@ class Held:
     modes: list[int] = field(default_factory=list)  # their new values, after any reset
     margins: list[int] = field(default_factory=list)
     places: list[str] = field(default_factory=list)  # where the switch of each margin was written
-    phases: list[int] = field(default_factory=list)  # the angles of time that the margins depend on
+    phases: list[int] = field(default_factory=list)  # functions of time, which no step may change by more than 1
     reset: list[int] = field(default_factory=list)  # the states after the triggers, if there are any
 
     def of(self, nodes: list[int]) -> list[int]:
@@ -55,6 +57,7 @@ def hold_switches(graph: Graph, results: list[int], moving_inputs: list[int], tr
     ]
     held = Held()
     if not switches:
+        held.phases = _phases(graph, results, [])
         return held
 
     positions = {switch: position for position, switch in enumerate(switches)}
@@ -76,7 +79,7 @@ def hold_switches(graph: Graph, results: list[int], moving_inputs: list[int], tr
         if copies != list(operands):
             held.copies[node] = graph.apply(operation, *copies)
 
-    held.phases = _phases(graph, held.margins)
+    held.phases = _phases(graph, held.of(results), held.margins)
     waiting = _waiting(graph, needed, owners, held)
     held.reset = _reset(graph, triggers, held, waiting)
     held.modes = [*_new_modes(graph, needed, held, waiting), graph.constant(0)]
@@ -149,12 +152,36 @@ def _kept_within(graph: Graph, argument: int, domain: tuple[float, float | None]
     return graph.where(graph.logical_and(violated, graph.apply("less", most, argument)), most, kept)
 
 
-def _phases(graph: Graph, margins: list[int]) -> list[int]:
-    """A margin such as sin(2 pi t) - 0.5 may turn negative and back within a step, unless steps follow its angle."""
+def _phases(graph: Graph, results: list[int], margins: list[int]) -> list[int]:
+    """A margin such as sin(2 pi t) - 0.5 may turn negative and back within a step, unless steps follow its angle.
+
+    A smooth pulse in time may be missed too, unless steps shrink as the argument of its function comes near 0.
+    """
     of_time = graph.following(graph.inputs("t"), smoothly=True)
-    circular = [graph.nodes[node] for node in sorted(graph.behind(margins, smoothly=True))]
-    angles = [node.operands[0] for node in circular if node.operation in ("sin", "cos", "tan")]
-    return [angle for angle in dict.fromkeys(angles) if angle in of_time]
+    if not of_time:
+        return []
+    of_time_alone = of_time - graph.following(graph.inputs("x", "f"), smoothly=True)
+    arguments = _pulse_arguments(graph, sorted(graph.behind([*results, *margins]) & of_time_alone))
+    behind = [graph.nodes[node] for node in sorted(graph.behind([*margins, *arguments], smoothly=True))]
+    angles = [node.operands[0] for node in behind if node.operation in CIRCULAR and node.operands[0] in of_time]
+    return list(dict.fromkeys([*angles, *(_signed_logarithm(graph, argument) for argument in arguments)]))
+
+
+def _pulse_arguments(graph: Graph, nodes: list[int]) -> list[int]:
+    """Those of the sigmoids among `nodes`, and of exponentials that are not periodic, as a Gaussian."""
+    periodic = graph.following([node for node in nodes if graph.nodes[node].operation in CIRCULAR], smoothly=True)
+    summed = {term for node in nodes if graph.nodes[node].operation == "add" for term in graph.nodes[node].operands}
+    arguments = []
+    for node in nodes:
+        operation, operands, _ = graph.nodes[node]
+        if operation in SIGMOIDS or (operation == "exp" and (node in summed or node not in periodic)):
+            arguments.append(operands[0])
+    return arguments
+
+
+def _signed_logarithm(graph: Graph, node: int) -> int:
+    size = graph.apply("log", graph.apply("add", graph.constant(1), graph.apply("magnitude", node)))
+    return graph.where(graph.apply("less", node, graph.constant(0)), graph.apply("negative", size), size)
 
 
 def _waiting(graph: Graph, needed: list[int], owners: list[int], held: Held) -> dict[int, int]:

@@ -1,0 +1,187 @@
+"""Runs that switch, slide, end or last long, at default settings."""
+
+import numpy as np
+import pytest
+from scipy.integrate import quad
+from scipy.optimize import least_squares
+
+import planktune as pt
+from cases import central_differences
+from models.compiler.fortran_cases import BODY_LINE, write
+
+LIEBIG = {"mu": 1.1, "k_N": 0.9, "k_F": 0.06, "loss": 0.12, "back": 0.2}
+
+
+def test_the_errors_of_a_lag_in_a_card(tmp_path):
+    card = "[states]\nP = { initial = 0.1 }\n[parameters]\nmu = { value = 0.5 }\nlag = { value = 3.0 }\n"
+    model = pt.load_model(write(tmp_path, "dx%P = 0\nif (t > p%lag) dx%P = p%mu*x%P", card=card))
+    days = np.arange(1, 13.0)
+    logs = 0.6 * np.maximum(days - 4.4, 0) + np.random.default_rng(0).normal(0, 0.05, 12)
+    exact = least_squares(lambda x: (logs - x[0] * np.maximum(days - x[1], 0)) / 0.05, [0.6, 4.4])
+    problem = pt.Problem(model, {"time": days, "P": 0.1 * np.exp(logs)}, None, ["mu", "lag"], pt.errors.LogNormal(0.05))
+    best = pt.fit(problem, start={})
+    assert best.x == pytest.approx(exact.x, rel=1e-4)
+    assert problem.hessian(best.x) == pytest.approx(2 * exact.jac.T @ exact.jac, rel=1e-3)
+
+
+@pytest.mark.parametrize("comparison", [np.greater, np.greater_equal])
+@pytest.mark.parametrize("event", [[], [pt.Addition(0.3, {"Q": 1})]])
+def test_a_switch_at_the_time_of_a_sample(comparison, event):
+    model = pt.EquationModel(
+        lambda t, x, p, f: {"P": np.where(comparison(t, p.lag), 2, 0), "Q": 0}, {"P": 1, "Q": 0}, {"lag": 0.3}
+    )
+    for before in np.random.default_rng(0).uniform(0, 0.3, 30):
+        problem = pt.Problem(model, {"time": [before, 0.3, 1], "P": [1, 1, 1]}, free=["lag"], events=event)
+        for lag in 0.3, np.nextafter(0.3, 0), np.nextafter(0.3, 1), 0.3 - 1e-11:
+            assert problem.predict([lag]) == pytest.approx([1, 1, 2.4], rel=1e-8)
+            assert problem.output_tangents(np.array([lag]))[0, 2] == pytest.approx(-2, rel=1e-6)
+
+
+def test_many_equal_species_pass_their_thresholds_together():
+    model = pt.EquationModel(
+        lambda t, x, p, f: {"P": np.where(x.P < 2, p.mu, 0.1)}, {"P": np.ones(60)}, {"mu": np.ones(60)}
+    )
+    problem = pt.Problem(model, {"time": [3.0], "P(60)": [1.0]}, free=["mu(1)", "mu(60)"], errors=pt.errors.Normal(1))
+    assert problem.gradient([1, 1]) == pytest.approx([0, 2 * 1.2 * 0.1], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "light",
+    [
+        lambda t: 1 + np.sin(2 * np.pi * t),
+        lambda t: np.maximum(0, np.sin(2 * np.pi * t)),
+        lambda t: 1.0 * (t % 1 < 0.5),
+    ],
+)
+def test_the_weekly_mean_of_a_daily_cycle(light):
+    model = pt.EquationModel(
+        lambda t, x, p, f: {"P": -0.01 * x.P}, {"P": 1}, observe=lambda t, x, p, f: {"production": x.P * light(t)}
+    )
+    weeks = np.arange(0, 28, 7.0)
+    first_day = quad(lambda t: np.exp(-0.01 * t) * light(t), 0, 1, points=[0.5])[0]
+    exact = first_day * np.exp(-0.01 * np.arange(28)).reshape(4, 7).mean(axis=1)
+    problem = pt.Problem(model, {"time": weeks, "until": weeks + 7, "production": np.ones(4)})
+    assert problem.predict() == pytest.approx(exact, rel=1e-5)
+
+
+def test_a_steep_sigmoid_has_the_derivative_of_its_limit():
+    model = pt.EquationModel(
+        lambda t, x, p, f: {"B": x.B / (1 + np.exp(-1000 * (t - p.onset)))}, {"B": 1}, {"onset": 7}
+    )
+    problem = pt.Problem(model, {"time": [2, 9], "B": [1, 1]}, free=["onset"], errors=pt.errors.LogNormal(1))
+    for onset in 3.3, 5.1, 7.6:
+        assert problem.gradient([onset]) == pytest.approx([-2 * (9 - onset)], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("rate", "gain"),
+    [
+        (lambda t, p: np.exp(-(((t - p.onset) / 0.2) ** 2)), 0.2 * np.sqrt(np.pi)),
+        (lambda t, p: (np.tanh((t - p.onset) * 20) - np.tanh((t - p.onset - 1) * 20)) / 2, 1),
+        (lambda t, p: 1 / (1 + np.exp(-40 * (t - p.onset))) / (1 + np.exp(40 * (t - p.onset - 1))), 1),
+    ],
+)
+def test_a_smooth_pulse_is_not_stepped_over(rate, gain):
+    model = pt.EquationModel(lambda t, x, p, f: {"N": rate(t, p)}, {"N": 1}, {"onset": 1})
+    run = model.simulate([100], parameters={"onset": np.linspace(8, 80, 50)})
+    assert run.N.values == pytest.approx(1 + gain, rel=1e-4)
+
+
+def test_a_constant_that_is_not_finite_is_harmless_where_it_is_not_used():
+    model = pt.EquationModel(
+        lambda t, x, p, f: {"P": np.where(p.K > 0, x.P * np.log(p.K), 0) + p.mu * x.P}, {"P": 1}, {"K": 0, "mu": 1}
+    )
+    problem = pt.Problem(model, {"time": [2], "P": [1]}, free=["mu"], errors=pt.errors.LogNormal(1))
+    assert problem.gradient([1]) == pytest.approx([8], rel=1e-4)
+
+
+def test_an_exhausted_nutrient_is_below_its_detection_limit():
+    def rates(t, x, p, f):
+        growth = p.mu * x.N / (x.N + 0.001) * x.C
+        return {"N": -1.5e-4 * growth, "C": growth - 0.04 * x.C}
+
+    model = pt.EquationModel(rates, {"N": 600.0, "C": 1e5}, {"mu": 0.7})
+    table = {"time": [14], "C": [2.76e6], "N": ["<0.5"]}
+    assert pt.Problem(model, table, errors=pt.errors.LogNormal(0.05)).cost() < 0.05
+
+
+def test_sliding_along_a_threshold_fails_at_once_and_names_the_line(tmp_path):
+    path = write(tmp_path, "dx%B = 0\ndx%A = merge(-p%k, 0.2_dp, x%A > 0.5)")
+    model = pt.load_model(path, max_steps=300)
+    with pytest.raises(pt.ModelFailure, match=rf"from time 1 the run slides .*rates.f90:{BODY_LINE + 1}"):
+        model.simulate([5])
+    failures = model.simulate([5], parameters={"k": np.linspace(0.01, 3, 40)}).failure.values
+    assert ["slides" in failure for failure in failures] == [k > 0.1 for k in np.linspace(0.01, 3, 40)]
+
+
+def test_a_kink_along_which_the_run_stays_is_no_failure():
+    def rates(t, x, p, f):
+        growth = np.minimum(x.N, 15 * x.F)
+        return {"N": -growth, "F": -growth / 15, "P": growth}
+
+    model = pt.EquationModel(rates, {"N": 1.6, "F": 0.1, "P": 0})
+    starts = np.random.default_rng(0).uniform(0.1, 9, 40)
+    run = model.simulate([10], parameters={"initial.N": starts, "initial.F": starts / 15})
+    assert run.N.values.ravel() == pytest.approx(starts * np.exp(-10), rel=1e-4)
+
+
+@pytest.mark.parametrize("fast", [0.1, 1e5])
+def test_the_gradient_of_a_long_run_from_checkpoints(fast):
+    """In 8 lanes the tape passes 32 MiB within 250 days; in one lane it never does. The tangent has no tape."""
+
+    def rates(t, x, p, f):
+        growth = p.mu * np.minimum(x.N / (1 + x.N), 1 + np.sin(t)) * x.P
+        return {"N": p.m * (4 - x.N) - growth, "P": growth - p.m * x.P, "F": p.fast * (x.P - x.F), "idle": 0}
+
+    model = pt.EquationModel(rates, {"N": 1, "P": 1, "F": 1, "idle": np.ones(12)}, {"mu": 1, "m": 0.2, "fast": fast})
+    hours = np.arange(0, 400, 1 / 24)
+    events = [pt.Addition(300, {"N": 5}, until=395), pt.Dilution(390, 0.3)]
+    table = {"time": [100, 380, 399], "F": [1, 1, 1]}
+    values = {"fast": pt.TimeSeries(hours, np.full(len(hours), fast))}
+    problem = pt.Problem(model, table, None, ["mu", "m"], pt.errors.LogNormal(1), values, events=events)
+    x = np.array([[1, 0.2]]) * np.linspace(1, 1.1, 8)[:, None]
+    gradient = problem.gradient(x)[-1]
+    linear = problem.linearise(x[-1])
+    assert gradient == pytest.approx(problem.gradient(x[-1]), rel=1e-6)
+    assert gradient == pytest.approx(2 * linear.tangents @ linear.residuals, rel=1e-6)
+
+
+def test_the_limit_on_steps_grows_with_the_run():
+    model = pt.EquationModel(lambda t, x, p, f: {"a": 100 * x.b, "b": -100 * x.a}, {"a": 1, "b": 0})
+    run = model.simulate(np.arange(2001) / 4)
+    assert np.hypot(run.a[-1], run.b[-1]) == pytest.approx(1, rel=0.05)
+    with pytest.raises(pt.ModelFailure, match="max_steps"):
+        pt.load_model(model, max_steps=100_000).simulate(np.arange(2001) / 4)
+
+
+@pytest.fixture(scope="module")
+def liebig_tanks():
+    def rates(t, x, p, f):
+        growth = p.mu * np.minimum(x.N / (p.k_N + x.N), x.F / (p.k_F + x.F)) * x.P
+        return {
+            "N": p.back * x.D - growth,
+            "F": 0.02 - 0.05 * growth,
+            "P": growth - p.loss * x.P,
+            "D": p.loss * x.P - p.back * x.D,
+        }
+
+    parameters = {name: pt.Parameter(value, (value / 5, 5 * value)) for name, value in LIEBIG.items()}
+    model = pt.EquationModel(rates, {"N": 5.0, "F": 0.1, "P": 0.1, "D": 0.2}, parameters)
+    starts = {"initial.N": {"A": 2, "B": 5, "C": 9}, "initial.F": {"A": 0.3, "B": 0.1, "C": 0.05}}
+    table = model.simulate(np.arange(2.0, 41, 2), parameters=starts)[["N", "P"]].to_dataframe()
+    table *= np.exp(0.1 * np.random.default_rng(0).normal(size=table.shape))
+    return pt.Problem(model, table.reset_index(), None, list(LIEBIG), pt.errors.LogNormal(0.1), starts)
+
+
+def test_the_hessian_of_liebigs_minimum_is_the_slope_of_the_gradient(liebig_tanks):
+    x = np.array(list(LIEBIG.values())) * [1.1, 0.9, 1.1, 0.9, 1.1]
+    precise = liebig_tanks.replace(model=pt.load_model(liebig_tanks.model, tolerance=1e-11))
+    slopes = central_differences(precise.gradient, x)
+    sizes = np.sqrt(np.abs(np.outer(slopes.diagonal(), slopes.diagonal())))
+    assert liebig_tanks.hessian(x) / sizes == pytest.approx(slopes / sizes, abs=1e-3)
+
+
+@pytest.mark.parametrize("size", [100, pytest.param(1000, marks=pytest.mark.slow)])
+def test_refits_of_liebigs_minimum_converge(liebig_tanks, size):
+    refits = pt.bootstrap(liebig_tanks, pt.fit(liebig_tanks, start={}), size=size)
+    assert len(refits.samples) >= 0.999 * size
