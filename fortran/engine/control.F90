@@ -181,7 +181,7 @@ contains
     type(batch), intent(in) :: v
     type(cursor), intent(in) :: at
     type(solution), intent(inout) :: u
-    integer :: l, stage
+    integer :: l, stage, worst
 
     if (rule%kind == explicit_step .and. .not. any_nonzero(merge(1.0_dp, 0.0_dp, u%error > 1.0_dp) + u%doubt)) return
     do l = 1, lanes
@@ -193,9 +193,12 @@ contains
         else if (too_small(u%step(l), u%elapsed(l), at%length(l))) then
           if (rule%kind == explicit_step) call set_local_error(l, u)
           if (.not. eased_at_collapse(l, v, at, u)) call fail(l, status_step_too_small, worst_state(l, u), last, at, u)
-        else if (u%step(l) < instant*at%length(l) .and. u%steps(l) > at%segment + patience) then
+        else if (u%steps(l) > at%segment + patience) then
           if (rule%kind == explicit_step) call set_local_error(l, u)
-          call ease_noise(l, .true., v, u)
+          worst = worst_state(l, u)
+          if (u%step(l) < instant*at%length(l) .or. abs(u%y(l, worst, 1, 1)) < u%floor(l, worst)) then
+            call ease_noise(l, .true., v, u)
+          end if
         end if
         u%proposed(l) = min(u%proposed(l), 0.75_dp*u%step(l))  ! so that no stretch repeats it
         u%step(l) = 0.0_dp

@@ -127,8 +127,8 @@ contains
     end do
   end subroutine keep_signs
 
-  ! Raises the floor of the state that holds the steps back, if its rates are not smooth. Either it hardly moves, or the
-  ! step has `failed` though it was an instant, and the state may be mere rounding of the others.
+  ! Raises the floor of the state that holds the steps back, if its rates are not smooth. Either it hardly moves, or a
+  ! step has `failed` on its account, and it may be mere rounding of the others.
   pure subroutine ease_noise(l, failed, v, u)
     integer, intent(in) :: l
     logical, intent(in) :: failed

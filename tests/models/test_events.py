@@ -177,7 +177,7 @@ def test_a_run_in_parts_has_each_event_once(culture, split):
 def test_a_filter_takes_named_events_but_no_threshold(twin):
     problem, best, _ = twin
     filtered = pt.assimilate(problem, "ekf", {"P": 1e-6}, x=best)
-    assert filtered.states.P.sel(time=DAYS).values.ravel()[-1] == pytest.approx(problem.predict(best.x)[9], rel=1e-3)
+    assert filtered.states.P.sel(time=DAYS).values.ravel()[-1] == pytest.approx(problem.predict(best.x)[-2], rel=1e-3)
     with pytest.raises(pt.InputError, match="threshold of the event when P is above 1"):
         pt.assimilate(problem.replace(free=["mu"], events=[pt.Dilution(pt.Above("P", 1), 0.5)]), noise={"P": 0.1})
 
