@@ -182,6 +182,13 @@ def test_a_filter_takes_named_events_but_no_threshold(twin):
         pt.assimilate(problem.replace(free=["mu"], events=[pt.Dilution(pt.Above("P", 1), 0.5)]), noise={"P": 0.1})
 
 
+def test_after_a_spin_up():
+    pool = pt.EquationModel(lambda t, x, p, f: {"N": 3 - x.N}, {"N": 1})
+    run = pt.load_model(pool, spin_up=True).simulate([2], parameters={"when": 1}, events=[pt.Reset("when", {"N": 0})])
+    assert run.N.item() == pytest.approx(3 - 3 / np.e, rel=1e-5)
+
+
+@pytest.mark.slow
 def test_in_a_study_file(tmp_path, monkeypatch, npzd):
     events = [pt.Dilution(pt.Above("P", 0.4), 0.5), pt.Addition(2, {"P": 0.05}), pt.Reset(8, {"Z": 0.01})]
     npzd.simulate(DAYS, STEADY, events=events).P.to_dataframe().to_csv(tmp_path / "samples.csv")

@@ -178,7 +178,8 @@ def effect_of(event: Event) -> tuple[Number, Amounts]:
 def names_in(event: Event) -> list[str]:
     """The parameters that stand in place of its numbers."""
     fraction, by_state = effect_of(event)
-    numbers = [event.time.level if isinstance(event.time, Threshold) else event.time, end_of(event), fraction]
+    moment = event.time.level if isinstance(event.time, Threshold) else event.time
+    numbers: list[object] = [moment, end_of(event), fraction]
     for value in by_state.values():
         numbers += value if isinstance(value, list) else [value]
     return [number for number in numbers if isinstance(number, str)]

@@ -226,7 +226,7 @@ def still_to_come(event: Event, start: float, end: float = np.inf) -> list[Event
         return [replace(event, time=max(event.time, start))]
     if isinstance(event, Addition) and isinstance(event.until, float) and event.until > start:
         share = (event.until - start) / (event.until - event.time)
-        amounts = {name: np.multiply(share, amount) for name, amount in event.amounts.items()}
+        amounts = {name: np.multiply(share, amount).tolist() for name, amount in event.amounts.items()}
         return [replace(event, time=start, amounts=amounts)]
     return []
 

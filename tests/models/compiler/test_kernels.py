@@ -22,6 +22,7 @@ from planktune.models.trial_points import sample_points
 EPSILON = sys.float_info.epsilon
 SIZES = [0, 5e-324, 3e-310, sys.float_info.min, 1e-200, 1e-9, 0.5, 1, 2, 3, 20.5, 709.7, 745, 1e200, 1.7e308, np.inf]
 EDGES = [*SIZES, *(-size for size in SIZES), -0.0, np.nan]
+CANOPY = {"Tair": 15, "PAR": 30, "VPD": 1, "Precip": 2, "CO2": 400, "fapar": 0.6, "day_length": 0.5, "refill": 0}
 KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, *[ctypes.c_int] * 3, ctypes.c_int64, ctypes.c_void_p)
 
 
@@ -81,7 +82,10 @@ RECIPES = [
     (lambda g, a, b: g.apply("exp", g.apply("cos", a)), lambda a, b: np.exp(np.cos(a))),
     (lambda g, a, b: g.apply("log", _soft(g, a)), lambda a, b: np.log(1 + a * a)),
     (lambda g, a, b: g.apply("sqrt", _soft(g, a)), lambda a, b: np.sqrt(1 + a * a)),
-    (lambda g, a, b: g.apply("add", g.apply("arctan", a), g.apply("arcsinh", b)), lambda a, b: np.arctan(a) + np.arcsinh(b)),
+    (
+        lambda g, a, b: g.apply("add", g.apply("arctan", a), g.apply("arcsinh", b)),
+        lambda a, b: np.arctan(a) + np.arcsinh(b),
+    ),
     (
         lambda g, a, b: g.power(g.apply("add", g.constant(2), g.apply("sin", a)), g.apply("tanh", b)),
         lambda a, b: (2 + np.sin(a)) ** np.tanh(b),
@@ -167,6 +171,8 @@ def test_the_graph_of_a_built_in_model_agrees_with_gfortran_and_tapenade(name):
     random = np.random.default_rng(0)
     for point in sample_points(card, 12, reach=0.5):
         t, x, p, f = np.split(point, np.cumsum([1, len(card.states), len(card.parameters)]))
+        if name == "land":  # its card gives no typical forcing
+            f = f * [CANOPY[driver] for driver in card.forcing]
         at = t.item(), x[:, None], p, f[: len(card.forcing), None]
         changes = [random.normal(size=array.shape) * array for array in at[1:]]
         for routine in "rates", "observe", "initialise":

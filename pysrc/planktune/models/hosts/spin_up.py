@@ -85,8 +85,8 @@ class SpunUp(Model):
         return other
 
     def taking(self, events: list[Event]) -> Model:
-        station = self.station.taking(events)
-        return self if station is self.station else SpunUp(station, self.card.spin_up)
+        plain = self.plain.taking(events)
+        return self if plain is self.plain else SpunUp(plain, self.period, self.stated, self.is_station)
 
     def advance(self, *arguments: Any, **options: Any) -> Any:
         return self.plain.advance(*arguments, **options)
