@@ -74,7 +74,7 @@ class Calibration(Record, PointEstimate):
         return Procedure(
             f"The cost was minimised in a trust region. Each step was the minimum of {how}, checked by one run. "
             f"Convergence needs a promised fall in J below {ENOUGH}, with slopes from differences of the model itself.",
-            (REVIEW,) * self.dynamic,
+            (REVIEW,) if self.dynamic else (),
         )
 
 
@@ -83,10 +83,20 @@ def _prepare(
 ) -> tuple[Problem | None, int, Floats]:
     """The coarse problem, the number of runs, and the first point."""
     free = problem.free
-    cheap = None if coarse is None else coarse_problem(problem, coarse)
-    runs = whole_number(20 * free.own if runs is None else runs, "runs", free.own + 4 if cheap is None else 1, 4000)
+    cheap_problem = None if coarse is None else coarse_problem(problem, coarse)
+    runs = whole_number(
+        20 * free.own if runs is None else runs, "runs", free.own + 4 if cheap_problem is None else 1, 4000
+    )
     first = free.start if start is None else free.check_inside(free.vector(start))
-    return cheap, runs, first
+    return cheap_problem, runs, first
+
+
+def _unconfirmed(region: TrustRegion) -> Note:
+    if region.rough:
+        why = ": the outputs are too rough or too flat for differences. Write them with more digits, or use pt.emulate."
+    else:
+        why = f", which takes {region.count + 1} runs at the end. Go on from here with more runs."
+    return Note.error("not_converged", f"No minimum was confirmed{why}")
 
 
 @options(_prepare)
@@ -98,53 +108,67 @@ def calibrate(
     start: Any = None,
     seed: int | None = 0,
 ) -> Calibration:
-    """Minimise the cost with at most `runs` runs of an expensive model, by default 20 for each free value.
+    """Minimise the cost with few runs of an expensive model.
 
-    With a `coarse` version of the model, that is fitted first, and then corrected toward the fine one step by step:
-    a dynamic emulator. Without, the design is adaptive: each run is made at the minimum of an emulator of those before.
-    With `start`, the search is local.
+    Parameters
+    ----------
+    problem : Problem
+        With the expensive model.
+    runs : int, optional
+        The most that are made; by default 20 for each free value.
+    coarse : Model or Problem, optional
+        A cheap version, which is fitted first, and then corrected toward the fine one step by step: a dynamic
+        emulator. Without it, each run is made at the minimum of an emulator of those before.
+    start : mapping or array, optional
+        Makes the search local.
+    seed : int or None
+        For the first design, or the coarse model's search.
+
+    Returns
+    -------
+    Calibration
+        The `estimates`, whether they have `converged`, and the `history` of the runs.
     """
     import pandas as pd
 
-    made, free = no_runs(problem), problem.free
+    record = no_runs(problem)
+    free = problem.free
     count = free.own
-    cheap, runs, first = _prepare(problem, runs, coarse, start)
-    region = TrustRegion(problem, made, cheap, runs)
-    if cheap is not None:
-        region.run(fit(cheap, start, starts=COARSE_STARTS, seed=seed).x[None], "coarse optimum")
+    cheap_problem, runs, first = _prepare(problem, runs, coarse, start)
+    region = TrustRegion(problem, record, cheap_problem, runs)
+    if cheap_problem is not None:
+        region.run(fit(cheap_problem, start, starts=COARSE_STARTS, seed=seed).x[None], "coarse optimum")
     elif start is not None:
         region.run(first[None], "start")
     else:
-        points = np.tile(first, (min(max(runs // 4, count + 3), 2 * count + 2), 1))
-        points[1:, :count] = made.box.outward(spread(len(points) - 1, count, "latin", np.random.default_rng(seed)))
+        size = min(max(runs // 4, count + 3), 2 * count + 2)
+        points = np.tile(first, (size, 1))
+        points[1:, :count] = record.box.outward(spread(size - 1, count, "latin", np.random.default_rng(seed)))
         region.run(points, "design")
     if min(region.costs) == np.inf:
-        raise ModelFailure(f"the model fails at every start: {made.last_failure or 'the likelihood is zero'}")
-    if cheap is None and start is None:
-        region.by_kriging()
-    centre = region.by_correction(probe=cheap is None)
+        raise ModelFailure(f"the model fails at every start: {record.last_failure or 'the likelihood is zero'}")
+    if cheap_problem is None and start is None:
+        region.descend_by_kriging()
+    centre = region.descend_by_correction(take_differences=cheap_problem is None)
 
-    notes, errors = made.failure_notes(), np.full(len(first), np.nan)
+    notes = record.failure_notes()
+    errors = np.full(len(first), np.nan)
     if region.checked is None:
         centre = int(np.argmin(region.costs))
-        why = (
-            ": the outputs are too rough or too flat for differences. Write them with more digits, or use pt.emulate."
-            if region.rough
-            else f", which takes {count + 1} runs at the end. Go on from here with more runs."
-        )
-        notes.insert(0, Note.error("not_converged", f"No minimum was confirmed{why}"))
+        notes.insert(0, _unconfirmed(region))
     else:
         try:
             shape = curvature(region.checked, region.points[centre])
-            errors, notes = shape.errors, notes + as_warnings(shape.notes)
+            errors = shape.errors
+            notes += as_warnings(shape.notes)
         except (InputError, ModelFailure) as error:
             notes.append(Note.warning("no_standard_errors", f"There are no standard errors: {error}."))
     units = [parameter.unit for parameter in free.parameters.values()]
     columns = {"estimate": region.points[centre], "standard_error": errors, "unit": units}
     index = pd.RangeIndex(1, len(region.costs) + 1, name="run")
     return Calibration(
-        made.name,
-        cheap is not None,
+        record.name,
+        cheap_problem is not None,
         pd.DataFrame(columns, pd.Index(free.names, name="parameter")),
         region.costs[centre],
         region.checked is not None,

@@ -14,11 +14,13 @@ from planktune.emulators.surface import Fitted, Surface, regression
 from planktune.fitting.local import minimise
 from planktune.problem.problem import Problem
 
-ENOUGH = 0.01  # fall in J that is still promised: a tenth of a standard error
-PROBE = 2e-4  # of each range: the step for differences of the fine model
-COARSER, COARSEST = 6, 0.01  # factor on that step while the outputs are too rough for it, and its limit
+ENOUGH = 0.01  # predicted reduction of J, at which the search ends: a tenth of a standard error
+DIFFERENCE_STEP = 2e-4  # of each range: the step for differences of the fine model
+COARSER = 6  # factor on that step, while the outputs are too rough for it
+COARSEST = 0.01  # the limit of that step
 ROUGH = 0.1  # share of a small change in the outputs that the slopes may miss
-FIRST_RADIUS, LEAST_RADIUS = 0.25, 1e-6
+FIRST_RADIUS = 0.25
+LEAST_RADIUS = 1e-6
 NEAREST = 6  # runs for each input, on which a step's kriging is trained
 BUDGET = 60  # evaluations of a stand-in
 
@@ -28,7 +30,9 @@ class Corrected(Surface):
 
     def __init__(self, runs: Runs, coarse: Problem | None, centre: int, slope: Floats) -> None:
         self.box = self.whole = runs.box
-        self.logged, self.coarse, self.slope = runs.logged, coarse, slope
+        self.logged = runs.logged
+        self.coarse = coarse
+        self.slope = slope
         self.origin = self.whole.inward(runs.x[centre])
         self.offset = runs.y[centre] - self._coarse(runs.x[[centre]])[0]
 
@@ -44,10 +48,13 @@ class Corrected(Surface):
 
     def slopes(self, x: Floats) -> Prediction:
         slopes = self.whole.rates(x)[..., None] * self.slope
-        if (coarse := self.coarse) is not None:
-            for own, row, values in zip(slopes, x, exp_where(self._coarse(x), self.logged), strict=True):
-                whole = np.append(row, coarse.free.start[len(row) :])
-                own += coarse.output_tangents(whole) / np.where(self.logged, values, 1.0)
+        if self.coarse is not None:
+            coarse_values = exp_where(self._coarse(x), self.logged)
+            for member, row in enumerate(x):
+                with_errors = np.append(row, self.coarse.free.start[len(row) :])
+                slopes[member] += self.coarse.output_tangents(with_errors) / np.where(
+                    self.logged, coarse_values[member], 1.0
+                )
         return Prediction(slopes, np.zeros(x.shape))
 
 
@@ -55,7 +62,9 @@ class _Mean(Surface):
     """Kriging in the whole box, as a surface without error in a part of it."""
 
     def __init__(self, fitted: Fitted) -> None:
-        self.fitted, self.box, self.logged = fitted, fitted.box, fitted.logged
+        self.fitted = fitted
+        self.box = fitted.box
+        self.logged = fitted.logged
 
     def evaluate(self, x: Floats) -> Prediction:
         return self.fitted.evaluate(x)
@@ -64,17 +73,32 @@ class _Mean(Surface):
         return self.fitted.slopes(x)
 
 
+def _update_radius(radius: float, ratio: float, step_length: float) -> float:
+    """By the `ratio` of the actual to the predicted reduction, after Nocedal and Wright (2006, algorithm 4.1)."""
+    if ratio > 0.7:
+        return min(max(radius, 2 * step_length), 1.0)
+    if ratio < 0.1:
+        return max(step_length / 2, LEAST_RADIUS)
+    return radius
+
+
 class TrustRegion:
     """`points` are whole vectors x, with the error models' parameters, and `costs` those of the fine model there."""
 
     def __init__(self, problem: Problem, runs: Runs, coarse: Problem | None, budget: int) -> None:
-        self.problem, self.runs, self.coarse, self.budget = problem, runs, coarse, budget
-        self.box, self.count = runs.box, len(runs.box.names)
+        self.problem = problem
+        self.runs = runs
+        self.coarse = coarse
+        self.budget = budget
+        self.box = runs.box
+        self.count = len(runs.box.names)
         self.points: list[Floats] = []
         self.costs: list[float] = []
         self.purposes: list[str] = []
-        self.radius, self.promise = FIRST_RADIUS, np.inf
-        self.probe, self.rough = PROBE, False
+        self.radius = FIRST_RADIUS
+        self.predicted_reduction = np.inf
+        self.difference_step = DIFFERENCE_STEP
+        self.rough = False
         self.checked: Problem | None = None  # a stand-in with the fine model's own slopes at the centre
 
     @property
@@ -90,36 +114,38 @@ class TrustRegion:
         self.purposes += [purpose] * len(x)
 
     def _stand_in(self, surface: Surface, box: Box) -> Problem:
-        surface.box, inputs = box, dict.fromkeys(box.names, Parameter())
+        surface.box = box
+        inputs = dict.fromkeys(box.names, Parameter())
         return standing_in(
             self.problem, StandIn(self.runs.name, surface, self.runs.outputs, inputs, self.runs.time_unit)
         )
 
     def _propose(self, surface: Surface, centre: int) -> Floats:
         """The stand-in's minimum within the region."""
-        start, origin = self.points[centre], self.box.inward(self.runs.x[centre])
+        start = self.points[centre]
+        origin = self.box.inward(self.runs.x[centre])
         local = self._stand_in(surface, self.box.part(origin - self.radius, origin + self.radius))
         start = np.clip(start, local.free.lower, local.free.upper)
         end = minimise(local, start, "least_squares", BUDGET, aim=ENOUGH / 100)
-        self.promise = local.cost(start) - end.cost if end.cost < np.inf else np.nan
+        self.predicted_reduction = local.cost(start) - end.cost if end.cost < np.inf else np.nan
         return end.x
 
-    def _try(self, x: Floats, centre: int) -> int:
+    def _try_step(self, x: Floats, centre: int) -> int:
         """Run the fine model, and adapt the region. Gives the new centre."""
         self.run(x[None], "step")
-        gain = (self.costs[centre] - self.costs[-1]) / self.promise
-        length = float(np.abs(np.diff(self.box.inward(self.runs.x[[centre, -1]]), axis=0)).max())
-        if gain > 0.7:
-            self.radius = min(max(self.radius, 2 * length), 1.0)
-        elif gain < 0.1:
-            self.radius = max(length / 2, LEAST_RADIUS)
-        return len(self.costs) - 1 if gain > 0 else centre
+        actual_reduction = self.costs[centre] - self.costs[-1]
+        ratio = actual_reduction / self.predicted_reduction
+        step = np.diff(self.box.inward(self.runs.x[[centre, -1]]), axis=0)
+        self.radius = _update_radius(self.radius, ratio, float(np.abs(step).max()))
+        return len(self.costs) - 1 if ratio > 0 else centre
 
-    def by_kriging(self) -> None:
-        """Each step is the minimum of an emulator of the best runs so far."""
-        centre, misses = int(np.argmin(self.costs)), 0
-        while self.left > 0 and misses < self.count + 2:
-            units, good = self.box.inward(self.runs.x), np.flatnonzero(self.runs.good)
+    def descend_by_kriging(self) -> None:
+        """Each step is the minimum of an emulator of the runs nearest to the best one."""
+        centre = int(np.argmin(self.costs))
+        rejections = 0  # in a row
+        while self.left > 0 and rejections < self.count + 2:
+            units = self.box.inward(self.runs.x)
+            good = np.flatnonzero(self.runs.good)
             distances = np.linalg.norm(units[good] - units[centre], axis=1)
             near = good[np.argsort(distances)[: NEAREST * self.count + 4]]
             try:
@@ -127,58 +153,95 @@ class TrustRegion:
             except InputError:  # the steps have kept to a bound, or too many have failed
                 return
             x = self._propose(_Mean(Fitted(self.box, self.runs.logged, [stage])), centre)
-            if not self.promise > ENOUGH:
+            if not self._worth_a_run:
                 return
-            before, centre = centre, self._try(x, centre)
-            misses = misses + 1 if centre == before else 0
+            new_centre = self._try_step(x, centre)
+            rejections = rejections + 1 if new_centre == centre else 0
+            centre = new_centre
 
-    def by_correction(self, probe: bool) -> int:
-        """The correction's slope learns from each step (Broyden's update); where it stalls, from differences."""
+    @property
+    def _worth_a_run(self) -> bool:
+        """Of the step that was last proposed. It is not, if the stand-in failed."""
+        return self.predicted_reduction > ENOUGH
+
+    def descend_by_correction(self, take_differences: bool) -> int:
+        """Each step is the minimum of a Corrected surface. Returns the last centre.
+
+        The correction's slope learns from each step. Where that stalls it is renewed by differences of the fine model,
+        and only such a slope can confirm a minimum. With `take_differences`, the first slope is one of those.
+        """
         centre = int(np.argmin(self.costs))
-        slope, fresh, misses = np.zeros((self.count, len(self.runs.logged))), False, 0
+        slope = np.zeros((self.count, len(self.runs.logged)))
+        slope_is_exact = False  # from differences at this centre
+        rejections = 0  # in a row
         while True:
-            if probe:
-                if self.left < self.count or (found := self._differences(centre, slope)) is None:
+            if take_differences:
+                renewed = self._differences(centre, slope) if self.left >= self.count else None
+                if renewed is None:
                     return centre
-                slope, fresh, misses, self.radius = found, True, 0, max(self.radius, FIRST_RADIUS / 2)
+                slope = renewed
+                slope_is_exact = True
+                rejections = 0
+                self.radius = max(self.radius, FIRST_RADIUS / 2)
             surface = Corrected(self.runs, self.coarse, centre, slope)
             x = self._propose(surface, centre)
             if not self.left:
                 return centre
-            if probe := not self.promise > ENOUGH:
-                if not fresh:
-                    continue
-                self.rough = not self._smooth(surface, centre)
-                if self.rough and self.probe * COARSER <= COARSEST:
-                    self.probe *= COARSER
-                    continue
-                if not self.rough and self.promise <= ENOUGH and self.radius > PROBE:
-                    self.checked = self._stand_in(surface, self.box)
-                return centre
-            before, centre = centre, self._try(x, centre)
-            step = self.box.inward(x[: self.count]) - surface.origin
-            missed = self.runs.y[-1] - surface.evaluate(x[None, : self.count]).mean[0]
-            fresh = fresh and centre == before
-            if not fresh and np.isfinite(missed).all() and step.any():
-                slope = slope + np.outer(step / (step @ step), missed)
-            misses = misses + 1 if centre == before else 0
-            probe = not fresh and misses >= 2 and self.left > self.count
 
-    def _smooth(self, surface: Corrected, centre: int) -> bool:
-        """Whether the slopes foretell one more run. Those of rounded or noisy outputs would feign a minimum."""
-        x, logged, likelihood = self.points[centre].copy(), self.runs.logged, self.problem.likelihood
+            if not self._worth_a_run:
+                if slope_is_exact and self._conclude(surface, centre):
+                    return centre
+                take_differences = True
+                continue
+
+            new_centre = self._try_step(x, centre)
+            if new_centre == centre:
+                rejections += 1
+            else:
+                centre = new_centre
+                rejections = 0
+                slope_is_exact = False
+            if not slope_is_exact:
+                slope = self._broyden_update(surface, x[: self.count])
+            take_differences = not slope_is_exact and rejections >= 2 and self.left > self.count
+
+    def _broyden_update(self, surface: Corrected, x: Floats) -> Floats:
+        """The least change of its slope with which the surface meets the last run, at `x` (Broyden 1965)."""
+        step = self.box.inward(x) - surface.origin
+        error = self.runs.y[-1] - surface.evaluate(x[None]).mean[0]
+        if not (np.isfinite(error).all() and step.any()):
+            return surface.slope
+        return surface.slope + np.outer(step / (step @ step), error)
+
+    def _conclude(self, surface: Corrected, centre: int) -> bool:
+        """Judge a minimum of a surface with exact slopes. False if longer differences should be tried first."""
+        self.rough = not self._is_smooth(surface, centre)
+        if self.rough and self.difference_step * COARSER <= COARSEST:
+            self.difference_step *= COARSER
+            return False
+        if not self.rough and self.predicted_reduction <= ENOUGH and self.radius > DIFFERENCE_STEP:
+            self.checked = self._stand_in(surface, self.box)
+        return True
+
+    def _is_smooth(self, surface: Corrected, centre: int) -> bool:
+        """Whether the slopes predict one more run. Those of rounded or noisy outputs would feign a minimum."""
+        x = self.points[centre].copy()
+        logged = self.runs.logged
+        likelihood = self.problem.likelihood
         x[: self.count] = self.box.outward(surface.origin + 2.5 * self._steps(surface))
         self.run(x[None], "difference")
         before, after = exp_where(self.runs.y[[centre, -1]], logged)
-        foretold = exp_where(surface.evaluate(x[None, : self.count]).mean[0], logged)
-        changes = np.pad([after - before, after - foretold], ((0, 0), (0, len(x) - self.count)))
-        change, missed = np.linalg.norm(likelihood.linearise(np.append(before, x[self.count :]), changes)[1], axis=1)
+        predicted = exp_where(surface.evaluate(x[None, : self.count]).mean[0], logged)
+        changes = np.pad([after - before, after - predicted], ((0, 0), (0, len(x) - self.count)))
+        _, standardised = likelihood.linearise(np.append(before, x[self.count :]), changes)[:2]
+        change, missed = np.linalg.norm(standardised, axis=1)
         return bool(missed < ROUGH * change)
 
     def _steps(self, surface: Corrected) -> Floats:
-        return np.where(surface.origin < 0.5, self.probe, -self.probe)
+        return np.where(surface.origin < 0.5, self.difference_step, -self.difference_step)
 
     def _differences(self, centre: int, slope: Floats) -> Floats | None:
+        """The correction's slope, from one run of the fine model for each input; None if one fails."""
         surface = Corrected(self.runs, self.coarse, centre, slope)
         steps = self._steps(surface)
         x = np.tile(self.points[centre], (self.count, 1))

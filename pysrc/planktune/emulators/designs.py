@@ -33,8 +33,8 @@ class Box(UnitCube):
         cls, ranges: Mapping[str, Sequence[float] | None], changes: Mapping[str, Sequence[float]] | None = None
     ) -> Self:
         """Positive inputs are logarithmic."""
-        for name in (changes or {}).keys() - ranges.keys():
-            raise unknown("input", name, ranges, "bounds")
+        if unknown_names := (changes or {}).keys() - ranges.keys():
+            raise unknown("input", min(unknown_names), ranges, "bounds")
         pairs = {name: Parameter(bounds=pair).bounds for name, pair in {**ranges, **(changes or {})}.items()}  # type: ignore[arg-type]
         for name, pair in pairs.items():
             if pair is None or not np.isfinite(pair).all():
@@ -68,7 +68,24 @@ def spread(runs: int, count: int, kind: str, random: np.random.Generator) -> Flo
 def design(
     bounds: Mapping[str, Sequence[float]], runs: int, kind: str = "latin", seed: int | None = 0
 ) -> "pd.DataFrame":
-    """A table of inputs at which to run a model: a "latin" hypercube or a "sobol" sequence, even in natural units."""
+    """A table of inputs at which to run a model, spread evenly in natural units.
+
+    Parameters
+    ----------
+    bounds : mapping
+        (lower, upper) for each input.
+    runs : int
+        The number of rows.
+    kind : {"latin", "sobol"}
+        A Latin hypercube, or a scrambled Sobol sequence.
+    seed : int or None
+        The same seed gives the same design.
+
+    Returns
+    -------
+    pandas.DataFrame
+        With a column for each input.
+    """
     import pandas as pd
 
     box = Box.of(bounds)

@@ -12,8 +12,9 @@ from planktune.emulators import kriging
 from planktune.emulators.calibration import Calibration
 from planktune.emulators.designs import DESIGNS, MOST_RUNS, spread
 from planktune.emulators.result import Emulator
-from planktune.emulators.runs import Bounds, Runs, check_bounds, coarse_problem, no_runs, read_runs
+from planktune.emulators.runs import Bounds, Runs, check_bounds, coarse_problem, no_runs
 from planktune.emulators.surface import regression
+from planktune.emulators.tables import read_runs
 from planktune.fitting.result import Fit
 from planktune.models.model import Model
 from planktune.problem.problem import Problem
@@ -47,9 +48,9 @@ def _sizes(
 ) -> tuple[Problem | None, int, int]:
     """The coarse problem, and the runs of the full and of the coarse model."""
     count = problem.free.own
-    cheap = None if coarse is None else coarse_problem(problem, coarse)
-    runs = counted(runs, (20 if cheap is None else 4) * count, "runs", count, method)
-    return cheap, runs, counted(coarse_runs, 40 * count, "coarse_runs", count, method)
+    cheap_problem = None if coarse is None else coarse_problem(problem, coarse)
+    runs = counted(runs, (20 if cheap_problem is None else 4) * count, "runs", count, method)
+    return cheap_problem, runs, counted(coarse_runs, 40 * count, "coarse_runs", count, method)
 
 
 def _check_runs(
@@ -88,37 +89,65 @@ def emulate(
     log: Sequence[str] = (),
     seed: int | None = 0,
 ) -> Emulator:
-    """A fast stand-in for a model, by "kriging", or a "polynomial" or polynomial "chaos" of some `degree`.
+    """A fast stand-in for a model, learnt from some of its runs.
 
-    For a Problem, its model is run at `runs` points (by default 20 for each free value) of a "latin" or "sobol"
-    `design` within its bounds, or 8 standard errors about `best`, or other `bounds`. With a `coarse` model there are
-    two stages: `coarse_runs` of that are emulated, and the few `runs` give the difference to it.
+    Parameters
+    ----------
+    problem : Problem, table or path
+        A problem whose model is to be run, or a table of runs that were made already.
+    runs : int, optional
+        Of a problem's model; by default 20 for each free value.
+    method : {"kriging", "polynomial", "chaos"}
+        "chaos" is polynomial chaos.
+    best : Fit or Calibration, optional
+        The runs then keep within 8 standard errors of it.
+    design : {"latin", "sobol"}
+        How the runs are spread.
+    bounds : mapping, optional
+        Other ranges for some inputs than the problem's bounds.
+    degree : int, optional
+        Of a polynomial.
+    components : int, optional
+        Limits the SVD of the outputs.
+    coarse : Model or Problem, optional
+        A cheap version, for two stages: it is emulated, and the few `runs` give the difference to it.
+    coarse_runs : int, optional
+        Of that; by default 40 for each free value.
+    inputs, outputs : sequence of str, optional
+        The columns of a table. The outputs are by default its other numbers.
+    log : sequence of str
+        The columns of a table that are emulated as logarithms.
+    seed : int or None
+        For the design.
 
-    In place of the problem may stand a table of runs, whose `inputs` are named. `outputs` are by default its other
-    numbers, and the columns in `log` are emulated as logarithms. `components` limits the SVD of the outputs.
+    Returns
+    -------
+    Emulator
+        With its leave-one-out `check`. Its `problem` and `model` serve in any method.
     """
     settings = {"method": method, "degree": degree, "components": components}
     _check_source(problem, runs, method, degree, components, coarse, inputs, outputs, log)
     if not isinstance(problem, Problem):
         return Emulator.of(read_runs(problem, inputs, outputs, log, bounds), settings)
-    made, random = no_runs(problem, bounds, best), np.random.default_rng(seed)
-    count = len(made.box.names)
-    cheap, runs, coarse_runs = _sizes(problem, runs, method, coarse, coarse_runs)
+    record = no_runs(problem, bounds, best)
+    random = np.random.default_rng(seed)
+    count = len(record.box.names)
+    cheap_problem, runs, coarse_runs = _sizes(problem, runs, method, coarse, coarse_runs)
     points = spread(runs, count, design, random)
     # What the regression would refuse is refused before any expensive run.
     regression(method, degree, lengths=1.0).fit(points, points[:, 0])
-    made.extend(problem, made.box.outward(points))
-    ensemble = (
-        None
-        if cheap is None
-        else coarse_ensemble(made, cheap, made.box.outward(spread(coarse_runs, count, design, random)))
-    )
-    emulator = Emulator.of(made, settings, ensemble)
+    record.extend(problem, record.box.outward(points))
+    ensemble = None
+    if cheap_problem is not None:
+        coarse_points = spread(coarse_runs, count, design, random)
+        ensemble = coarse_ensemble(record, cheap_problem, record.box.outward(coarse_points))
+    emulator = Emulator.of(record, settings, ensemble)
     emulator.problem = emulator.problem_for(problem)
     return emulator
 
 
 def counted(runs: int | None, usual: int, what: str, inputs: int, method: str = "kriging") -> int:
+    """The number of runs, by default the `usual` one, once it is known to suit the method and so many `inputs`."""
     most = kriging.MOST_RUNS if method == "kriging" else MOST_RUNS
     return whole_number(min(usual, most) if runs is None else runs, what, inputs + 3, most)
 

@@ -17,7 +17,7 @@ from planktune.emulators.designs import Box, spread
 from planktune.emulators.emulation import coarse_ensemble, counted
 from planktune.emulators.kriging import MOST_RUNS
 from planktune.emulators.result import Emulator
-from planktune.emulators.runs import Bounds, check_bounds, coarse_problem, no_runs
+from planktune.emulators.runs import Bounds, Runs, check_bounds, coarse_problem, no_runs
 from planktune.fitting.result import Fit
 from planktune.models.model import Model
 from planktune.problem.likelihood.approximate import ApproximateLikelihood
@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 
 POINTS = 2048  # that stand for the region
 KEPT = 0.2  # of the points, at least, by one tightening of the cutoff
-MOVES, MOST_LEVELS = 10, 25
+MOVES = 10
+MOST_LEVELS = 25
 MARGIN = 0.15  # of the points' range, by which a wave's box is wider
 CAUTION = 4.0  # factor on the emulator's variance, since what is ruled out is lost for good
 REFERENCE = (
@@ -67,7 +68,8 @@ class HistoryMatch(Emulator):
                 ),
                 *notes,
             ]
-        if (error := self.waves["error_over_sigma"].iloc[-1]) > 0.5:
+        error = self.waves["error_over_sigma"].iloc[-1]
+        if error > 0.5:
             notes.append(
                 Note.warning(
                     "more_waves",
@@ -94,10 +96,10 @@ def _sizes(
 ) -> tuple[Problem | None, int, int]:
     """The coarse problem, and a wave's runs of the full and of the coarse model."""
     count = problem.free.own
-    cheap = None if coarse is None else coarse_problem(problem, coarse)
-    runs = counted(runs, 10 * count if cheap is None else 3 * count + 1, "runs", count)
+    cheap_problem = None if coarse is None else coarse_problem(problem, coarse)
+    runs = counted(runs, 10 * count if cheap_problem is None else 3 * count + 1, "runs", count)
     coarse_runs = counted(coarse_runs, 25 * count, "coarse_runs", count)
-    return cheap, runs, coarse_runs
+    return cheap_problem, runs, coarse_runs
 
 
 @options(_sizes, check_bounds, waves=whole(1, 50), level=probability)
@@ -113,36 +115,51 @@ def history_match(
     coarse_runs: int | None = None,
     seed: int | None = 0,
 ) -> HistoryMatch:
-    """Rule out the parameters that cannot match the data, with `runs` new runs in each of some `waves`.
+    """Rule out the parameters that cannot match the data, in waves of runs (Vernon et al. 2010).
 
-    The true parameters pass a wave with a probability of about `level`. Errors must be Gaussian with a stated σ, which
-    should include the model's own discrepancy. `runs` is by default 10 for each free value. With a `coarse` model it is
-    3, and each emulator has two stages. For that, `best` and `bounds`, see pt.emulate.
+    Parameters
+    ----------
+    problem : Problem
+        Its errors must be Gaussian with a stated σ, which should include the model's own discrepancy.
+    waves : int
+        Each has its runs within what the waves before it have left.
+    runs : int, optional
+        In each wave. By default 10 for each free value, or about 3 with a `coarse` model.
+    level : float
+        About the probability with which the true parameters pass a wave.
+    best, bounds, coarse, coarse_runs, seed
+        As for pt.emulate.
+
+    Returns
+    -------
+    HistoryMatch
+        The `points` that are left, their `ranges`, and the last wave's emulator.
     """
     import pandas as pd
     from scipy.special import chdtri
 
-    made, random = no_runs(problem, bounds, best), np.random.default_rng(seed)
+    record = no_runs(problem, bounds, best)
+    random = np.random.default_rng(seed)
     if not problem.likelihood.squares:
         raise InputError("history matching needs Normal or LogNormal errors with a stated sigma")
-    box, count = made.box, len(made.box.names)
-    cheap, runs, coarse_runs = _sizes(problem, runs, coarse, coarse_runs)
+    box = record.box
+    count = len(record.box.names)
+    cheap_problem, runs, coarse_runs = _sizes(problem, runs, coarse, coarse_runs)
     cutoff = float(chdtri(len(problem.data), 1 - level))
     points = spread(max(POINTS, 4 * runs, 4 * coarse_runs), count, "sobol", random)
     tests: list[Test] = []
-    rows, left = [], 1.0
+    rows = []
+    left = 1.0
     for wave in range(waves):
-        made.extend(problem, box.outward(_apart(points, runs) if wave else spread(runs, count, "latin", random)))
-        # Earlier runs serve if they lie in the region, or just beyond it.
-        near = _passing(tests[:-1], box.inward(made.x), cutoff) & (
-            np.arange(len(made.x)) >= len(made.x) - min(5 * runs, MOST_RUNS)
-        )
-        margin = MARGIN * np.ptp(points, axis=0)
-        used = replace(made, box=box.part(points.min(axis=0) - margin, points.max(axis=0) + margin)).take(near)
-        ensemble = None if cheap is None else coarse_ensemble(used, cheap, box.outward(_apart(points, coarse_runs)))
+        design = _maximin(points, runs) if wave else spread(runs, count, "latin", random)
+        record.extend(problem, box.outward(design))
+        used = _training_runs(record, points, tests, cutoff, min(5 * runs, MOST_RUNS))
+        ensemble = None
+        if cheap_problem is not None:
+            ensemble = coarse_ensemble(used, cheap_problem, box.outward(_maximin(points, coarse_runs)))
         emulator = Emulator.of(used, {"method": "kriging"}, ensemble)
-        test, error = _test(emulator, problem, box, level, cutoff)
-        points, share = _narrowed(points, test, tests, cutoff, random)
+        test, error = _implausibility(emulator, problem, box, level, cutoff)
+        points, share = _subset_simulation(points, test, tests, cutoff, random)
         tests.append(test)
         left *= share
         q2 = emulator.check["q2"].min()
@@ -151,32 +168,45 @@ def history_match(
         )
         if not len(points):
             break
-    found = pd.DataFrame(box.outward(points), columns=box.names)
-    columns = {"lower": found.min(), "median": found.median(), "upper": found.max()}
+    remaining = pd.DataFrame(box.outward(points), columns=box.names)
+    columns = {"lower": remaining.min(), "median": remaining.median(), "upper": remaining.max()}
     ranges = pd.DataFrame(columns | {"lower_before": box.lower, "upper_before": box.upper}).rename_axis("parameter")
     stored: Any = {name: getattr(emulator, name) for name in Emulator.__dataclass_fields__ if name != "problem"}
     table = pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="wave"))
     match = HistoryMatch(
-        **stored | {"remarks": made.notes + made.failure_notes()}, waves=table, points=found, ranges=ranges, level=level
+        **stored | {"remarks": record.notes + record.failure_notes()},
+        waves=table,
+        points=remaining,
+        ranges=ranges,
+        level=level,
     )
     match.problem = match.problem_for(problem)
     return match
 
 
-def _test(
+def _training_runs(record: Runs, points: Floats, tests: list[Test], cutoff: float, most: int) -> Runs:
+    """Of the `most` recent runs, those in the region or just beyond it, in a box about the region's `points`."""
+    near = _passing(tests[:-1], record.box.inward(record.x), cutoff)
+    recent = np.arange(len(record.x)) >= len(record.x) - most
+    margin = MARGIN * np.ptp(points, axis=0)
+    box = record.box.part(points.min(axis=0) - margin, points.max(axis=0) + margin)
+    return replace(record, box=box).take(near & recent)
+
+
+def _implausibility(
     emulator: Emulator, problem: Problem, box: Box, level: float, cutoff: float
 ) -> tuple[Test, Callable[[Floats], float]]:
     """The misfit; and the emulator's typical error over the data's, as a root mean square of the observations."""
     from scipy.special import ndtri
 
-    emulated, surface = emulator.problem_for(problem), emulator.surface
+    emulated = emulator.problem_for(problem)
+    surface = emulator.surface
     likelihood = emulated.likelihood
     assert isinstance(likelihood, ApproximateLikelihood)
-    observed, sigma = (
-        log_where(problem.data.value, surface.logged),
-        problem.likelihood.standardised(problem.data.value)[0],
-    )
-    variance, (errors, sd) = (surface.shapes**2).sum(axis=0), emulator.left_out
+    observed = log_where(problem.data.value, surface.logged)
+    sigma = problem.likelihood.standardised(problem.data.value)[0]
+    variance = (surface.shapes**2).sum(axis=0)
+    errors, sd = emulator.left_out
     # No single value may be farther off than the worst of so many should be, or than those of left-out runs were.
     worst = np.quantile((np.abs(errors) / np.hypot(sd, sigma)).max(axis=1), 0.95)
     farthest = max(-ndtri((1 - level) / 2 / len(sigma)), worst)
@@ -186,9 +216,8 @@ def _test(
         values = emulated.outputs(box.outward(units)).values
         single = (log_where(values[:, :-1], surface.logged) - observed) ** 2 / (sigma**2 + values[:, -1:] * variance)
         values[:, -1] *= CAUTION
-        return np.nan_to_num(
-            np.maximum(likelihood.misfit(values), single.max(axis=1) * cutoff / farthest**2), nan=np.inf
-        )
+        worst_single = single.max(axis=1) * cutoff / farthest**2  # on the scale of the joint misfit
+        return np.nan_to_num(np.maximum(likelihood.misfit(values), worst_single), nan=np.inf)
 
     def error(units: Floats) -> float:
         size = np.median(emulated.outputs(box.outward(units)).values[:, -1]) if len(units) else np.nan
@@ -205,24 +234,28 @@ def _passing(tests: list[Test], units: Floats, cutoff: float) -> Mask:
     return passing
 
 
-def _narrowed(
+def _subset_simulation(
     points: Floats, test: Test, earlier: list[Test], cutoff: float, random: np.random.Generator
 ) -> tuple[Floats, float]:
-    """Points spread over the part that also passes `test`, and its share of the volume: subset simulation."""
-    misfits, share, (size, count) = test(points), 1.0, points.shape
+    """Points spread over the part that also passes `test`, and its share of the volume (Au and Beck 2001)."""
+    size, count = points.shape
+    misfits = test(points)
+    share = 1.0
     for _ in range(MOST_LEVELS):
         limit = max(cutoff, float(np.quantile(misfits, KEPT, method="lower")))
         inside = np.flatnonzero(misfits <= limit)
         share *= len(inside) / size
         chosen = np.resize(inside, size)
-        points, misfits = points[chosen], misfits[chosen]
+        points = points[chosen]
+        misfits = misfits[chosen]
         for _ in range(MOVES):  # differences between points are steps that suit the region's shape
             steps = points[random.permutation(size)] - points[random.permutation(size)]
             trials = points + steps * random.uniform(0.1, 1.5, (size, 1)) / np.sqrt(count)
-            found = test(np.clip(trials, 0, 1))
-            moved = found <= limit
+            trial_misfits = test(np.clip(trials, 0, 1))
+            moved = trial_misfits <= limit
             moved[moved] = _passing(earlier, trials[moved], cutoff)
-            points[moved], misfits[moved] = trials[moved], found[moved]
+            points[moved] = trials[moved]
+            misfits[moved] = trial_misfits[moved]
         if limit == cutoff:
             return points, share
         if np.ptp(misfits) < 0.01 * (misfits.min() - cutoff):
@@ -230,10 +263,11 @@ def _narrowed(
     return points[:0], 0.0
 
 
-def _apart(points: Floats, count: int) -> Floats:
+def _maximin(points: Floats, count: int) -> Floats:
     """So many of the points, each the farthest from those before it, in coordinates where their spread is round."""
     whitened = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[0]
-    chosen, distances = [int((whitened**2).sum(axis=1).argmin())], np.full(len(points), np.inf)
+    chosen = [int((whitened**2).sum(axis=1).argmin())]
+    distances = np.full(len(points), np.inf)
     while len(chosen) < count:
         distances = np.minimum(distances, ((whitened - whitened[chosen[-1]]) ** 2).sum(axis=1))
         chosen.append(int(distances.argmax()))

@@ -1,5 +1,6 @@
 """Universal kriging: a trend, and a Gaussian process about it (Roustant et al. 2012)."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ SEARCHED = 150  # runs on which the starts are compared; the best start alone go
 STARTS = 10
 FOLDS = 5  # a fold has at most one in so many of the spare runs
 SETTLED = 300  # runs, and 20 for each input, beyond which no one run moves the length scales
-TRENDS, KERNELS = ("linear", "constant"), ("gaussian", "matern")
+TRENDS = ("linear", "constant")
+KERNELS = ("gaussian", "matern")
 
 
 class _Factors(NamedTuple):
@@ -34,12 +36,25 @@ class _Factors(NamedTuple):
 
 
 class Kriging(Regression):
-    """A Gaussian process with a "linear" or "constant" `trend`, and a "gaussian" or "matern" (5/2) `kernel`.
+    """A Gaussian process about a trend. All components share their length scales.
 
-    `lengths` are the length scales, in widths of the bounds. Without them, they maximise the restricted likelihood
-    between `shortest` and `longest`. `jitter` is a share of the variance that is noise. All components share their
-    length scales; for `bounds` and `components`, see Regression. `widening` multiplies the standard deviation. By
-    default it is found by cross-validation, or is 1 if the `lengths` are stated.
+    Parameters
+    ----------
+    trend : {"linear", "constant"}
+    kernel : {"gaussian", "matern"}
+        Matérn's has the smoothness 5/2.
+    lengths : float or array_like, optional
+        The length scales, in widths of the bounds. By default they maximise the restricted likelihood.
+    shortest, longest : float
+        The limits of that search.
+    jitter : float
+        The share of the variance that is noise.
+    widening : float, optional
+        Multiplies the standard deviation. By default it is found by cross-validation, or is 1 if `lengths` are stated.
+    bounds : array_like, optional
+        (lower, upper) for each input; by default the range of the runs.
+    components : int, optional
+        How many of the outputs' SVD are kept; by default all that are not 0.
     """
 
     def __init__(
@@ -59,7 +74,9 @@ class Kriging(Regression):
         for what, choice, valid in ("trend", trend, TRENDS), ("kernel", kernel, KERNELS):
             if choice not in valid:
                 raise unknown(what, choice, valid)
-        self.trend, self.kernel, self.jitter = trend, kernel, finite_number(jitter, "jitter")
+        self.trend = trend
+        self.kernel = kernel
+        self.jitter = finite_number(jitter, "jitter")
         self.stated = None if lengths is None else finite_array(lengths, "lengths")
         self.limits = finite_number(shortest, "shortest"), finite_number(longest, "longest")
         if self.jitter < 0 or not 0 < shortest < longest or (self.stated is not None and (self.stated <= 0).any()):
@@ -76,11 +93,14 @@ class Kriging(Regression):
         return x[kept], y[kept]
 
     def _terms(self, units: Floats) -> Floats:
-        return np.hstack([np.ones((len(units), 1)), units[:, : units.shape[1] * (self.trend == "linear")]])
+        constant = np.ones((len(units), 1))
+        return np.hstack([constant, units]) if self.trend == "linear" else constant
 
     def _correlations(self, a: Floats, b: Floats, slope: bool = False, out: Floats | None = None) -> Floats:
         """k between rows in units of the length scales; or, with `slope`, −2 dk/d(distance²)."""
-        a, b = a - (middle := a.mean(axis=0)), b - middle
+        middle = a.mean(axis=0)  # distances from it lose fewer digits
+        a = a - middle
+        b = b - middle
         a = np.column_stack([a, np.vecdot(a, a), np.full(len(a), -0.5)])
         b = np.column_stack([b, np.full(len(b), -0.5), np.vecdot(b, b)])
         k = np.matmul(a, b.T, out=out)  # −distance²/2, in one product
@@ -102,17 +122,21 @@ class Kriging(Regression):
         whitened = inverse @ targets
         whitened -= q @ (q.T @ whitened)
         spare = len(units) - len(r)
-        volume = 2 * (np.log(factor.diagonal()).sum() + np.log(np.abs(r.diagonal()) + 1e-300).sum())
-        return _Factors(inverse, q, r, whitened, spare * np.log((whitened**2).sum() / spare + 1e-300) + volume)
+        log_determinants = 2 * (np.log(factor.diagonal()).sum() + np.log(np.abs(r.diagonal()) + 1e-300).sum())
+        return _Factors(
+            inverse, q, r, whitened, spare * np.log((whitened**2).sum() / spare + 1e-300) + log_determinants
+        )
 
     def _criterion(self, logarithms: Floats, units: Floats, targets: Floats) -> tuple[float, Floats]:
         """−2 ln(restricted likelihood) for each run, and its gradient."""
         check_stop()
         inverse, q, r, whitened, criterion = self._factors(np.exp(logarithms), units, targets)
         scaled = (units - 0.5) / np.exp(logarithms)
-        lowered = inverse.T @ np.hstack([q, whitened * np.sqrt((len(units) - len(r)) / ((whitened**2).sum() + 1e-300))])
-        pull = (inverse.T @ inverse - lowered @ lowered.T) * self._correlations(scaled, scaled, slope=True)
-        gradient = 2 * (pull.sum(axis=1) @ scaled**2 - (scaled * (pull @ scaled)).sum(axis=0))
+        precision_root = np.sqrt((len(units) - len(r)) / ((whitened**2).sum() + 1e-300))
+        low_rank = inverse.T @ np.hstack([q, whitened * precision_root])
+        by_correlation = inverse.T @ inverse - low_rank @ low_rank.T  # the criterion's derivative for K
+        by_distance = by_correlation * self._correlations(scaled, scaled, slope=True)
+        gradient = 2 * (by_distance.sum(axis=1) @ scaled**2 - (scaled * (by_distance @ scaled)).sum(axis=0))
         return criterion / len(units), gradient / len(units)
 
     def _descend(self, start: Floats, units: Floats, targets: Floats, tolerance: float = 1e-7) -> Any:
@@ -123,74 +147,89 @@ class Kriging(Regression):
         return minimize(self._criterion, start, (units, targets), "L-BFGS-B", jac=True, bounds=bounds, options=options)
 
     def _search(self, units: Floats, targets: Floats) -> Floats:
-        random, (low, high) = np.random.default_rng(0), np.log(self.limits)
-
+        """The length scales of the greatest restricted likelihood, from several starts."""
+        random = np.random.default_rng(0)
+        low, high = np.log(self.limits)
         starts = random.uniform(low, high, (STARTS, units.shape[1]))
         starts[:3] = np.linspace(low, high, 5)[1:4, None]
-        some = random.permutation(len(units))[: max(SEARCHED, 5 * units.shape[1])]
+        subset = random.permutation(len(units))[: max(SEARCHED, 5 * units.shape[1])]
         few = len(units) <= 10 * units.shape[1]  # local minima come with few runs
-        ends = (self._descend(start, units[some], targets[some]) for start in starts[: STARTS if few else 3])
+        ends = (self._descend(start, units[subset], targets[subset]) for start in starts[: STARTS if few else 3])
         best = min(ends, key=lambda end: end.fun)
-        return np.exp(best.x if len(some) == len(units) else self._descend(best.x, units, targets).x)
+        return np.exp(best.x if len(subset) == len(units) else self._descend(best.x, units, targets).x)
 
     def _widening(self, units: Floats, targets: Floats) -> float:
         """Length scales that have seen a run flatter its error, so they are estimated anew without each fold."""
         if self.stated_widening or not self.searched:
             return self.stated_widening or 1.0
-        errors, (runs, count) = self.left_out.copy(), units.shape
+        runs, count = units.shape
+        errors = self.left_out.copy()
         if runs <= max(SETTLED, 20 * count):
-            folds = np.arange(runs) % -(-runs // max(self.spare // FOLDS, 1))
-            for out in np.unique(folds)[:, None] == folds:
-                lengths = np.exp(self._descend(np.log(self.lengths), units[~out], targets[~out], 1e-4).x)
-                errors[out] = self._factors(lengths, units, targets).left_out()[0][out]
+            fold_size = max(self.spare // FOLDS, 1)
+            folds = np.arange(runs) % math.ceil(runs / fold_size)
+            for held in np.unique(folds)[:, None] == folds:
+                lengths = np.exp(self._descend(np.log(self.lengths), units[~held], targets[~held], 1e-4).x)
+                errors[held] = self._factors(lengths, units, targets).left_out()[0][held]
         return self._covering(errors)
 
     def _train(self, units: Floats, targets: Floats) -> None:
-        terms, count = self._terms(units), units.shape[1]
-        if len(units) < (least := terms.shape[1] + 1 + (self.stated is None)):
+        terms = self._terms(units)
+        count = units.shape[1]
+        least = terms.shape[1] + (2 if self.stated is None else 1)
+        if len(units) < least:
             raise InputError(f"{self.about} needs {least} or more different runs for {count} inputs, not {len(units)}")
         q = independent_columns(terms, "the trend")[0]
         exact = np.abs(targets - q @ (q.T @ targets)).max() <= ROUNDING * np.abs(targets).max()
-        self.searched, self.spare = self.stated is None and not exact, len(units) - terms.shape[1]
+        self.searched = self.stated is None and not exact
+        self.spare = len(units) - terms.shape[1]
         if self.stated is not None:
             if self.stated.shape not in ((), (count,)):
                 raise InputError(f"give one length scale, or one for each of the {count} inputs")
             self.lengths = np.broadcast_to(self.stated, count)
         else:
             self.lengths = self._search(units, targets) if self.searched else np.ones(count)
-        self.inverse, self.q, r, whitened, _ = factors = self._factors(self.lengths, units, targets)
-        self.units, self.unmix = units, np.linalg.inv(r)
-        pulled, trend = self.inverse.T @ whitened, self.unmix @ (self.q.T @ (self.inverse @ targets))
-        self.weights, self.residuals = np.vstack([trend, pulled]), whitened / np.sqrt(self.spare)
+        factors = self._factors(self.lengths, units, targets)
+        self.inverse = factors.inverse
+        self.q = factors.q
+        self.units = units
+        self.r_inverse = np.linalg.inv(factors.r)
+        trend_weights = self.r_inverse @ (self.q.T @ (self.inverse @ targets))
+        kernel_weights = self.inverse.T @ factors.whitened
+        self.weights = np.vstack([trend_weights, kernel_weights])
+        self.residuals = factors.whitened / np.sqrt(self.spare)
         self.left_out, self.left_out_size = factors.left_out()
 
     def _features(self, units: Floats) -> Floats:
-        features, terms = np.empty((len(self.weights), len(units))), len(self.unmix)
+        features = np.empty((len(self.weights), len(units)))
+        terms = len(self.r_inverse)
         features[:terms] = self._terms(units).T
         self._correlations(self.units / self.lengths, units / self.lengths, out=features[terms:])
         return features.T
 
     def _feature_slopes(self, units: Floats, features: Floats) -> Floats:
-        (points, count), terms = units.shape, len(self.unmix)
+        (points, count) = units.shape
+        terms = len(self.r_inverse)
         rate = self._correlations(self.units / self.lengths, units / self.lengths, slope=True).T
         slopes = np.empty((points, count, features.shape[1]))
         slopes[..., :terms] = np.eye(count, terms, 1)
         slopes[..., terms:] = (self.units.T - units[..., None]) * (rate[:, None] / self.lengths[:, None] ** 2)
         return slopes
 
-    def _spread(self, features: Floats) -> tuple[Floats, Floats]:
+    def _variance_terms(self, features: Floats) -> tuple[Floats, Floats]:
         from scipy.linalg.blas import dtrmm
 
-        terms = len(self.unmix)
+        terms = len(self.r_inverse)
         known = dtrmm(1.0, self.inverse, features[:, terms:], side=1, lower=1, trans_a=1)
-        return features[:, :terms] @ self.unmix - known @ self.q, known
+        return features[:, :terms] @ self.r_inverse - known @ self.q, known
 
 
 def distinct_runs(x: Floats, y: Floats) -> Any:
     """The first of each set of runs with the same inputs, whose outputs must agree."""
     _, first, which = np.unique(x, axis=0, return_index=True, return_inverse=True)
     original = first[which.ravel()]
-    for run in np.flatnonzero((np.abs(y - y[original]) > 1e-9 * np.abs(y).max(axis=0)).any(axis=1))[:1]:
+    disagrees = (np.abs(y - y[original]) > 1e-9 * np.abs(y).max(axis=0)).any(axis=1)
+    if disagrees.any():
+        run = disagrees.argmax()
         raise InputError(
             f"runs {original[run] + 1} and {run + 1} have the same inputs but different outputs, and kriging passes "
             "through every run. Add the input that tells them apart, average them, or use a polynomial"

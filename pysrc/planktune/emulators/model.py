@@ -1,5 +1,6 @@
 """A surface as a model, which every method accepts."""
 
+import itertools
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +26,7 @@ SLACK = 1e-3  # of the box's width, so that differences can be taken on its edge
 
 
 def _keys(experiment: Any, variable: Any, *numbers: Any) -> list[tuple[str, ...]]:
-    texts = ([f"{number:.12g}" for number in np.broadcast_to(each, len(variable))] for each in numbers)
+    texts = ([f"{number:.12g}" for number in np.broadcast_to(column, len(variable))] for column in numbers)
     return list(zip(experiment, variable, *texts, strict=True))
 
 
@@ -38,7 +39,8 @@ class StandIn(Model):
     def __init__(
         self, name: str, surface: Surface, outputs: "pd.DataFrame", inputs: dict[str, Parameter], time_unit: str
     ) -> None:
-        self.surface, box = surface, surface.box
+        self.surface = surface
+        box = surface.box
         self.places = {key: place for place, key in enumerate(_keys(*(outputs[key].to_numpy() for key in KEYS)))}
         variables = {name: Variable(unit) for name, unit in zip(outputs["variable"], outputs["unit"], strict=True)}
         self.card = Card(name, within(inputs, surface), observables=variables, time_unit=time_unit)
@@ -46,21 +48,24 @@ class StandIn(Model):
         self.middle = box.outward(np.full(len(box.names), 0.5))
 
     def find(self, experiment: Any, variable: Any, time: Floats, until: Any, depth: Any) -> Indices:
-        """The place of each among the outputs. One that has no experiment, or no time, serves for any."""
-        found = []
-        for key in _keys(experiment, variable, time, *(np.nan if each is None else each for each in (until, depth))):
-            choices = ((name, key[1], at, *key[3:]) for name in (key[0], "") for at in (key[2], "nan"))
-            if (place := next((self.places[each] for each in choices if each in self.places), None)) is None:
-                where = "".join(
-                    f", {name} {text}" for name, text in zip(KEYS, key, strict=True) if text not in ("", "nan")
-                )
-                unnamed = not key[0] and all(each[0] for each in self.places)
-                advice = "name an experiment, as in start={NAME: 0}" if unnamed else "use the model itself for that"
-                raise InputError(
-                    f"{self.card.name} has only the outputs that it was trained on, and none for{where[1:]}; {advice}"
-                )
-            found.append(place)
-        return np.array(found, dtype=np.intp)
+        """The place of each among the outputs."""
+        until = np.nan if until is None else until
+        depth = np.nan if depth is None else depth
+        return np.array([self._place(key) for key in _keys(experiment, variable, time, until, depth)], dtype=np.intp)
+
+    def _place(self, key: tuple[str, ...]) -> int:
+        """An output that has no experiment, or no time, serves for any."""
+        experiment, variable, time, until, depth = key
+        for some_experiment, some_time in itertools.product((experiment, ""), (time, "nan")):
+            place = self.places.get((some_experiment, variable, some_time, until, depth))
+            if place is not None:
+                return place
+        where = ", ".join(f"{name} {text}" for name, text in zip(KEYS, key, strict=True) if text not in ("", "nan"))
+        unnamed = not experiment and all(known[0] for known in self.places)
+        advice = "name an experiment, as in start={NAME: 0}" if unnamed else "use the model itself for that"
+        raise InputError(
+            f"{self.card.name} has only the outputs that it was trained on, and none for {where}; {advice}"
+        )
 
     def approximation(self, data: Any) -> Approximation | None:
         if self.surface.shapes is None:
@@ -79,19 +84,24 @@ class _Evaluations(Prepared):
     capabilities = StandIn.capabilities
 
     def __init__(self, model: StandIn, plan: Plan) -> None:
-        self.surface, self.plan = model.surface, plan
+        self.surface = model.surface
+        self.plan = plan
         self.defaults = Each(*default_settings(model.card, plan), np.empty((1, 0, 2, 0)), np.empty((1, 0, 0)))
         real = plan.variable != SIZE
-        experiments = np.array([each.name for each in plan.experiments], dtype=object)[plan.experiment[real]]
+        experiments = np.array([experiment.name for experiment in plan.experiments], dtype=object)[
+            plan.experiment[real]
+        ]
         variables = np.array(list(model.card.variables), dtype=object)[plan.variable[real]]
-        until, depth = (None if each is None else each[real] for each in (plan.until, plan.place))
+        until = None if plan.until is None else plan.until[real]
+        depth = None if plan.place is None else plan.place[real]
         self.places = np.full(len(real), -1)  # the size comes after the surface's outputs
         self.places[real] = model.find(experiments, variables, plan.time[real], until, depth)
         self.logged = self.surface.logged[self.places] & real
         self.middle = model.middle
 
     def _rows(self, inputs: Inputs) -> tuple[Floats, dict[int, str]]:
-        x, box = inputs.parameters[:, 0], self.surface.box
+        x = inputs.parameters[:, 0]
+        box = self.surface.box
         if (np.ptp(inputs.parameters, axis=1) > 0).any():
             raise InputError("an emulator has one value of each input for all experiments; emulate the varying problem")
         beyond = box.beyond(x, SLACK)
@@ -108,7 +118,8 @@ class _Evaluations(Prepared):
         return Outputs(values, failures)
 
     def _slopes(self, inputs: Inputs) -> tuple[Outputs, Floats]:
-        outputs, (mean, size) = self.run(inputs), self.surface.slopes(self._rows(inputs)[0])
+        outputs = self.run(inputs)
+        (mean, size) = self.surface.slopes(self._rows(inputs)[0])
         slopes = np.dstack([mean, size]).take(self.places, axis=2)
         return outputs, slopes * np.where(self.logged, outputs.values, 1.0)[:, None]
 
@@ -130,22 +141,30 @@ class _Evaluations(Prepared):
 
 def within(parameters: dict[str, Parameter], surface: Surface) -> dict[str, Parameter]:
     """With bounds and starts inside the surface's box."""
-    box, narrowed = surface.box, {}
+    box = surface.box
+    narrowed = {}
     for name, low, high, middle in zip(box.names, box.lower, box.upper, box.outward(np.array(0.5)), strict=True):
-        own = parameters[name]
-        lower, upper = own.bounds or (low, high)
-        lower, upper = max(lower, low), min(upper, high)
+        parameter = parameters[name]
+        lower, upper = parameter.bounds or (low, high)
+        lower = max(lower, low)
+        upper = min(upper, high)
         if not lower < upper:
             raise InputError(f"the bounds of {name} are outside the emulator's design, {low:.6g} to {high:.6g}")
-        start = own.start if own.start is not None and lower <= own.start <= upper else np.clip(middle, lower, upper)
-        narrowed[name] = replace(own, start=start, bounds=(lower, upper))
+        start = (
+            parameter.start
+            if parameter.start is not None and lower <= parameter.start <= upper
+            else np.clip(middle, lower, upper)
+        )
+        narrowed[name] = replace(parameter, start=start, bounds=(lower, upper))
     return narrowed
 
 
 def standing_in(problem: Problem, model: StandIn) -> Problem:
     """The problem with this model for its own, and with bounds no wider than the model's box."""
-    own = dict(list(problem.free.parameters.items())[: problem.free.own])
-    if set(own) != set(model.card.parameters):
-        raise InputError(f"the emulator's inputs are {', '.join(model.card.parameters)}, but free are {', '.join(own)}")
-    free = own | within(own, model.surface)
+    parameters = dict(list(problem.free.parameters.items())[: problem.free.own])
+    if set(parameters) != set(model.card.parameters):
+        raise InputError(
+            f"the emulator's inputs are {', '.join(model.card.parameters)}, but free are {', '.join(parameters)}"
+        )
+    free = parameters | within(parameters, model.surface)
     return problem.replace(model=model, free=free, forcing=None, events=(), parameters=None, start=0.0)

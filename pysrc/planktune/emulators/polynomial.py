@@ -13,12 +13,23 @@ from planktune.core.exceptions import InputError, whole_number
 from planktune.emulators.regression import Regression, independent_columns
 from planktune.problem.priors import Normal, Prior, Uniform
 
-MOST_DEGREE, MOST_TERMS = 20, 2000
+MOST_DEGREE = 20
+MOST_TERMS = 2000
 PATIENCE = 3  # degrees without a gain; an even or odd function gains only at every second one
 
 
 class Polynomial(Regression):
-    """All terms up to a total `degree`; with None, that of the least leave-one-out error. See also Regression."""
+    """Least squares on all terms up to a total degree.
+
+    Parameters
+    ----------
+    degree : int or None
+        With None, that of the least leave-one-out error.
+    bounds : array_like, optional
+        (lower, upper) for each input; by default the range of the runs.
+    components : int, optional
+        How many of the outputs' SVD are kept; by default all that are not 0.
+    """
 
     def __init__(self, degree: int | None = 2, *, bounds: Any = None, components: int | None = None) -> None:
         super().__init__(bounds, components)
@@ -26,32 +37,44 @@ class Polynomial(Regression):
         self.normal: list[int] = []  # the inputs whose polynomials are Hermite's, and not Legendre's
 
     def _train(self, units: Floats, targets: Floats) -> None:
-        errors: dict[int, float] = {}
-        for degree in range(1, MOST_DEGREE + 1) if self.stated is None else ():
+        self._solve(self.stated or self._best_degree(units, targets), units, targets)
+
+    def _best_degree(self, units: Floats, targets: Floats) -> int:
+        """That of the least leave-one-out error, among those that the runs can determine."""
+        best = 1
+        least_error = np.inf
+        for degree in range(1, MOST_DEGREE + 1):
             try:
                 self._solve(degree, units, targets)
             except InputError:
                 break
-            errors[degree] = float((self.left_out**2).sum())
-            if errors[degree] <= 1e-20 * (targets**2).sum() or degree - min(errors, key=errors.__getitem__) >= PATIENCE:
+            error = float((self.left_out**2).sum())
+            if error < least_error:
+                best = degree
+                least_error = error
+            is_exact = error <= 1e-20 * (targets**2).sum()
+            if is_exact or degree - best >= PATIENCE:
                 break
-        self._solve(self.stated or min(errors, key=errors.__getitem__, default=1), units, targets)
+        return best
 
     def _solve(self, degree: int, units: Floats, targets: Floats) -> None:
         runs, count = units.shape
-        self.degree, self.about = degree, f"a polynomial of degree {degree}"
-        if (terms := math.comb(count + degree, degree)) > min(runs - 2, MOST_TERMS):
+        self.degree = degree
+        self.about = f"a polynomial of degree {degree}"
+        terms = math.comb(count + degree, degree)
+        if terms > min(runs - 2, MOST_TERMS):
             need = f"more than the {MOST_TERMS:,} allowed" if terms > MOST_TERMS else f"and needs {terms + 2} runs"
             raise InputError(f"{self.about} in {count} inputs has {terms:,} terms, {need}; there are {runs} runs")
         factors = np.array(list(itertools.combinations_with_replacement(range(count + 1), degree)))
         self.powers = (factors[..., None] == np.arange(1, count + 1)).sum(axis=1)  # (terms, inputs)
         q, r = independent_columns(self._features(units), self.about)
-        self.unmix, self.spare = np.linalg.inv(r), runs - terms
-        self.weights, residuals = self.unmix @ (q.T @ targets), targets - q @ (q.T @ targets)
-        self.residuals, self.left_out_size = (
-            residuals / np.sqrt(runs - terms),
-            1 / np.maximum(1 - (q * q).sum(1), 1e-15),
-        )
+        self.r_inverse = np.linalg.inv(r)
+        self.spare = runs - terms
+        self.weights = self.r_inverse @ (q.T @ targets)
+        residuals = targets - q @ (q.T @ targets)
+        self.residuals = residuals / np.sqrt(runs - terms)
+        leverages = (q * q).sum(axis=1)
+        self.left_out_size = 1 / np.maximum(1 - leverages, 1e-15)
         self.left_out = residuals * self.left_out_size[:, None]
 
     def _widening(self, units: Floats, targets: Floats) -> float:
@@ -59,7 +82,8 @@ class Polynomial(Regression):
 
     def _factors(self, units: Floats, order: int = 0) -> list[Floats]:
         """For each input, its factor in each term (points, terms), or that factor's derivative."""
-        degrees, factors = np.arange(self.degree + 1), []
+        degrees = np.arange(self.degree + 1)
+        factors = []
         for index, (z, powers) in enumerate(zip(2 * units.T - 1, self.powers.T, strict=True)):
             if index in self.normal:
                 series = hermite_e.hermeder(np.diag([math.factorial(k) ** -0.5 for k in degrees]), order, 2)
@@ -74,18 +98,27 @@ class Polynomial(Regression):
         return np.asarray(math.prod(self._factors(units)))
 
     def _feature_slopes(self, units: Floats, features: Floats) -> Floats:
-        factors, slopes = self._factors(units), self._factors(units, 1)
-        return np.stack([math.prod([*factors[:k], each, *factors[k + 1 :]]) for k, each in enumerate(slopes)], axis=1)
+        factors = self._factors(units)
+        slopes = self._factors(units, 1)
+        return np.stack([math.prod([*factors[:k], slope, *factors[k + 1 :]]) for k, slope in enumerate(slopes)], axis=1)
 
-    def _spread(self, features: Floats) -> tuple[Floats, Floats]:
-        return features @ self.unmix, features[:, :0]
+    def _variance_terms(self, features: Floats) -> tuple[Floats, Floats]:
+        return features @ self.r_inverse, features[:, :0]
 
 
 class Chaos(Polynomial):
     """Polynomial chaos: a Polynomial whose coefficients give the outputs' moments and Sobol's indices.
 
-    `inputs` are independent pt.priors.Uniform or Normal, one for each; by default they are uniform over the `bounds`.
     After `fit` it has `mean` and `variance`, and the indices `first` and `total`, with a row for each input.
+
+    Parameters
+    ----------
+    degree : int, optional
+        By default, that of the least leave-one-out error.
+    inputs : sequence of Prior
+        An independent pt.priors.Uniform or Normal for each. By default they are uniform over the `bounds`.
+    bounds, components
+        As for Polynomial.
     """
 
     def __init__(
@@ -96,11 +129,14 @@ class Chaos(Polynomial):
         bounds: Any = None,
         components: int | None = None,
     ) -> None:
-        if not all(isinstance(each, Uniform | Normal) for each in inputs) or (inputs and bounds is not None):
+        if not all(isinstance(prior, Uniform | Normal) for prior in inputs) or (inputs and bounds is not None):
             raise InputError("Chaos takes either `bounds`, or a pt.priors.Uniform or Normal for each of its `inputs`")
-        ends = [(p.centre - p.sigma, p.centre + p.sigma) if isinstance(p, Normal) else p.support for p in inputs]
+        ends = [
+            (given.centre - given.sigma, given.centre + given.sigma) if isinstance(given, Normal) else given.support
+            for given in inputs
+        ]
         super().__init__(degree, bounds=ends or bounds, components=components)
-        self.normal = [index for index, each in enumerate(inputs) if isinstance(each, Normal)]
+        self.normal = [index for index, prior in enumerate(inputs) if isinstance(prior, Normal)]
 
     def fit(self, inputs: Any, outputs: Any) -> Self:
         super().fit(inputs, outputs)
@@ -108,11 +144,14 @@ class Chaos(Polynomial):
         self.reach = np.where(
             np.isin(np.arange(len(self.lower)), self.normal), np.abs(self._units(inputs) - 0.5).max(0), 0.5
         )
-        coefficients, present = self.weights @ self.patterns, self.powers[1:].T > 0
+        coefficients = self.weights @ self.patterns
+        present = self.powers[1:].T > 0
         squares = coefficients[1:] ** 2
         variance = squares.sum(axis=0)
         shares = squares / np.where(variance > 0, variance, np.inf)
-        self.mean, self.variance = (self.centre + coefficients[0]).reshape(self.shape), variance.reshape(self.shape)
-        self.first = ((present & (present.sum(axis=0) == 1)) @ shares).reshape(-1, *self.shape)
+        self.mean = (self.centre + coefficients[0]).reshape(self.shape)
+        self.variance = variance.reshape(self.shape)
+        alone = present & (present.sum(axis=0) == 1)  # the terms of a single input
+        self.first = (alone @ shares).reshape(-1, *self.shape)
         self.total = (present @ shares).reshape(-1, *self.shape)
         return self

@@ -15,7 +15,8 @@ from planktune.core.result import Procedure, Record
 from planktune.core.transforms import exp_where
 from planktune.emulators.designs import spread
 from planktune.emulators.result import REFERENCES, Emulator
-from planktune.emulators.runs import Runs, read_runs
+from planktune.emulators.runs import Runs
+from planktune.emulators.tables import read_runs
 from planktune.models.card import Card
 from planktune.problem.free import FreeParameters
 from planktune.problem.priors import Prior
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 KRIGING = {"method": "kriging", "kernel": "gaussian", "longest": 2.0, "jitter": 1e-8}
-MOST_OUTPUTS, KEPT = 100, 4096
+MOST_OUTPUTS = 100
+KEPT = 4096
 OUTSIDE = 0.05  # share of the draws that is worth a warning
 REFERENCE = (
     "Ross, A. C., Najjar, R. G. and Li, M. (2021). A metamodel-based analysis of the sensitivity and uncertainty of "
@@ -55,17 +57,14 @@ class Propagation(Record):
         return f"Propagation through emulators of {self.runs} runs: {verdict} the leave-one-out check"
 
     def findings(self) -> list[str]:
-        found = []
+        sentences = []
         for name, row in self.summary[self.summary["sd"] > 0].iterrows():
             first = self.shares.loc[str(name)]["first"]
             words = f"{name} lies between {row['5%']:.4g} and {row['95%']:.4g} with a probability of 90%"
             if not np.isnan(row.get("reference", np.nan)):
-                chance = "under 1%" if row["p_above"] < 0.01 else f"{min(row['p_above'], 0.99):.0%}"
-                words += (
-                    f", and above {row['reference']:.4g} with one of {'over ' * int(row['p_above'] > 0.99)}{chance}"
-                )
-            found.append(f"{words}; {first.idxmax()} has the largest share of its variance, {first.max():.0%}.")
-        return found
+                words += f", and above {row['reference']:.4g} with one of {_chance(row['p_above'])}"
+            sentences.append(f"{words}; {first.idxmax()} has the largest share of its variance, {first.max():.0%}.")
+        return sentences
 
     def tables(self) -> dict[str, "pd.DataFrame"]:
         return {"outputs": self.summary, "shares": self.shares, "leave one out": self.check, "inputs": self.inputs}
@@ -80,6 +79,14 @@ class Propagation(Record):
         )
 
 
+def _chance(p: float) -> str:
+    if p < 0.01:
+        return "under 1%"
+    if p > 0.99:
+        return "over 99%"
+    return f"{p:.0%}"
+
+
 def _read(
     runs: Any,
     inputs: Mapping[str, Any] | Sequence[str],
@@ -88,16 +95,16 @@ def _read(
     log: Sequence[str],
 ) -> tuple[Runs, Ranges, dict[str, float]]:
     """The runs, the distributions of their inputs, and the reference of each output that has one."""
-    given = (
-        dict(inputs) if isinstance(inputs, Mapping) else dict.fromkeys([inputs] if isinstance(inputs, str) else inputs)
-    )
+    if isinstance(inputs, str):
+        inputs = [inputs]
+    given = dict(inputs) if isinstance(inputs, Mapping) else dict.fromkeys(inputs)
     table = read_runs(runs, list(given), outputs, log, None)
     names = list(table.outputs["variable"])
     if len(set(names)) < len(names) or len(names) > MOST_OUTPUTS:
         raise InputError(f"pt.propagate takes one row for each run, and at most {MOST_OUTPUTS} outputs")
     limits = {name: finite_number(value, f"the reference for {name}") for name, value in (reference or {}).items()}
-    for name in limits.keys() - set(names):
-        raise unknown("output", name, names, "reference")
+    if unknown_names := limits.keys() - set(names):
+        raise unknown("output", min(unknown_names), names, "reference")
     return table, _ranges(table, list(given.values())), limits
 
 
@@ -112,11 +119,30 @@ def propagate(
     draws: int = 2**16,
     seed: int | None = 0,
 ) -> Propagation:
-    """The distribution of each output in a table of `runs`, and each input's share of its variance.
+    """The distribution of each output in a table of runs, and each input's share of its variance (Ross et al. 2021).
 
-    `inputs` maps columns to independent distributions: one of pt.priors, a pt.Parameter with a prior and bounds, or
-    None for uniform over the range of the runs. `outputs` are by default the other numbers. `reference` gives values,
-    such as today's, for the probability of exceeding them. Columns in `log` are emulated as logarithms.
+    Parameters
+    ----------
+    runs : table or path
+        With a row for each run.
+    inputs : mapping or sequence of str
+        Columns, with their independent distributions: one of pt.priors, a pt.Parameter with a prior and bounds, or
+        None for uniform over the range of the runs.
+    outputs : sequence of str, optional
+        By default, the other columns of numbers.
+    reference : mapping, optional
+        Values of outputs, such as today's, for the probability of exceeding them.
+    log : sequence of str
+        The columns that are emulated as logarithms.
+    draws : int
+        Of the inputs.
+    seed : int or None
+        For those.
+
+    Returns
+    -------
+    Propagation
+        By output, its `summary`, the inputs' `shares`, and its emulator's `check`.
     """
     import pandas as pd
     from scipy.special import ndtri
@@ -127,32 +153,37 @@ def propagate(
     random = np.random.default_rng(seed)
     count = len(box.names)
     points = spread(draws, 2 * count + 1, "sobol", random)
-    a, b, noise = ranges.values(points[:, :count]), ranges.values(points[:, count:-1]), ndtri(points[:, -1] + 2.0**-31)
-    for name in np.array(box.names)[box.logarithmic & (np.minimum(a, b) <= 0).any(axis=0)][:1]:
-        raise InputError(f"{name} is in `log`, so its distribution must be positive")
-    a, b, outside = box.inward(a), box.inward(b), float(box.beyond(a).any(axis=1).mean())
+    # Saltelli's two independent samples of the inputs, and a deviate for the emulator's error.
+    a = ranges.values(points[:, :count])
+    b = ranges.values(points[:, count:-1])
+    noise = ndtri(points[:, -1] + 2.0**-31)
+    without_logarithm = box.logarithmic & (np.minimum(a, b) <= 0).any(axis=0)
+    if without_logarithm.any():
+        raise InputError(f"{box.names[without_logarithm.argmax()]} is in `log`, so its distribution must be positive")
+    outside = float(box.beyond(a).any(axis=1).mean())
+    a = box.inward(a)
+    b = box.inward(b)
 
-    summary, shares, checks, kept, accurate = {}, {}, [], {}, True
+    summary = {}
+    shares = {}
+    checks = []
+    kept = {}
+    accurate = True
     notes: list[Note] = []
     for index, name in enumerate(names):
         emulator = Emulator.of(replace(table, outputs=table.outputs.iloc[[index]], y=table.y[:, [index]]), KRIGING)
-        stage, logged = emulator.surface.stages[0], emulator.surface.logged
-
-        def mean(units: Floats, stage: Any = stage, logged: Any = logged) -> Floats:
-            return exp_where(stage.evaluate(units, sized=False).mean, logged)[:, 0]
-
+        stage = emulator.surface.stages[0]
+        logged = emulator.surface.logged
         centre, sd = stage.predict(a)
-        plain, values = exp_where(centre, logged)[:, 0], exp_where(centre + sd * noise[:, None], logged)[:, 0]
-        own, error = plain.std() * (np.ptp(plain) > 0), np.sqrt(np.mean((values - plain) ** 2))
-        summary[name] = {"mean": values.mean(), "sd": np.hypot(own, error), "sd_inputs": own, "sd_emulator": error}
-        summary[name] |= dict(zip(("5%", "50%", "95%"), np.quantile(values, [0.05, 0.5, 0.95]), strict=True))
-        if name in limits:
-            summary[name] |= {"reference": limits[name], "p_above": np.mean(values > limits[name])}
-        mixed = np.array([mean(np.where(np.arange(count) == k, b, a)) for k in range(count)])
-        shares[name] = pd.DataFrame(_indices(plain, mean(b), mixed), pd.Index(box.names, name="input"))
+        means = exp_where(centre, logged)[:, 0]
+        values = exp_where(centre + sd * noise[:, None], logged)[:, 0]
+        summary[name] = _summary(means, values, limits.get(name))
+        shares[name] = pd.DataFrame(_sobol_indices(emulator, a, b, means), pd.Index(box.names, name="input"))
         lengths = {f"length of {key}": length for key, length in zip(box.names, emulator.lengths[0], strict=True)}
         checks.append(emulator.check.drop(columns="outputs").assign(widening=stage.widening, **lengths))
-        kept[name], notes, accurate = values[:KEPT], notes + emulator.notes, accurate and emulator.accurate
+        kept[name] = values[:KEPT]
+        notes += emulator.notes
+        accurate = accurate and emulator.accurate
     if outside > OUTSIDE:
         notes.append(
             Note.warning(
@@ -179,25 +210,48 @@ def propagate(
 
 def _ranges(table: Runs, given: list[Any]) -> Ranges:
     parameters = {}
-    for name, own, *ends in zip(table.box.names, given, table.box.lower, table.box.upper, strict=True):
-        if not isinstance(own, Prior | Parameter | None):
-            raise InputError(f"the distribution of {name} must be like pt.priors.Normal(2, 0.5), not {own!r:.60}")
-        own = own if isinstance(own, Parameter) else Parameter(prior=own)
-        lower, upper = own.bounds or ((-np.inf, np.inf) if own.prior else ends)
-        start = np.clip(own.prior.centre if own.prior else np.mean(ends), lower, upper)
-        parameters[name] = Parameter(start, (lower, upper), prior=own.prior)
+    for name, stated, *ends in zip(table.box.names, given, table.box.lower, table.box.upper, strict=True):
+        if not isinstance(stated, Prior | Parameter | None):
+            raise InputError(f"the distribution of {name} must be like pt.priors.Normal(2, 0.5), not {stated!r:.60}")
+        stated = stated if isinstance(stated, Parameter) else Parameter(prior=stated)
+        lower, upper = stated.bounds or ((-np.inf, np.inf) if stated.prior else ends)
+        start = np.clip(stated.prior.centre if stated.prior else np.mean(ends), lower, upper)
+        parameters[name] = Parameter(start, (lower, upper), prior=stated.prior)
     free = FreeParameters(Card("", parameters), parameters, {})
     free.finish({})
     return Ranges(free, range(len(parameters)), free.start, None, {})
 
 
-def _indices(a: Floats, b: Floats, mixed: Floats) -> dict[str, Floats]:
+def _summary(means: Floats, values: Floats, reference: float | None) -> dict[str, Any]:
+    """Of one output, from the emulator's `means` at the draws, and those `values` with its error added."""
+    from_inputs = means.std() if np.ptp(means) > 0 else 0.0
+    from_emulator = np.sqrt(np.mean((values - means) ** 2))
+    summary = {
+        "mean": values.mean(),
+        "sd": np.hypot(from_inputs, from_emulator),
+        "sd_inputs": from_inputs,
+        "sd_emulator": from_emulator,
+    }
+    summary |= dict(zip(("5%", "50%", "95%"), np.quantile(values, [0.05, 0.5, 0.95]), strict=True))
+    if reference is not None:
+        summary |= {"reference": reference, "p_above": np.mean(values > reference)}
+    return summary
+
+
+def _sobol_indices(emulator: Emulator, a: Floats, b: Floats, at_a: Floats) -> dict[str, Floats]:
+    """Of the emulator's mean, from two samples in the unit cube (Saltelli et al. 2010)."""
     from scipy.stats import sobol_indices
 
-    if np.ptp(a) == 0:
-        return dict.fromkeys(("first", "total"), np.zeros(len(mixed)))
-    count = 2 ** (len(a).bit_length() - 1)
-    found = sobol_indices(
-        func={"f_A": a[None, :count], "f_B": b[None, :count], "f_AB": mixed[:, None, :count]}, n=count
-    )
-    return {"first": np.ravel(found.first_order), "total": np.ravel(found.total_order)}
+    def mean(units: Floats) -> Floats:
+        surface = emulator.surface
+        return exp_where(surface.stages[0].evaluate(units, sized=False).mean, surface.logged)[:, 0]
+
+    count = a.shape[1]
+    if np.ptp(at_a) == 0:
+        return dict.fromkeys(("first", "total"), np.zeros(count))
+    at_b = mean(b)
+    at_mixed = np.array([mean(np.where(np.arange(count) == column, b, a)) for column in range(count)])
+    size = 2 ** (len(a).bit_length() - 1)  # SciPy takes a power of 2
+    values: Any = {"f_A": at_a[None, :size], "f_B": at_b[None, :size], "f_AB": at_mixed[:, None, :size]}
+    indices = sobol_indices(func=values, n=size)
+    return {"first": np.ravel(indices.first_order), "total": np.ravel(indices.total_order)}

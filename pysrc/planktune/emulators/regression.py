@@ -35,6 +35,7 @@ class Regression(ABC):
     spare: int  # runs beyond the terms that are fitted to them
     widening: float  # factor on the standard deviation, for what its formula leaves out
     reach: Floats | float = 0.5  # of the design from its centre, in widths of the bounds
+    trained = False
 
     def __init__(self, bounds: Any = None, components: int | None = None) -> None:
         self.bounds = bounds
@@ -57,38 +58,56 @@ class Regression(ABC):
         """(points, inputs, features)."""
 
     @abstractmethod
-    def _spread(self, features: Floats) -> tuple[Floats, Floats]:
+    def _variance_terms(self, features: Floats) -> tuple[Floats, Floats]:
         """Two linear maps a and b of rows of features, for which size = 1 + |a|² − |b|²."""
 
     def fit(self, inputs: Any, outputs: Any) -> Self:
-        """`inputs` is (runs, inputs), and `outputs` (runs) or (runs, ...), such as a time series or field for each."""
-        x, y = finite_array(inputs, "the inputs"), finite_array(outputs, "the outputs (leave out failed runs)")
-        x = x[:, None] if x.ndim == 1 else x
-        if x.ndim != 2 or y.shape[:1] != x.shape[:1] or not y.size or not 0 < x.shape[1] <= MOST_INPUTS:
-            raise InputError(
-                f"give inputs (runs, 1 to {MOST_INPUTS} inputs) and outputs (runs, ...), not {x.shape} and {y.shape}"
-            )
-        for column in np.flatnonzero(np.ptp(x, axis=0) == 0)[:1]:
-            raise InputError(f"input {column + 1} is the same in all runs, so its effect cannot be learnt")
+        """Learn from some runs.
+
+        Parameters
+        ----------
+        inputs : array_like, shape (runs, inputs)
+        outputs : array_like, shape (runs,) or (runs, ...)
+            Such as a time series or a field for each run.
+
+        Returns
+        -------
+        The regression itself.
+        """
+        x, y = _checked_runs(inputs, outputs)
         box = np.stack([x.min(0), x.max(0)], axis=1) if self.bounds is None else finite_array(self.bounds, "bounds")
         if box.shape != (x.shape[1], 2) or not (box[:, 0] < box[:, 1]).all():
             raise InputError(f"bounds must be a rising pair (lower, upper) for each of the {x.shape[1]} inputs")
-        self.lower, self.width, self.shape = box[:, 0], box[:, 1] - box[:, 0], y.shape[1:]
+        self.lower = box[:, 0]
+        self.width = box[:, 1] - box[:, 0]
+        self.shape = y.shape[1:]
         x, y = self._usable(x, y.reshape(len(y), -1))
-        self.centre, spread = y.mean(axis=0), y.std(axis=0)
-        self.constant = spread <= ROUNDING * np.abs(self.centre)
-        left, sizes, right = np.linalg.svd((y - self.centre) / np.where(self.constant, np.inf, spread), False)
-        count = np.count_nonzero(sizes**2 > NEGLIGIBLE * (sizes @ sizes))
-        kept = max(1, min(count, self.components or count))
-        scores, patterns = left * sizes, right * spread * ~self.constant
-        self.patterns, self.dropped = patterns[:kept], sizes[kept:count, None] * patterns[kept:count] / np.sqrt(len(y))
-        self.unexplained = scores[:, kept:count] @ patterns[kept:count]
-        self._train(units := (x - self.lower) / self.width, scores[:, :kept])
+        units = (x - self.lower) / self.width
+        scores = self._reduce(y)
+
+        self._train(units, scores)
         # Rows S of outputs, whose errors have the covariance size × S'S, and that of the `dropped` rows on top.
         self.shapes = np.linalg.qr(self.residuals, mode="r") @ self.patterns
-        self.widening = self._widening(units, scores[:, :kept])
+        self.trained = True
+        self.widening = self._widening(units, scores)
         self.shapes *= self.widening
         return self
+
+    def _reduce(self, y: Floats) -> Floats:
+        """The principal components of the standardised outputs: y ≈ centre + scores @ patterns. Returns the scores."""
+        self.centre = y.mean(axis=0)
+        sd = y.std(axis=0)
+        self.constant = sd <= ROUNDING * np.abs(self.centre)
+        standardised = (y - self.centre) / np.where(self.constant, np.inf, sd)
+        left, singular_values, right = np.linalg.svd(standardised, full_matrices=False)
+        rank = np.count_nonzero(singular_values**2 > NEGLIGIBLE * (singular_values @ singular_values))
+        kept = max(1, min(rank, self.components or rank))
+        scores = left * singular_values
+        patterns = right * sd * ~self.constant
+        self.patterns = patterns[:kept]
+        self.dropped = singular_values[kept:rank, None] * patterns[kept:rank] / np.sqrt(len(y))
+        self.unexplained = scores[:, kept:rank] @ patterns[kept:rank]
+        return scores[:, :kept]
 
     def _covering(self, errors: Floats) -> float:
         """The factor, at least 1, with which 95% intervals hold 95% of these errors of runs that were left out.
@@ -108,9 +127,10 @@ class Regression(ABC):
         return x, y
 
     def _units(self, inputs: Any) -> Floats:
-        if not hasattr(self, "shapes"):
+        if not self.trained:
             raise InputError(f"call {type(self).__name__}.fit first")
-        x, count = finite_array(inputs, "the inputs"), len(self.lower)
+        x = finite_array(inputs, "the inputs")
+        count = len(self.lower)
         x = x.reshape(-1, count) if x.ndim < 2 and count in (1, x.size) else x
         if x.ndim != 2 or x.shape[1] != count:
             raise InputError(f"the inputs must have the shape (points, {count}), not {x.shape}")
@@ -121,14 +141,17 @@ class Regression(ABC):
         return np.asarray((np.abs(self._units(inputs) - 0.5) > self.reach + 1e-9).any(axis=1))
 
     def evaluate(self, inputs: Any, sized: bool = True) -> Prediction:
+        """For rows of inputs. Unless it is `sized`, the size is left at 1, which is far quicker."""
         units = self._units(inputs)
-        scores, size = np.empty((len(units), len(self.patterns))), np.ones(len(units))
+        scores = np.empty((len(units), len(self.patterns)))
+        size = np.ones(len(units))
         step = max(256, AT_ONCE // len(self.weights))
         for first in range(0, len(units), step):
-            features = self._features(units[rows := slice(first, first + step)])
+            rows = slice(first, first + step)
+            features = self._features(units[rows])
             scores[rows] = features @ self.weights
             if sized:
-                more, less = self._spread(features)
+                more, less = self._variance_terms(features)
                 size[rows] += np.einsum("ij,ij->i", more, more) - np.einsum("ij,ij->i", less, less)
         return Prediction(scores @ self.patterns + self.centre, np.maximum(size, 0))
 
@@ -140,11 +163,12 @@ class Regression(ABC):
         mean = (changes @ self.weights @ self.patterns).reshape(*units.shape, -1)
         more, less = (
             np.vecdot(change.reshape(*units.shape, at.shape[1]), at[:, None])
-            for at, change in zip(self._spread(features), self._spread(changes), strict=True)
+            for at, change in zip(self._variance_terms(features), self._variance_terms(changes), strict=True)
         )
         return Prediction(mean, 2 * (more - less))
 
     def deviation(self, size: Floats) -> Floats:
+        """The standard deviation (points, outputs), from each point's `size`."""
         return np.sqrt(size[:, None] * (self.shapes**2).sum(axis=0) + (self.dropped**2).sum(axis=0))
 
     def predict(self, inputs: Any) -> tuple[Floats, Floats]:
@@ -156,6 +180,21 @@ class Regression(ABC):
         """Each run less its prediction from the others, and that prediction's standard deviation."""
         errors = self.left_out @ self.patterns + self.unexplained
         return errors.reshape(-1, *self.shape), self.deviation(self.left_out_size).reshape(-1, *self.shape)
+
+
+def _checked_runs(inputs: Any, outputs: Any) -> tuple[Floats, Floats]:
+    x = finite_array(inputs, "the inputs")
+    y = finite_array(outputs, "the outputs (leave out failed runs)")
+    if x.ndim == 1:
+        x = x[:, None]
+    if x.ndim != 2 or y.shape[:1] != x.shape[:1] or not y.size or not 0 < x.shape[1] <= MOST_INPUTS:
+        raise InputError(
+            f"give inputs (runs, 1 to {MOST_INPUTS} inputs) and outputs (runs, ...), not {x.shape} and {y.shape}"
+        )
+    constant = np.ptp(x, axis=0) == 0
+    if constant.any():
+        raise InputError(f"input {constant.argmax() + 1} is the same in all runs, so its effect cannot be learnt")
+    return x, y
 
 
 def independent_columns(design: Floats, what: str) -> tuple[Floats, Floats]:

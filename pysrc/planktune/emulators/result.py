@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from planktune.core import text
-from planktune.core.arrays import Floats, finite_array
+from planktune.core.arrays import Floats, Indices, Mask, finite_array
 from planktune.core.exceptions import InputError, ModelFailure
 from planktune.core.notes import Note
 from planktune.core.parameter import Parameter
@@ -25,12 +25,23 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-LEAST_Q2, LEAST_COVERED = 0.9, 0.8
+LEAST_Q2 = 0.9
+LEAST_COVERED = 0.8
 REFERENCES = (
     "Roustant, O., Ginsbourger, D. and Deville, Y. (2012). DiceKriging, DiceOptim: two R packages for the analysis of "
     "computer experiments by kriging-based metamodeling and optimization. Journal of Statistical Software 51(1).",
     "Dubrule, O. (1983). Cross validation of kriging in a unique neighborhood. Mathematical Geology 15, 687–699.",
 )
+
+
+def _distinct_among(runs: Runs, kept: Mask) -> Indices:
+    """The first of each set of `kept` runs with the same inputs.
+
+    The others get a label that sets them apart, so that an error can name runs by their own numbers.
+    """
+    labels = np.where(kept, 0, np.arange(1, len(kept) + 1))
+    distinct = distinct_runs(np.column_stack([runs.x, labels]), np.where(kept[:, None], runs.y, 0.0))
+    return np.intersect1d(distinct, np.flatnonzero(kept))
 
 
 @dataclass(repr=False, eq=False)
@@ -56,41 +67,42 @@ class Emulator(Record):
         """`coarse` has the same runs first, and then its ensemble."""
         import pandas as pd
 
-        kept, remarks, box = runs.good, runs.notes + runs.failure_notes(), runs.box
+        kept = runs.good
+        remarks = runs.notes + runs.failure_notes()
+        box = runs.box
         if coarse is not None:
             kept = kept & coarse.good[: len(kept)]
             remarks += [Note.warning("runs_failed", f"Of the coarse model, {note}") for note in coarse.failure_notes()]
-        if not (good := np.flatnonzero(kept)).size:
+        good = np.flatnonzero(kept)
+        if not good.size:
             raise ModelFailure(f"every run failed; the last: {runs.last_failure or (coarse or runs).last_failure}")
         if options["method"] == "kriging":
-            labelled = (
-                np.where(kept[:, None], runs.y, 0.0),
-                np.column_stack([runs.x, ~kept * np.arange(1, len(kept) + 1)]),
-            )
-            distinct = np.intersect1d(distinct_runs(*labelled[::-1]), good)
-            remarks += [Note.info("repeated_runs", f"{len(good) - len(distinct)} repeated runs were counted once.")] * (
-                len(distinct) < len(good)
-            )
+            distinct = _distinct_among(runs, kept)
+            if repeated := len(good) - len(distinct):
+                remarks.append(Note.info("repeated_runs", f"{repeated} repeated runs were counted once."))
             good = distinct
         starts, units = zip(*runs.settings.values(), strict=True)
         columns = {"lower": box.lower, "upper": box.upper, "unit": units, "logarithmic": box.logarithmic}
         inputs = pd.DataFrame(columns | {"start": np.array(starts, dtype=float)}, pd.Index(box.names, name="input"))
-        other = runs.take(slice(0))
+        coarse_runs = runs.take(slice(0))
         if coarse is not None:
-            other = coarse.take([*good, *(len(kept) + np.flatnonzero(coarse.good[len(kept) :]))])
-        tables = inputs, runs.outputs, runs.x[good], runs.y[good], other.y, other.x
-        made = cls(runs.name, runs.time_unit, options, *tables, remarks, **more)
+            coarse_runs = coarse.take([*good, *(len(kept) + np.flatnonzero(coarse.good[len(kept) :]))])
+        tables = inputs, runs.outputs, runs.x[good], runs.y[good], coarse_runs.y, coarse_runs.x
+        emulator = cls(runs.name, runs.time_unit, options, *tables, remarks, **more)
         try:
-            made.lengths = [stage.lengths.tolist() for stage in made.surface.stages if isinstance(stage, Kriging)]
-            made.widenings = [stage.widening for stage in made.surface.stages]
+            emulator.lengths = [
+                stage.lengths.tolist() for stage in emulator.surface.stages if isinstance(stage, Kriging)
+            ]
+            emulator.widenings = [stage.widening for stage in emulator.surface.stages]
         except InputError as error:
             raise InputError(" ".join([f"{error}.", *runs.failure_notes()])) from None
-        return made
+        return emulator
 
     @cached_property
     def surface(self) -> Fitted:
         columns = (self.inputs[key].to_numpy() for key in ("lower", "upper", "logarithmic"))
-        box, count = Box(list(self.inputs.index), *columns), len(self.x)
+        box = Box(list(self.inputs.index), *columns)
+        count = len(self.x)
         data = [(self.x, self.y)]
         if len(self.coarse_x):
             data = [(self.x, self.y - self.coarse_y[:count]), (self.coarse_x[count:], self.coarse_y[count:])]
@@ -113,30 +125,43 @@ class Emulator(Record):
         return standing_in(problem, self.model)
 
     def predict(self, inputs: Any, sd: bool = True) -> "xr.Dataset":
-        """`mean` and `sd` by point and output, and the points that are `outside` the design.
+        """The outputs at some inputs.
 
-        `inputs` is a table or dict by name, or rows in their order. Of a logged output, `mean` is the median.
-        With many runs it is far quicker without the `sd`.
+        Parameters
+        ----------
+        inputs : table, mapping or array
+            By name, or rows in the order of the inputs.
+        sd : bool
+            With many runs, it is far quicker without the standard deviation.
+
+        Returns
+        -------
+        xarray.Dataset
+            `mean` and `sd` by point and output, and the points that are `outside` the design. Of a logged output,
+            `mean` is the median.
         """
+        import pandas as pd
         import xarray as xr
 
         box = self.surface.box
-        if isinstance(inputs, Mapping) or hasattr(inputs, "keys"):
-            for name in [name for name in box.names if name not in inputs][:1]:
-                raise InputError(f"the input {name} is not given")
+        if isinstance(inputs, Mapping | pd.DataFrame | pd.Series):
+            if missing := [name for name in box.names if name not in inputs]:
+                raise InputError(f"the input {missing[0]} is not given")
             inputs = np.stack(np.broadcast_arrays(*(finite_array(inputs[name], name) for name in box.names)), axis=-1)
         x = np.atleast_2d(finite_array(inputs, "the inputs"))
         if x.ndim != 2 or x.shape[1] != len(box.names) or (x[:, box.logarithmic] <= 0).any():
             raise InputError(f"give rows of {', '.join(box.names)}; those on a logarithmic scale must be positive")
-        stages, logged, by = self.surface.stages, self.surface.logged, ("point", "output")
+        stages = self.surface.stages
+        logged = self.surface.logged
+        dims = ("point", "output")
         parts = [stage.evaluate(box.inward(x), sized=sd) for stage in stages]
         mean = exp_where(np.add.reduce([part.mean for part in parts]), logged)
-        found: dict[str, Any] = {"mean": (by, mean), "outside": ("point", box.beyond(x).any(axis=1))}
+        arrays: dict[str, Any] = {"mean": (dims, mean), "outside": ("point", box.beyond(x).any(axis=1))}
         if sd:
             deviations = [stage.deviation(part.size) for stage, part in zip(stages, parts, strict=True)]
-            found["sd"] = by, np.hypot.reduce(deviations) * np.where(logged, mean, 1.0)
+            arrays["sd"] = dims, np.hypot.reduce(deviations) * np.where(logged, mean, 1.0)
         keys = {key: ("output", self.outputs[key].to_numpy()) for key in self._keys}
-        return xr.Dataset(found, keys)
+        return xr.Dataset(arrays, keys)
 
     @property
     def _keys(self) -> list[str]:
@@ -148,7 +173,8 @@ class Emulator(Record):
         errors, sd = self.surface.stages[0].leave_one_out()
         for stage in self.surface.stages[1:]:
             mean, more = stage.predict(self.surface.box.inward(self.x))
-            errors, sd = errors + self.coarse_y[: len(self.x)] - mean, np.hypot(sd, more)
+            errors = errors + self.coarse_y[: len(self.x)] - mean
+            sd = np.hypot(sd, more)
         return errors, sd
 
     @cached_property
@@ -156,17 +182,19 @@ class Emulator(Record):
         """By variable, leaving out one run at a time: `q2`, `rmse`, and the share `covered` by 95% intervals."""
         import pandas as pd
 
-        rows, (errors, sd) = {}, self.left_out
+        errors, sd = self.left_out
+        rows = {}
         sd = np.maximum(sd, 1e-9 * np.abs(self.y).max(axis=0) + 1e-300)  # rounding is no error
-        for name, own in self.outputs.reset_index(drop=True).groupby("variable", sort=False):
-            y, error = self.y[:, own.index], errors[:, own.index]
-            ratios = np.abs(error / sd[:, own.index])
+        for name, outputs in self.outputs.reset_index(drop=True).groupby("variable", sort=False):
+            y = self.y[:, outputs.index]
+            error = errors[:, outputs.index]
+            ratios = np.abs(error / sd[:, outputs.index])
             varies = y.std(axis=0).max() > 1e-12 * np.abs(y).max()
             rows[name] = {
-                "outputs": len(own),
+                "outputs": len(outputs),
                 "q2": 1 - (error**2).mean() / y.var(axis=0).mean() if varies else np.nan,
                 "rmse": np.sqrt((error**2).mean()),
-                "unit": "ln" if own["logged"].any() else own["unit"].iloc[0],
+                "unit": "ln" if outputs["logged"].any() else outputs["unit"].iloc[0],
                 "covered": (ratios <= 1.96).mean(),
                 "largest_in_sd": ratios.max(),
             }
@@ -174,7 +202,8 @@ class Emulator(Record):
 
     @property
     def _doubts(self) -> list[Note]:
-        check, doubts = self.check, []
+        check = self.check
+        doubts = []
         if poor := list(check.index[check["q2"] < LEAST_Q2]):
             doubts.append(
                 Note.error(
@@ -183,9 +212,8 @@ class Emulator(Record):
                     "runs, or narrow the bounds.",
                 )
             )
-        narrow = (check["covered"] < LEAST_COVERED) | (
-            (check["outputs"] * len(self.x) <= 30) & (check["largest_in_sd"] > 3)
-        )
+        few_values = check["outputs"] * len(self.x) <= 30  # too few for the share that is covered to show much
+        narrow = (check["covered"] < LEAST_COVERED) | (few_values & (check["largest_in_sd"] > 3))
         if narrow.any():
             doubts.append(
                 Note.error(
@@ -213,15 +241,17 @@ class Emulator(Record):
         return f"Emulator of {self.name} from {len(self.x)} runs: {verdict} its leave-one-out check"
 
     def findings(self) -> list[str]:
-        if (q2 := self.check["q2"].dropna()).empty:
+        q2 = self.check["q2"].dropna()
+        if q2.empty:
             return []
         covered = np.average(self.check["covered"], weights=self.check["outputs"])
-        return [
+        finding = (
             f"Of the variance between left-out runs, the emulator explains {np.floor(1e4 * q2.min()) / 100:g}% "
             f"or more for every variable, and its 95% intervals hold {covered:.0%} of their values."
-            + f" They were widened by a factor of {max(self.widenings):.2g} for that."
-            * (max(self.widenings) >= 1.05)
-        ]
+        )
+        if max(self.widenings) >= 1.05:
+            finding += f" They were widened by a factor of {max(self.widenings):.2g} for that."
+        return [finding]
 
     def tables(self) -> dict[str, "pd.DataFrame"]:
         inputs = self.inputs.drop(columns="start")
@@ -231,7 +261,8 @@ class Emulator(Record):
         }
 
     def procedure(self) -> Procedure:
-        last, count = self.surface.stages[-1], len(self.x)
+        last = self.surface.stages[-1]
+        count = len(self.x)
         words = f"{len(self.outputs)} outputs were emulated by {last.about}, from {count} runs"
         if len(self.coarse_x):
             words += f" that gave the difference to a coarse model, and {len(self.coarse_x) - count} runs of that model"

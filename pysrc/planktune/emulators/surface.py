@@ -49,12 +49,15 @@ class Fitted(Surface):
     shapes: Floats
 
     def __init__(self, box: Box, logged: Mask, stages: Sequence[Regression]) -> None:
-        self.box, self.logged, self.stages = box, logged, stages
+        self.box = box
+        self.logged = logged
+        self.stages = stages
         # Each part is scaled to its usual size, and weighs in the pooled size as it does in the variance.
         self.usual = [float(np.median(stage.left_out_size)) for stage in stages]
         parts = [stage.shapes * np.sqrt(size) for stage, size in zip(stages, self.usual, strict=True)]
         parts.append(np.vstack([stage.dropped for stage in stages]))
-        self.shapes, self.runs = np.vstack(parts), min(len(stage.left_out) for stage in stages)
+        self.shapes = np.vstack(parts)
+        self.runs = min(len(stage.left_out) for stage in stages)
         variances = np.array([(part**2).sum(axis=0) for part in parts])
         shares = (variances / (variances.sum(axis=0) + 1e-300)).sum(axis=1)
         self.shares = shares / (shares.sum() or 1.0)
@@ -69,6 +72,7 @@ class Fitted(Surface):
         return self._sum([stage.evaluate(units) for stage in self.stages], self.shares[-1])
 
     def slopes(self, x: Floats) -> Prediction:
-        units, rates = self.box.inward(x), self.box.rates(x)
+        units = self.box.inward(x)
+        rates = self.box.rates(x)
         mean, size = self._sum([stage.slopes(units) for stage in self.stages], 0.0)
         return Prediction(mean * rates[..., None], size * rates)
