@@ -64,4 +64,6 @@ def profiles(folder="."):
 
 
 def model(folder="."):
-    return pt.load_model("column", levels=25, depth=BOTTOM, profiles=profiles(folder), period=365, spin_up=True)
+    return pt.load_model(
+        "column", levels=25, depth=BOTTOM, step=1 / 8, profiles=profiles(folder), period=365, spin_up=True
+    )
