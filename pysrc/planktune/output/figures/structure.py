@@ -30,6 +30,7 @@ def mapping(result: "Structure", figure: Figure) -> None:
         table = result.mapping(name)
         units = stored["units"]
         known = table["prior_share"] < UNKNOWN
+        panel.set_title("a dependence was found" if name in result.dependent else "no dependence was shown")
         if len(correction.on) == 1:
             limits = correction.applied(stored["value"], Z_95 * correction.spread * np.array([-1, 1]))
             panel.axhspan(*limits, color="0.9", lw=0)
