@@ -48,7 +48,8 @@ def fit(model, table, errors):
 
 
 def intervals(fits, name):
-    return np.array([each.curvature.intervals().loc[name] for each in fits]).T
+    """The classical ones, which rest on each error model alone."""
+    return np.array([(best.curvature.classical or best.curvature).intervals().loc[name] for best in fits]).T
 
 
 def covers(fits, name):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,11 @@ class Analysis:
     posterior: pt.Posterior
     threshold: float
     ellipses: dict[tuple[str, str], Ellipse]  # of the pairs that have one
+
+    @cached_property
+    def curvature(self) -> pt.Curvature:
+        """The paper's errors, which take the residuals to be as the cost states."""
+        return pt.curvature(self.best.problem, self.best, adjust=False) if self.best.converged else self.best.curvature
 
 
 def analyse(setup: Setup, further: Sequence[str], correlated: bool, seed: int) -> Analysis:

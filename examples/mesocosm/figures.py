@@ -76,7 +76,7 @@ def _span(analyses: list[Analysis], name: str) -> tuple[float, float]:
     for analysis in analyses:
         centre = analysis.best.values[name]
         ends += [centre, *analysis.posterior.samples[name].quantile([0.001, 0.999])]
-        if np.isfinite(reach := 2.6 * analysis.best.standard_errors[name]):
+        if np.isfinite(reach := 2.6 * analysis.curvature.standard_errors[name]):
             ends += [centre - reach, centre + reach]
     lower, upper = analyses[0].problem.free.parameters[name].bounds
     margin = 0.15 * np.ptp(ends)

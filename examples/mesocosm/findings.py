@@ -34,7 +34,7 @@ def _column(analysis: Analysis) -> dict[str, str]:
         "σ widened by": f"{analysis.widening:.2f}",
     }
     for name, remark in zip(best.names, best.curvature.remarks(), strict=True):
-        error = best.standard_errors[name]
+        error = analysis.curvature.standard_errors[name]
         qualifier = f"± {error:.2g}" if np.isfinite(error) else f"({remark or 'no error'})"
         rows[name] = f"{best.parameters[name]:.4g} {qualifier}"
     for pair in PAIRS:

@@ -131,7 +131,7 @@ def write_report(label: str, analysis: Analysis, case: Case, path: Path) -> None
     problem, best = analysis.problem, analysis.best
     results = {
         "Fit": best,
-        "Verdicts": pt.identify(problem, best, analysis.posterior),
+        "Verdicts": pt.identify(problem, best, analysis.posterior, adjust=False),
         "Posterior": analysis.posterior,
         "Design": pt.design(problem, best, LOSSES),
     }

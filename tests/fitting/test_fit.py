@@ -77,7 +77,7 @@ def test_the_real_tanks():
     assert best.problem.cost({}) == pytest.approx(2429.44, abs=0.01)
     assert best.cost < 180.875
     assert_allclose(best.parameters, [19.12, 20.50, 1.463, 2.396, 0.02584, 0.2535, 0.02058, 38.78], rtol=2e-3)
-    assert "too narrow" in " ".join(best.notes)
+    assert "errors_adjusted" in [note.code for note in best.notes]
 
 
 @pytest.mark.parametrize("method", LOCAL)

@@ -107,13 +107,6 @@ def test_a_formula_is_given_only_for_a_ridge_that_follows_it():
     assert steadiest("ab", np.column_stack([a, 1 + (a - 0.8) ** 2])) == ""
 
 
-def test_a_spread_from_few_tanks_is_doubted():
-    table = {"experiment": list("AABBCC"), "time": [0, 1] * 3, "y": [1, 1.1, 2, 2.1, 4, 3.9]}
-    model = pt.FunctionModel(lambda t, a: {"y": a + 0 * t}, {"a": pt.Parameter(1, (-20, 20))})
-    problem = pt.Problem(model, table, None, {"a": pt.vary.Hierarchical()}, pt.errors.Normal(0.1))
-    assert "tends to be too small" in " ".join(pt.profile(problem, {}, "a", search=False).notes)
-
-
 def test_an_interval_that_the_prior_sets_is_called_that():
     problem = function_problem(lambda t, a, b: a + 0 * t, dict.fromkeys("ab", pt.Parameter(0, (-9, 9))), NOISE, 0.05)
     problem = problem.replace(free={"a": None, "b": pt.Parameter(prior=pt.priors.Normal(1, 0.5))})

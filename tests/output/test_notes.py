@@ -76,12 +76,12 @@ def test_the_red_box_shows_the_errors(tmp_path):
 def test_methods_pass_notes_on_by_their_codes():
     problem = line_problem(scatter=0.5)
     best = pt.fit(problem, starts=4)
-    assert codes(best) == {"search": "info", "residuals_too_large": "warning"}
-    assert codes(pt.project(problem, best)) == {"residuals_too_large": "warning"}
-    assert "residuals_too_large" in codes(pt.bootstrap(problem, best, method="parametric", size=8))
-    assert "residuals_too_large" not in codes(pt.bootstrap(problem, best, method="residual", size=8))
+    assert codes(best) == {"search": "info", "errors_adjusted": "warning"}
+    assert codes(pt.project(problem, best)) == {"errors_adjusted": "warning"}
+    assert "residuals_too_large" in codes(pt.bootstrap(problem, best, method="parametric", size=8, adjust=False))
+    assert "residuals_too_large" not in codes(pt.bootstrap(problem, best, method="residual", size=8, adjust=False))
     identified = pt.identify(problem, best, posterior=False)
-    assert codes(identified) == {"residuals_too_large": "warning"}
+    assert codes(identified) == {"errors_adjusted": "warning"}
     assert identified.combinations == []
 
     short = pt.sample(problem, best, method="emcee", steps=20)

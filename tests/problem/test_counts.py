@@ -81,7 +81,9 @@ def test_a_poisson_mean_has_its_closed_form(errors):
     best = pt.fit(level, start={})
     assert best.ok
     assert best.values == pytest.approx({"a": COUNTS.mean()}, rel=1e-5)
-    assert best.standard_errors["a"] == pytest.approx(np.sqrt(COUNTS.mean() / len(COUNTS)), rel=1e-3)
+    classical = pt.curvature(level, best, adjust=False)  # these counts are overdispersed
+    assert classical.errors[0] == pytest.approx(np.sqrt(COUNTS.mean() / len(COUNTS)), rel=1e-3)
+    assert best.standard_errors["a"] == pytest.approx(stats.sem(COUNTS), rel=0.05)  # as for a quasi-Poisson fit
 
 
 def test_the_dispersion_is_estimated_by_default():

@@ -162,15 +162,14 @@ def test_the_laplace_fit_is_exact_for_a_linear_model(method):
     problem, y = tanks(0.6, None)
     options = {"xatol": 1e-7, "fatol": 1e-12}
     exact = optimize.minimize(lambda p: marginal_cost(y, *p), [5, 1, 1], method="Nelder-Mead", options=options)
-    best, top = pt.fit(problem, {}, method), ["a", "a.spread", "sigma.y"]
+    best, top = pt.fit(problem, {}, method, estimate="ml"), ["a", "a.spread", "sigma.y"]
     assert best.converged
     assert_allclose(best.parameters[top], exact.x, rtol=2e-3)
     assert best.cost == pytest.approx(exact.fun - y.size * np.log(2 * np.pi), abs=1e-4)
     assert best.cost == best.problem.cost(best.x)
     hessian = central_differences(lambda q: central_differences(lambda p: marginal_cost(y, *p), q, 1e-3), exact.x, 1e-3)
     assert_allclose(best.standard_errors[top], np.sqrt(2 * np.linalg.inv(hessian).diagonal()), rtol=5e-3)
-    assert_allclose(pt.curvature(problem, best.x).errors, best.curvature.errors)
-    assert "fewer than 10 values" in repr(best)
+    assert "few_random_values" in [note.code for note in best.notes]
     # The joint cost is lower with no spread at all.
     assert problem.cost({"a": y.mean(), "a.spread": 0.003, "sigma.y": y.std()}) < problem.cost(best.x)
 
@@ -192,7 +191,7 @@ def test_the_laplace_fit_of_a_curved_model_against_quadrature(errors, density):
     model = pt.FunctionModel(lambda times, k: {"y": 10 * np.exp(-k * times)}, {"k": P(0.3, (0.01, 5))})
     table = {"tank": np.repeat(range(12), 8), "time": np.tile(times, 12), "y": y.ravel()}
     problem = pt.Problem(model, table, free={"k": V.Hierarchical()}, errors=errors)
-    best = pt.fit(problem, {})
+    best = pt.fit(problem, {}, estimate="ml")
     assert_allclose(best.parameters[["k", "k.spread", "sigma.y"]], np.exp(exact.x), rtol=0.02)
     assert best.cost + problem.likelihood.constant == pytest.approx(exact.fun, abs=1)
 
@@ -223,7 +222,8 @@ def test_the_sampled_spread_has_its_exact_posterior(toy, tmp_path):
 def test_the_density_of_positive_random_values(npzd):
     problem = pt.Problem(npzd, blank(), STEADY, {"mu": V.Hierarchical()}, pt.errors.Normal(1))
     x = [0.7, 0.3, 0.5, 0.6, 0.9, 0.8]
-    assert problem.log_prior(x) == pytest.approx(stats.lognorm(0.3, scale=0.7).logpdf(x[2:]).sum())
+    of_values = stats.lognorm(0.3, scale=0.7).logpdf(x[2:]).sum()
+    assert problem.log_prior(x) == pytest.approx(of_values + stats.cauchy(0, 0.2).logpdf(0.3))
 
 
 def test_a_hierarchical_twin(npzd, tmp_path):

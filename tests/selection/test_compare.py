@@ -78,7 +78,9 @@ def test_random_values_are_integrated_out():
         for name, way in ways.items()
     }
     result = pt.compare(results)
-    centre, spread = results["random"].parameters[["a", "a.spread"]]
+    centre, spread = pt.fit(results["random"].problem.replace(), results["random"], estimate="ml").parameters[
+        ["a", "a.spread"]
+    ]
     expected = stats.multivariate_normal(np.full(4, centre), 0.09 * np.eye(4) + spread**2).logpdf(y).sum()
     assert result.table.loc["random", ["k", "log_likelihood"]].tolist() == pytest.approx([2, expected], rel=1e-6)
     assert result.tests[["simple", "full", "df"]].to_numpy().tolist() == [["common", "random", 1], ["common", "own", 4]]

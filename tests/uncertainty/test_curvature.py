@@ -68,7 +68,7 @@ def test_a_ridge_in_a_compiled_model(npzd):
 
 def test_an_indefinite_hessian_gives_no_error_bar():
     problem = function_problem(lambda t, a, b: np.where(t, np.sin(a), b), {"a": WIDE, "b": WIDE}, [1.0, -3.0])
-    result = pt.curvature(problem, [1.2, 1.0])
+    result = pt.curvature(problem, [1.2, 1.0], adjust=False)
     assert "indefinite" in str(result)
     assert result.standard_errors.tolist() == [np.inf, pytest.approx(1, rel=1e-5)]
 

@@ -10,12 +10,14 @@ from planktune.core.exceptions import unknown
 
 Severity = Literal["info", "warning", "error"]
 
-# The codes that say that intervals are too narrow. Whatever is computed from the estimates passes these notes on.
+# The codes that say that intervals are too narrow, or had to be widened. What is computed from them passes these on.
 TOO_NARROW = frozenset(
     {
+        "errors_adjusted",
         "few_random_values",
         "long_tails",
         "other_minimum",
+        "residuals_by_experiment",
         "residuals_correlated",
         "residuals_too_large",
         "residuals_vanish",

@@ -42,6 +42,7 @@ def gives_draws(curvature: Curvature) -> bool:
 
 def check_parabola(problem: Problem, curvature: Curvature, cost: float) -> Parabola:
     """`problem` is the one that was fitted. The verdict belongs to the fit, so it does not depend on a user's seed."""
+    curvature = curvature.classical or curvature  # J knows nothing of an adjustment
     scale = cost / curvature.degrees_of_freedom if problem.likelihood.rescale else 1.0
     random = np.random.default_rng(0)
 

@@ -60,7 +60,8 @@ def fit(
         by BFGS.
     estimate : str
         Where there are priors: "map" (the posterior's mode), "log_map" (its mode for the logarithms of the positive
-        parameters that have a prior) or "ml" (maximum likelihood, within the bounds).
+        parameters that have a prior) or "ml" (maximum likelihood, within the bounds). The spreads of random values are
+        estimated by restricted likelihood, except with "ml".
     starts : int, optional
         The number of local fits, chains or populations in a search. By default it goes on in rounds of 16 starts,
         until enough of them agree on the least cost, or for at most 8 rounds.

@@ -11,9 +11,10 @@ from planktune.core.notes import Note
 from planktune.fitting.local import Descent, minimise
 from planktune.fitting.objective import ENOUGH
 from planktune.problem.problem import Problem
+from planktune.uncertainty.limits import is_restricted
 
 ROUND = 6  # evaluations of the first round; far from the minimum, the approximation is soon out of date
-FEW = 10  # random values, below which the error of their spread is far from Gaussian
+FEW = 10  # random values, below which maximum likelihood clearly understates their spread
 
 
 def minimise_marginal(problem: Problem, start: Floats, method: str, budget: int) -> Descent:
@@ -48,21 +49,18 @@ def minimise_marginal(problem: Problem, start: Floats, method: str, budget: int)
 
 
 def marginal_notes(problem: Problem) -> list[Note]:
-    links, notes = problem.free.random, []
-    if links:
-        notes.append(
-            Note.info(
-                "marginal_cost",
-                f"The values of {text.listing([link.name for link in links])} are random, and J is their marginal "
-                "cost, by Laplace's approximation. Each is given at its most probable value.",
-            )
-        )
-    if few := [link.name for link in links if isinstance(link.spread, int) and link.columns.size < FEW]:
-        notes.append(
-            Note.warning(
-                "few_random_values",
-                f"The spread of {text.listing(few)} rests on fewer than {FEW} values, so it tends to be too small, and "
-                "the errors too narrow; sample the posterior for honest limits.",
-            )
-        )
-    return notes
+    """`problem` has the cost that was minimised."""
+    names = [link.name for link in problem.free.random]
+    if not names:
+        return []
+    sentence = (
+        f"The values of {text.listing(names)} are random, and J is their marginal cost, by Laplace's approximation. "
+        "Each is given at its most probable value."
+    )
+    if not problem.free.spreads:
+        return [Note.info("marginal_cost", sentence)]
+    if is_restricted(problem):
+        return [Note.info("marginal_cost", f"{sentence} Spreads are estimated by restricted likelihood (REML).")]
+    warning = "Plain maximum likelihood makes a spread of few values too small, and the errors too narrow."
+    has_few = any(link.columns.size < FEW for link in problem.free.random if isinstance(link.spread, int))
+    return [Note.info("marginal_cost", sentence), *([Note.warning("few_random_values", warning)] if has_few else [])]

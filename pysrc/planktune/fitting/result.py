@@ -25,7 +25,6 @@ from planktune.problem.problem import Problem
 from planktune.problem.snapshots import check_unchanged, frozen, has_cost
 from planktune.uncertainty.curvature import Curvature, curvature, without_errors
 from planktune.uncertainty.effort import quick_to_sample
-from planktune.uncertainty.residuals import residual_warnings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -112,7 +111,7 @@ class Fit(PointEstimate):
             windows=bool(search.windows),
         )
         estimate = problem.penalty.estimate
-        if estimate in ESTIMATE_NAMES and problem.has_priors:
+        if estimate in ESTIMATE_NAMES and (problem.has_priors or (estimate == "ml" and problem.free.random)):
             result.estimate = estimate
         if problem.free.random:
             problem = problem.for_estimate(estimate, about=best.x)
@@ -314,8 +313,6 @@ class Fit(PointEstimate):
         notes += step_notes(self.problem, self.x)
         notes += as_warnings(self.curvature.notes)
         notes += self._bound_notes()
-        if self.names and self.converged:
-            notes += residual_warnings(self.unchanged_problem(), self.x)
         if self.failed_runs:
             notes.append(
                 Note.warning(

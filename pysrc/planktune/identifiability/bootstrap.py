@@ -8,22 +8,24 @@ import numpy as np
 
 from planktune.core import text
 from planktune.core.arrays import Floats, Indices
-from planktune.core.exceptions import InputError, probability
+from planktune.core.exceptions import InputError, ModelFailure, probability
 from planktune.core.executor import map_units
 from planktune.core.notes import Note
 from planktune.core.options import one_of, options, whole
 from planktune.core.result import Draws, Procedure, Record
-from planktune.fitting.local import minimise
+from planktune.fitting.local import default_budget, minimise
+from planktune.fitting.marginal import minimise_marginal
 from planktune.fitting.result import Fit
 from planktune.identifiability import resampling
 from planktune.identifiability.axes import ParameterAxis
-from planktune.identifiability.refit import estimate_of, map_seeds, refit, settled
-from planktune.identifiability.resampling import DRAWN_PRIORS, Resampler
+from planktune.identifiability.refit import chosen_names, estimate_of, map_seeds, refit, settled
+from planktune.identifiability.resampling import DRAWN_PRIORS, Resampler, Twins
 from planktune.problem.groups import Groups
 from planktune.problem.problem import Problem
+from planktune.uncertainty.adjustment import Adjustment
 from planktune.uncertainty.curvature import curvature
-from planktune.uncertainty.limits import allowed_rise, spare_values
-from planktune.uncertainty.residuals import residual_warnings
+from planktune.uncertainty.diagnosis import TOO_LARGE
+from planktune.uncertainty.limits import spare_values
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,8 +90,8 @@ class Bootstrap(Record, Draws):
 
 
 def _check_method(problem: Problem, method: str, groups: Groups) -> None:
-    if problem.free.random:
-        raise InputError("random values have no plain bootstrap; use pt.sample, or pt.coverage to test their intervals")
+    if problem.free.random and method != "parametric":
+        raise InputError('random values are drawn anew for each refit, which takes method="parametric"')
     if method == "experiments":
         resampling.strata(problem, groups)
     elif groups is not None:
@@ -105,6 +107,7 @@ def bootstrap(
     *,
     groups: Groups = None,
     level: float = 0.95,
+    adjust: bool = True,
     seed: int | None = 0,
 ) -> Bootstrap:
     """Intervals from refits to resampled data.
@@ -124,6 +127,9 @@ def bootstrap(
         The treatments within which experiments are drawn, as {group: [experiments]} or {experiment: group}.
     level : float
         The confidence of the intervals.
+    adjust : bool
+        Whether intervals allow for residuals that are too large, correlated in time or shifted by experiment. False
+        gives the classical ones.
     seed : int or None
         Of the random numbers. With None, each call differs.
 
@@ -136,28 +142,35 @@ def bootstrap(
     --------
     >>> pt.bootstrap(problem, best, 500, "residual").intervals
     """
+    import pandas as pd
+
     minimum = settled(problem, best, "bootstrap")
     _check_method(problem, method, groups)
     estimate = estimate_of(best)
-    samples = _refits(problem, minimum, _resampler(problem, minimum, method, groups), estimate, size, seed)
+    adjustment = Adjustment(minimum.problem, minimum.x, adjust and method != "experiments")
+    resample = _resampler(problem, minimum, method, groups, adjustment.applies)
+    refits = _refits(minimum, resample, estimate, size, seed)
 
     fixed_priors = _priors_not_drawn(problem) if estimate != "ml" else []
     # A prior that is not drawn anew would hold every refit at one place on a ridge.
     shape = curvature(problem.for_estimate("ml"), minimum.x, "jacobian") if fixed_priors else minimum.curvature
-    intervals = _percentile_intervals(minimum, samples, level)
+    intervals = _percentile_intervals(minimum, adjustment.stretched(refits), level)
     notes = _mark_undetermined(intervals, shape.undetermined)
-    notes += _check_tails(intervals, len(samples), size, level)
+    notes += _check_tails(intervals, len(refits), size, level)
     if method == "experiments":
         notes += _allow_for_few_experiments(intervals, minimum, resampling.strata(problem, groups), level)
+    elif method == "residual":  # the residuals set σ, whatever was stated
+        spare = max(spare_values(problem, minimum.x), 1.0)
+        _widen(intervals, minimum, 1.0, np.minimum(adjustment.degrees, spare), level)
+        notes += [note for note in adjustment.notes() if note.code != TOO_LARGE]
     else:
-        if method == "residual" or problem.likelihood.rescale or problem.likelihood.estimated:
-            _widen(intervals, minimum, 1.0, max(spare_values(problem, minimum.x), 1.0), level)  # the residuals set σ
-        warnings = residual_warnings(problem, minimum.x)
-        notes += [note for note in warnings if method == "parametric" or note.code != "residuals_too_large"]
+        _widen(intervals, minimum, 1.0, adjustment.degrees, level)
+        notes += adjustment.notes()
+    samples = pd.DataFrame(adjustment.stretched(refits, level), columns=problem.names)
 
-    threshold = allowed_rise(minimum.problem, minimum.x, minimum.cost, level)
-    notes += _open_limits(intervals, minimum, samples, threshold)
-    notes += _mark_other_minima(intervals, best, threshold)
+    thresholds = [adjustment.allowed_rise(slope, minimum.cost, level) for slope in np.eye(len(minimum.x))]
+    notes += _open_limits(intervals, minimum, samples, thresholds)
+    notes += _mark_other_minima(intervals, best, max(thresholds))
     reaches_bound = (intervals["lower"] <= problem.free.lower) | (intervals["upper"] >= problem.free.upper)
     intervals.loc[reaches_bound & (intervals["remark"] == ""), "remark"] = "reaches a bound"
     if fixed_priors:
@@ -166,38 +179,62 @@ def bootstrap(
     return Bootstrap(intervals, samples, method, level, size - len(samples), notes)
 
 
-def _resampler(problem: Problem, best: Fit, method: str, groups: Groups) -> Resampler:
+def _resampler(problem: Problem, best: Fit, method: str, groups: Groups, is_adjusted: bool) -> Resampler:
     if method == "experiments":
         return resampling.experiments(problem, groups)
     if method == "residual":
-        return resampling.residual(problem, best)
+        return resampling.residual(problem, best, keep_size=not is_adjusted)
     return resampling.parametric(problem, best)
 
 
-def _refits(
-    problem: Problem, best: Fit, resample: Resampler, estimate: str, size: int, seed: int | None
-) -> "pd.DataFrame":
+def _refits(best: Fit, resample: Resampler, estimate: str, size: int, seed: int | None) -> Floats:
     """The estimates of the refits that converge. Each has a seed of its own, so threads make no difference."""
-    import pandas as pd
+    problem = best.problem
+    draw_twin = resampling.twins(problem, best.x) if problem.free.random else None
 
     def refit_one(seed: np.random.SeedSequence) -> Floats:
         random = np.random.default_rng(seed)
+        if draw_twin:
+            return _refit_hierarchy(best, draw_twin, estimate, random)
         resampled = resampling.with_drawn_priors(resample(random).for_estimate(estimate), random)
         descent = refit(resampled, best.x)
         return descent.x if descent.converged else np.full(len(best.x), np.nan)
 
     estimates = map_seeds(refit_one, problem, size, seed, REFITS_AT_ONCE, "Refitting")
-    return pd.DataFrame(estimates, columns=problem.names).dropna().reset_index(drop=True)
+    return estimates[~np.isnan(estimates).any(axis=1)]
+
+
+def _refit_hierarchy(best: Fit, draw_twin: Twins, estimate: str, random: np.random.Generator) -> Floats:
+    """With new random values. What counts of those is the error of their estimates, which is added to the fit's."""
+    failed = np.full(len(best.x), np.nan)
+    try:
+        twin, truth = draw_twin(random)
+        descent = minimise_marginal(twin.for_estimate(estimate), truth, "least_squares", default_budget(twin))
+    except (InputError, ModelFailure):
+        return failed
+    if not descent.converged:
+        return failed
+    x = descent.x.copy()
+    free = twin.free
+    for link in free.random:
+        columns = link.columns.ravel()
+        if link.logarithmic:
+            x[columns] *= best.x[columns] / truth[columns]
+        else:
+            x[columns] += best.x[columns] - truth[columns]
+    return np.clip(x, free.lower, free.upper)
 
 
 def _priors_not_drawn(problem: Problem) -> list[str]:
-    priors = {name: parameter.prior for name, parameter in problem.free.parameters.items() if parameter.prior}
-    return [name for name, prior in priors.items() if not (prior.flat or isinstance(prior, DRAWN_PRIORS))]
+    """In a hierarchy, none is drawn."""
+    drawn = () if problem.free.random else DRAWN_PRIORS
+    return [name for name, prior in problem.free.stated_priors.items() if not (prior.flat or isinstance(prior, drawn))]
 
 
-def _percentile_intervals(best: Fit, samples: "pd.DataFrame", level: float) -> "pd.DataFrame":
+def _percentile_intervals(best: Fit, refits: Floats, level: float) -> "pd.DataFrame":
     import pandas as pd
 
+    samples = pd.DataFrame(refits, columns=best.names)
     tail = (1 - level) / 2
     lower, upper = samples.quantile([tail, 1 - tail]).to_numpy()
     columns = {"estimate": best.x, "bias": samples.mean() - best.x, "sd": samples.std(), "lower": lower, "upper": upper}
@@ -240,31 +277,34 @@ def _allow_for_few_experiments(table: "pd.DataFrame", best: Fit, strata: list[In
     return [Note.warning("few_experiments", f"With {count} experiments, the intervals are themselves uncertain.")]
 
 
-def _widen(table: "pd.DataFrame", best: Fit, factor: float, degrees_of_freedom: float, level: float) -> None:
+def _widen(table: "pd.DataFrame", best: Fit, factor: float, degrees_of_freedom: float | Floats, level: float) -> None:
     """The sd grows by a `factor`, and the limits also by the ratio of Student's t to the normal quantile."""
     from scipy import special
 
     free = best.problem.free
     stretch = factor * special.stdtrit(degrees_of_freedom, (1 + level) / 2) / special.ndtri((1 + level) / 2)
     table["sd"] *= factor
+    is_widened = np.isfinite(np.broadcast_to(degrees_of_freedom, len(table)))
     for side in SIDES:
         limits = best.x + stretch * (table[side] - best.x)
-        table[side] = limits.where(np.isinf(limits), limits.clip(free.lower, free.upper))
+        limits = limits.where(np.isinf(limits), limits.clip(free.lower, free.upper))
+        table[side] = limits.where(is_widened, table[side])
 
 
-def _open_limits(table: "pd.DataFrame", best: Fit, samples: "pd.DataFrame", threshold: float) -> list[Note]:
+def _open_limits(table: "pd.DataFrame", best: Fit, samples: "pd.DataFrame", thresholds: list[float]) -> list[Note]:
     """Refits stop anywhere on a plateau. So a limit is moved to the bound, if the data fit there too."""
     limits = table[SIDES]
+    worth_checking = set(chosen_names(best.problem, None))
 
     def checked_limit(unit: tuple[str, int]) -> float:
         name, side = unit
         axis = ParameterAxis(best.problem, best.x, name)
         limit = float(limits.to_numpy()[axis.index, side])
-        if limit == axis.limits[side] or not np.isfinite(limit):
+        if limit == axis.limits[side] or not np.isfinite(limit) or name not in worth_checking:
             return limit
         position = axis.origin(np.where(axis.profiled, limit, best.x), 0.0).position
         has_run_off = not axis.ends[0] <= position <= axis.ends[1]  # to beyond where a profile would end
-        if has_run_off or _least_cost_at_end(axis, side, samples.to_numpy()) < best.cost + threshold:
+        if has_run_off or _least_cost_at_end(axis, side, samples.to_numpy()) < best.cost + thresholds[axis.index]:
             return axis.limits[side]
         return limit
 

@@ -22,7 +22,7 @@ from planktune.identifiability.refit import chosen_names, estimate_of, map_seeds
 from planktune.problem.problem import Problem
 from planktune.sampling.sample import sample
 from planktune.uncertainty.curvature import curvature
-from planktune.uncertainty.residuals import is_noiseless
+from planktune.uncertainty.whitened import is_noiseless
 
 if TYPE_CHECKING:
     import pandas as pd

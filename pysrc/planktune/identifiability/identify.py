@@ -122,6 +122,7 @@ def identify(
     *,
     parameters: Sequence[str] | None = None,
     level: float = 0.95,
+    adjust: bool = True,
     seed: int | None = 0,
 ) -> Identification:
     """A verdict on each parameter, with the intervals from the Hessian, the profile and the posterior side by side.
@@ -138,6 +139,9 @@ def identify(
         Those to judge. By default, all but the random values of a hierarchy.
     level : float
         The confidence of the intervals.
+    adjust : bool
+        Whether intervals allow for residuals that are too large, correlated in time or shifted by experiment. False
+        gives the classical ones.
     seed : int or None
         Of the sampler's random numbers. With None, each call differs.
 
@@ -150,20 +154,23 @@ def identify(
     --------
     >>> pt.identify(problem, best).table["verdict"]
     """
-    stated = profile(problem, best, parameters, level=level)
+    stated = profile(problem, best, parameters, level=level, adjust=adjust)
     if isinstance(posterior, Posterior) and posterior.names != problem.names:
         raise InputError("the posterior has other parameters than the problem")
     search = best if isinstance(best, Fit) and len(best.ends) > 1 and not stated.improved else None
     notes = list(stated.notes)
     alone = stated
     if problem.has_priors and stated.best.estimate != "ml":
-        alone = profile(problem, fit(problem, stated.best, estimate="ml"), parameters, level=level)
+        alone = profile(problem, fit(problem, stated.best, estimate="ml"), parameters, level=level, adjust=adjust)
         notes = [note for note in notes if note.code != "includes_priors"]
     posterior, posterior_notes = _posterior(problem, stated.best, search, posterior, seed)
+    if adjust and posterior is not None and posterior.converged and not posterior.ok:
+        sentence = "The posterior is that of the stated errors, which the residuals reject, so it gives no intervals."
+        posterior_notes.append(Note.warning("posterior_failed", sentence))
 
     judged, combinations = verdicts.judge(alone, stated)
     table = stated.intervals[["estimate"]].assign(verdict=judged["verdict"])
-    for method, limits in _limits(stated, posterior, level).items():
+    for method, limits in _limits(stated, posterior, level, adjust).items():
         table[[f"{method}_lower", f"{method}_upper"]] = limits
     table = table.join(judged.drop(columns="verdict"))
     result = Identification(
@@ -180,15 +187,18 @@ def identify(
     return result
 
 
-def _limits(stated: Profile, posterior: Posterior | None, level: float) -> dict[str, Floats]:
+def _limits(stated: Profile, posterior: Posterior | None, level: float, adjust: bool) -> dict[str, Floats]:
     """By method: (parameters, the lower and the upper limit)."""
     names = list(stated.intervals.index)
+    shape = stated.best.curvature
+    if not adjust:
+        shape = shape.classical or shape
     limits = {
-        "hessian": stated.best.curvature.intervals(level).loc[names].to_numpy(),
+        "hessian": shape.intervals(level).loc[names].to_numpy(),
         "profile": stated.intervals[["lower", "upper"]].to_numpy(),
         "posterior": np.full((len(names), 2), np.nan),
     }
-    if posterior is not None and posterior.converged:
+    if posterior is not None and posterior.converged and (posterior.ok or not adjust):
         limits["posterior"] = posterior.samples[names].quantile([(1 - level) / 2, (1 + level) / 2]).to_numpy().T
     return limits
 

@@ -21,8 +21,8 @@ from planktune.identifiability.refit import chosen_names, estimate_of, settled
 from planktune.identifiability.surfaces import surfaces
 from planktune.identifiability.walk import BETTER, BOUND, DATA, FAILED, Side, walk
 from planktune.problem.problem import Problem
+from planktune.uncertainty.adjustment import Adjustment
 from planktune.uncertainty.limits import allowed_rise
-from planktune.uncertainty.residuals import residual_warnings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,6 +30,10 @@ if TYPE_CHECKING:
 
 RESTARTS = 6
 MOST_RIVALS = 7
+CHANDLER = (
+    "Chandler, R. E. and Bate, S. (2007). Inference for clustered data using the independence loglikelihood. "
+    "Biometrika 94, 167–183."
+)
 RAUE = (
     "Raue, A. et al. (2009). Structural and practical identifiability analysis of partially observed dynamical models "
     "by exploiting the profile likelihood. Bioinformatics 25, 1923–1929."
@@ -55,6 +59,9 @@ class Profile(Record, PointEstimate):
         The minimum. If it is better than the one that was given, `improved` is True.
     threshold, joint_threshold
         The rise in J at the limits of one parameter, and at the outline of two.
+    deflation
+        By name, what the rise in J is divided by, where that is not 1: for residuals that reject the stated errors,
+        and for the few degrees of freedom of a hierarchy. `curves` and `surfaces` have been divided already.
     best
         That minimum as a Fit; absent from a profile that was loaded.
     """
@@ -70,12 +77,13 @@ class Profile(Record, PointEstimate):
     threshold: float
     joint_threshold: float
     notes: list[Note]
+    deflation: dict[str, float] = field(default_factory=dict)
     best: Fit = field(init=False)
 
     def heading(self) -> str:
-        return (
-            f"Profile likelihood: {100 * self.level:g}% intervals, where J is within {self.threshold:.3g} of its least"
-        )
+        cost = "the adjusted J" if self.deflation else "J"
+        rule = f"{cost} is within {self.threshold:.3g} of its least"
+        return f"Profile likelihood: {100 * self.level:g}% intervals, where {rule}"
 
     def tables(self) -> dict[str, "pd.DataFrame"]:
         shown = self.intervals[["estimate", "lower", "upper"]].assign(remark=self.remarks())
@@ -95,10 +103,16 @@ class Profile(Record, PointEstimate):
         return remarks
 
     def procedure(self) -> Procedure:
-        return Procedure(
+        sentence = (
             f"Profile likelihoods (Raue et al. 2009) were computed by refitting all other parameters. The "
-            f"{100 * self.level:g}% limits are where J has risen by {self.threshold:.3g}.",
-            (RAUE,),
+            f"{100 * self.level:g}% limits are where J has risen by {self.threshold:.3g}."
+        )
+        if not self.deflation:
+            return Procedure(sentence, (RAUE,))
+        return Procedure(
+            f"{sentence} The rise was first divided by up to {max(self.deflation.values()):.3g}, to match the variance "
+            "and the degrees of freedom that the residuals show (Chandler and Bate 2007).",
+            (RAUE, CHANDLER),
         )
 
 
@@ -138,6 +152,7 @@ def profile(
     grid: int = 15,
     level: float = 0.95,
     search: bool = True,
+    adjust: bool = True,
 ) -> Profile:
     """Intervals within which the cost, with all else refitted, stays near its minimum.
 
@@ -162,6 +177,9 @@ def profile(
         The confidence of the intervals.
     search : bool
         Whether the bounds are searched for other minima, unless `best` came from a search.
+    adjust : bool
+        Whether intervals allow for residuals that are too large, correlated in time or shifted by experiment. False
+        gives the classical ones.
 
     Returns
     -------
@@ -187,9 +205,11 @@ def profile(
         if costs.min() < minimum.cost - BETTER * threshold:
             lower_point: Floats | None = candidates[costs.argmin()]
         else:
-            rivals = [(candidates[row], costs[row]) for row in _rows_below(costs, minimum.cost + threshold)]
             quantities = {name: Quantity(minimum.problem, name, derived[name], times, minimum.x) for name in derived}
-            pieces = _trace(minimum, [*names, *derived], quantities, rivals, threshold)
+            adjustment = Adjustment(minimum.problem, minimum.x, adjust)
+            slopes = _slopes(minimum, names, quantities)
+            thresholds = {name: adjustment.allowed_rise(slopes[name], minimum.cost, level) for name in slopes}
+            pieces = _trace(minimum, thresholds, quantities, candidates, costs)
             lower_point = _point_below_minimum(pieces)
             if lower_point is None:
                 break
@@ -198,21 +218,23 @@ def profile(
         raise InputError("the profiles keep finding lower costs, so there is no interval; try pt.fit with more starts")
 
     improved = bool(minimum.cost < given_cost - BETTER * threshold)
-    intervals, curves, paths = _tabulate(minimum, pieces)
+    deflation = {name: rise / threshold for name, rise in thresholds.items() if not np.isclose(rise, threshold)}
+    intervals, curves, paths = _tabulate(minimum, pieces, deflation)
     notes = [_better_minimum_note(minimum, given_cost)] if improved else []
     notes += _notes(minimum, curves, bool(derived))
     result = Profile(
         intervals=intervals,
         curves=curves,
         paths=paths,
-        surfaces=surfaces(minimum, pairs, intervals, grid) if pairs else xr.Dataset(),
+        surfaces=surfaces(minimum, pairs, intervals, grid, deflation) if pairs else xr.Dataset(),
         values=minimum.values,
         cost=minimum.cost,
         improved=improved,
         level=level,
         threshold=threshold,
         joint_threshold=allowed_rise(minimum.problem, minimum.x, minimum.cost, level, 2),
-        notes=notes + marginal_notes(problem) + residual_warnings(minimum.problem, minimum.x),
+        notes=notes + marginal_notes(minimum.problem) + adjustment.notes(),
+        deflation=deflation,
     )
     result.best = minimum
     return result
@@ -224,6 +246,12 @@ def _ends_of_searches(problem: Problem, best: Any, search: bool) -> list[Floats]
     if search and sum(map(len, ends)) < 2:
         ends.append(fit(problem, estimate=estimate_of(best)).ends)
     return ends
+
+
+def _slopes(minimum: Fit, names: list[str], quantities: dict[str, Quantity]) -> dict[str, Floats]:
+    """The gradient of each parameter and quantity for x."""
+    slopes = {name: np.equal(minimum.names, name).astype(float) for name in names}
+    return slopes | {name: quantity.with_slope(minimum.x)[1] for name, quantity in quantities.items()}
 
 
 def _rows_below(costs: Floats, ceiling: float) -> Indices:
@@ -248,11 +276,13 @@ class Piece(NamedTuple):
 
 
 def _trace(
-    best: Fit, names: list[str], quantities: dict[str, Quantity], rivals: list[tuple[Floats, float]], threshold: float
+    best: Fit, thresholds: dict[str, float], quantities: dict[str, Quantity], candidates: Floats, costs: Floats
 ) -> dict[str, list[Piece]]:
-    """For each name, the walks from the best minimum, and from every rival that lies outside what they cover."""
+    """For each name, the walks from the best minimum, and from every candidate that fits outside what they cover."""
 
     def trace_one(name: str) -> list[Piece]:
+        threshold = thresholds[name]
+        rivals = [(candidates[row], costs[row]) for row in _rows_below(costs, best.cost + threshold)]
         axis: Axis
         if name in quantities:
             axis = QuantityAxis(best.problem, best.x, quantities[name], threshold)
@@ -267,6 +297,7 @@ def _trace(
                 pieces.append(Piece(origin, lower, upper))
         return pieces
 
+    names = list(thresholds)
     traced = map_units(trace_one, names, parallel=best.problem.prepared.threadsafe, label="Profiling")
     return dict(zip(names, traced, strict=True))
 
@@ -277,7 +308,9 @@ def _point_below_minimum(profiles: dict[str, list[Piece]]) -> Floats | None:
     return min(better, key=lambda point: point.cost).x if better else None
 
 
-def _tabulate(best: Fit, profiles: dict[str, list[Piece]]) -> tuple["pd.DataFrame", "pd.DataFrame", "pd.DataFrame"]:
+def _tabulate(
+    best: Fit, profiles: dict[str, list[Piece]], deflation: dict[str, float]
+) -> tuple["pd.DataFrame", "pd.DataFrame", "pd.DataFrame"]:
     """The intervals, curves and paths of a Profile."""
     import pandas as pd
 
@@ -288,7 +321,7 @@ def _tabulate(best: Fit, profiles: dict[str, list[Piece]]) -> tuple["pd.DataFram
         intervals[name] = _interval(pieces)
         visited = [point for piece in pieces for point in piece.points]
         for point in sorted(visited, key=lambda point: point.value):
-            curves.append((name, point.value, point.cost - best.cost))
+            curves.append((name, point.value, (point.cost - best.cost) / deflation.get(name, 1.0)))
             paths.append(point.x)
     return (
         pd.DataFrame.from_dict(intervals, orient="index").rename_axis("parameter"),

@@ -16,6 +16,7 @@ from planktune.problem.problem import Problem
 from planktune.uncertainty.limits import spare_values
 
 Resampler = Callable[[np.random.Generator], Problem]
+Twins = Callable[[np.random.Generator], tuple[Problem, Floats]]
 DRAWN_PRIORS = Normal, LogNormal, SquareRootNormal
 FEWEST_IN_POOL = 8  # a variable with fewer residuals draws from those of all variables
 
@@ -27,13 +28,15 @@ def parametric(problem: Problem, best: Fit) -> Resampler:
     count = len(problem.data)
     if not (likelihood.rescale or (likelihood.estimated and likelihood.gaussian)):
         return lambda random: problem.observing(likelihood.draw(values, random, 1)[0])
-    sum_of_squares = best.cost if likelihood.rescale else count
-    factor = np.sqrt(sum_of_squares / spare_values(problem, best.x))
+    factor = _noise_factor(problem, best)
     return lambda random: problem.observing(likelihood.coloured(values, factor * random.standard_normal(count)))
 
 
-def residual(problem: Problem, best: Fit) -> Resampler:
-    """Each variable's whitened residuals, centred and corrected for the degrees of freedom, drawn with replacement."""
+def residual(problem: Problem, best: Fit, keep_size: bool = True) -> Resampler:
+    """Each variable's whitened residuals, centred and corrected for the degrees of freedom, drawn with replacement.
+
+    Without `keep_size`, they are scaled to a σ that is stated, since the refits will be adjusted for the difference.
+    """
     likelihood = problem.likelihood
     if not likelihood.gaussian:
         raise InputError('residuals can be resampled under Normal and LogNormal errors; use method="parametric"')
@@ -41,6 +44,8 @@ def residual(problem: Problem, best: Fit) -> Resampler:
     values = problem.likelihood_values(best.x)
     deviates = likelihood.innovations(values) * np.sqrt(len(data) / max(spare_values(problem, best.x), 1.0))
     rows_by_variable = split_by(data.variable, len(data.variables))
+    if not keep_size:
+        deviates = _at_classical_size(problem, best, deviates, rows_by_variable)
     pools = [deviates[rows] if len(rows) >= FEWEST_IN_POOL else deviates for rows in rows_by_variable]
 
     def resample(random: np.random.Generator) -> Problem:
@@ -50,6 +55,22 @@ def residual(problem: Problem, best: Fit) -> Resampler:
         return problem.observing(likelihood.coloured(values, drawn))
 
     return resample
+
+
+def _at_classical_size(problem: Problem, best: Fit, deviates: Floats, rows_by_variable: list[Indices]) -> Floats:
+    scaled = np.empty(len(deviates))
+    for rows in rows_by_variable:
+        scaled[rows] = deviates[rows] / (np.sqrt(np.mean(deviates[rows] ** 2)) or 1.0)
+    return scaled * _noise_factor(problem, best)
+
+
+def _noise_factor(problem: Problem, best: Fit) -> float:
+    """The classical estimate of σ, over the σ of the likelihood."""
+    likelihood = problem.likelihood
+    if not (likelihood.rescale or likelihood.estimated):
+        return 1.0
+    sum_of_squares = best.cost if likelihood.rescale else len(problem.data)
+    return float(np.sqrt(sum_of_squares / spare_values(problem, best.x)))
 
 
 def strata(problem: Problem, groups: Groups) -> list[Indices]:
@@ -119,7 +140,7 @@ def _with_drawn_centre(part: Part, random: np.random.Generator) -> list[Part]:
     return parts
 
 
-def twins(problem: Problem, truth: Floats) -> Callable[[np.random.Generator], tuple[Problem, Floats]]:
+def twins(problem: Problem, truth: Floats) -> Twins:
     """Synthetic data about the truth, with any random values drawn anew; and the truth with those values."""
     at_truth = problem.likelihood_values(truth)
 

@@ -18,8 +18,13 @@ if TYPE_CHECKING:
 MARGIN = 1.5  # of the one-dimensional interval; the joint region reaches 1.25 times as far
 
 
-def surfaces(best: Fit, pairs: Sequence[Sequence[str]], intervals: "pd.DataFrame", size: int) -> "xr.Dataset":
-    """`rise` (pair, first, second) is NaN where the fit failed. `first_value` and `second_value` give the grid."""
+def surfaces(
+    best: Fit, pairs: Sequence[Sequence[str]], intervals: "pd.DataFrame", size: int, deflation: dict[str, float]
+) -> "xr.Dataset":
+    """`rise` (pair, first, second) is NaN where the fit failed. `first_value` and `second_value` give the grid.
+
+    The rise is divided by the larger `deflation` of the two parameters.
+    """
     import xarray as xr
 
     names = best.problem.names
@@ -32,8 +37,10 @@ def surfaces(best: Fit, pairs: Sequence[Sequence[str]], intervals: "pd.DataFrame
 
     units = [(pair, row) for pair in range(len(pairs)) for row in range(size)]
     costs = np.array(map_units(trace_row, units, parallel=best.problem.prepared.threadsafe, label="Profiling pairs"))
+    divisors = np.array([max(deflation.get(name, 1.0) for name in pair) for pair in pairs])
+    rises = (costs.reshape(len(pairs), size, size) - best.cost) / divisors[:, None, None]
     return xr.Dataset(
-        {"rise": (("pair", "first", "second"), costs.reshape(len(pairs), size, size) - best.cost)},
+        {"rise": (("pair", "first", "second"), rises)},
         coords={
             "first_name": ("pair", np.array([pair[0] for pair in pairs], dtype=str)),
             "second_name": ("pair", np.array([pair[1] for pair in pairs], dtype=str)),

@@ -79,7 +79,8 @@ def _acts_alone(alone: Profile, name: str) -> bool:
     best = alone.best
     axis = ParameterAxis(best.problem, best.x, name)
     costs = best.problem.cost(np.array([axis.placed(position, best.x) for position in np.linspace(*axis.ends, 33)]))
-    return bool((costs[costs < np.inf] > best.cost + alone.threshold).any())
+    ceiling = best.cost + alone.threshold * alone.deflation.get(name, 1.0)
+    return bool((costs[costs < np.inf] > ceiling).any())
 
 
 def _path(alone: Profile, name: str) -> Floats:

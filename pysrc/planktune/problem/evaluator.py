@@ -145,7 +145,7 @@ class Evaluator(HoldsCode):
 
     @property
     def has_priors(self) -> bool:
-        return bool(self.free.joint) or any(parameter.prior is not None for parameter in self.free.parameters.values())
+        return bool(self.free.joint or self.free.stated_priors)
 
     def for_estimate(self, estimate: str, about: Floats | None = None) -> Self:
         """This problem, with the cost that an estimate of pt.fit minimises, or with that of the "posterior".
@@ -161,7 +161,7 @@ class Evaluator(HoldsCode):
             self.likelihood_values(about)  # raises if the model fails there
             _, values, tangents = self._jacobian(about)
             self._check_derivatives(tangents, about)
-            penalty.parts.append(Laplace(penalty.populations, self.free, self.likelihood, about, values, tangents))
+            penalty.parts.append(Laplace(penalty, self.free, self.likelihood, about, values, tangents))
         return self.sharing(penalty=penalty)
 
     # Values.

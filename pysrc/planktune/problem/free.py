@@ -17,7 +17,7 @@ from planktune.models.card import Card
 from planktune.models.conditions import unknown_setting
 from planktune.models.elements import values_by_element
 from planktune.problem.groups import assign
-from planktune.problem.priors import Correlated, Prior
+from planktune.problem.priors import Cauchy, Correlated, Prior
 from planktune.problem.vary import Random, Shared, Variation
 
 Free = Iterable[str] | Mapping[str, Parameter | Variation | None]
@@ -85,6 +85,7 @@ class FreeParameters:
         self.parameters: dict[str, Parameter] = {}
         self.links: dict[str, Link] = {}
         self.joint = joint
+        self.default_priors: set[str] = set()  # of the spreads whose prior serves the posterior alone, and no fit
         settings = forcing_errors(card, peaks) | card.settings
         self.layout = card.layout("settings")
         free = free_elements(self.layout, free)
@@ -151,11 +152,15 @@ class FreeParameters:
         """Of random values: its position in x, or the number itself."""
         size = 1.0 if link.logarithmic else _typical(parameter)
         reach = 3 if link.logarithmic else 30
-        spread = variation.spread or Parameter(0.2 * size, (1e-3 * size, reach * size))
+        name = f"{link.name}.spread"
+        spread = variation.spread
+        if spread is None:
+            # A flat prior would leave the spread of a few values to its upper bound (Gelman 2006).
+            spread = Parameter(0.2 * size, (1e-3 * size, reach * size), prior=Cauchy(0.0, 0.2 * size))
+            self.default_priors.add(name)
         if not isinstance(spread, Parameter):
             return spread
         spread = spread.completed_by(Parameter(unit="ln" if link.logarithmic else parameter.unit))
-        name = f"{link.name}.spread"
         return self._add(name, self._completed(name, spread, spread))
 
     def _add(self, name: str, parameter: Parameter) -> int:
@@ -211,6 +216,17 @@ class FreeParameters:
     @property
     def random(self) -> list[Link]:
         return [link for link in self.links.values() if link.random]
+
+    @property
+    def stated_priors(self) -> dict[str, Prior]:
+        """The user's priors of single values."""
+        priors = {name: parameter.prior for name, parameter in self.parameters.items()}
+        return {name: prior for name, prior in priors.items() if prior is not None and name not in self.default_priors}
+
+    @property
+    def spreads(self) -> list[int]:
+        """The places in x of the spreads that are estimated."""
+        return [link.spread for link in self.random if isinstance(link.spread, int)]
 
     def expand(self, names: str | Iterable[str]) -> list[str]:
         """The names, with each array replaced by those of its elements that are free."""

@@ -197,7 +197,7 @@ def _columns_by_prior(free: FreeParameters, estimate: str) -> dict[tuple[Prior, 
     """The entries of x that have each prior, told apart by whether the estimate takes their logarithm."""
     columns: dict[tuple[Prior, bool], list[int]] = {}
     for column, (name, parameter) in enumerate(free.parameters.items()):
-        if parameter.prior is None:
+        if parameter.prior is None or (name in free.default_priors and estimate != POSTERIOR):
             continue
         if estimate == "map":
             parameter.prior.check_mode(name, free.lower[column])

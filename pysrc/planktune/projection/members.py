@@ -14,7 +14,10 @@ from planktune.core.result import Draws
 from planktune.fitting.draws import LACKS_PROBLEM, draws_about
 from planktune.fitting.result import Fit
 from planktune.problem.problem import Problem
+from planktune.sampling.result import Posterior
 from planktune.sampling.sample import sample
+from planktune.uncertainty.adjustment import Adjustment
+from planktune.uncertainty.diagnosis import REJECTIONS
 from planktune.uncertainty.effort import MOST_STEPS, quick_to_sample
 
 if TYPE_CHECKING:
@@ -71,7 +74,7 @@ def _about_fit(problem: object, best: Fit, count: int | None, random: np.random.
     if fitted is None:
         raise InputError(LACKS_PROBLEM.format(purpose="sample the posterior"))
     posterior = sample(fitted, best, seed=int(random.integers(2**32)), max_steps=MOST_STEPS)
-    members = choose(problem, posterior, count, random)
+    members = _adjusted(choose(problem, posterior, count, random), posterior, best, fitted)
     sentence = "The fit's covariance does not describe the posterior, so that was sampled."
     members.notes.append(Note.info("sampled_instead", sentence))
     return members
@@ -105,3 +108,15 @@ def _from_draws(source: Draws) -> Members:
         notes.append(Note.error("source_not_ok", sentence))
     notes += with_codes(source.notes, TOO_NARROW)
     return Members(source.samples, f"draws from the {kind}", notes)
+
+
+def _adjusted(members: Members, posterior: Posterior, best: Fit, fitted: Problem) -> Members:
+    """Draws that stand in for a fit's covariance allow for rejected errors, as that covariance does."""
+    adjustment = Adjustment(fitted, best.x)
+    if not adjustment.applies:
+        return members
+    table = members.table.copy()
+    table[best.names] = adjustment.stretched(table[best.names].to_numpy(), level=0.95)
+    mended = {*REJECTIONS, "source_not_ok"} if posterior.converged else set(REJECTIONS)
+    notes = [note for note in members.notes if note.code not in mended]
+    return Members(table, members.origin, notes + with_codes(best.notes, {"errors_adjusted"}))

@@ -19,7 +19,7 @@ from planktune.sampling.diagnostics import Diagnosis, diagnose, diagnose_particl
 from planktune.sampling.plateaus import unreached
 from planktune.sampling.procedures import describe
 from planktune.sampling.target import Tally
-from planktune.uncertainty.residuals import residual_warnings
+from planktune.uncertainty.residuals import posterior_notes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -152,7 +152,7 @@ class Posterior(Draws):
                     "chains did not reach. Give narrower bounds, or a prior such as LogNormal.",
                 )
             )
-        notes += self.remarks + residual_warnings(self.problem, self._best)
+        notes += self.remarks + posterior_notes(self.problem, self._best)
         if self.divergences and not too_divergent(self.divergences, self.costs.size * self.thin):
             notes.append(
                 Note.warning(

@@ -7,7 +7,7 @@ from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, ModelFailure
 from planktune.problem.problem import Problem
 from planktune.sampling.target import Target
-from planktune.uncertainty.curvature import curvature, without_errors
+from planktune.uncertainty.curvature import classical_curvature, without_errors
 
 REDRAWS = 60
 
@@ -28,7 +28,7 @@ def spread_about(problem: Problem, centre: Floats) -> Floats:
     if problem.cost(centre) == np.inf:
         raise ModelFailure(f"the model fails at the start: {problem.failures.last}")
     try:
-        shape = curvature(problem.for_estimate("log_map", about=centre) if free.random else problem, centre)
+        shape = classical_curvature(problem.for_estimate("log_map", about=centre) if free.random else problem, centre)
     except NoDerivatives as error:
         shape = without_errors(problem, centre, str(error))
     widths = free.upper - free.lower

@@ -23,10 +23,10 @@ BURNHAM = (
 
 
 def at_maximum(best: Fit, start: Floats | None = None) -> Fit:
-    """The fit of maximum likelihood: this one, unless priors moved it or there is another `start`."""
-    if start is None and best.estimate in ("", "ml"):
-        return best
+    """The fit of maximum likelihood: this one, unless it has priors or is restricted, or there is another `start`."""
     free = best.problem.free
+    if start is None and (best.estimate == "ml" or not (best.estimate or free.random)):
+        return best
     start = best.x if start is None else np.clip(start, free.lower, free.upper)
     return fit(best.problem.replace(), start, "bfgs" if best.method == "bfgs" else "least_squares", estimate="ml")
 

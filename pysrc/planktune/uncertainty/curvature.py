@@ -1,7 +1,7 @@
 """The Hessian at an estimate, and the covariance that follows from it (Schartau et al. 2017, section 5)."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -15,8 +15,9 @@ from planktune.core.result import REVIEW, Procedure, Result
 from planktune.problem.penalty import POSTERIOR
 from planktune.problem.problem import Problem
 from planktune.uncertainty import combinations
+from planktune.uncertainty.adjustment import BELL, Adjustment
 from planktune.uncertainty.inversion import Inverse, invert, jacobian_null_space
-from planktune.uncertainty.limits import spare_values, squared_radius
+from planktune.uncertainty.limits import is_restricted, spare_values, squared_radius
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,11 +39,17 @@ class Curvature(Result):
     second_derivatives, matrix
         The Hessian of J and the covariance, as arrays. `hessian` and `covariance` give them with labels.
     degrees_of_freedom
-        Of the t and F limits; infinite where σ is known.
+        Of draws of all parameters at once; infinite where σ is known.
+    degrees
+        Of each parameter's t interval, if they differ from those.
     widening
         Of the variances in those limits: n/df, since a σ² from maximum likelihood is too small by that.
     combinations
         Sentences on what is determined along the directions in which the cost is flat.
+    adjustment
+        In words, how the errors allow for residuals that reject the stated ones; "" if they need not.
+    classical
+        The result without that adjustment, if there is one.
     """
 
     names: list[str]
@@ -55,6 +62,10 @@ class Curvature(Result):
     notes: list[Note]
     widening: float = 1.0
     combinations: list[str] = field(default_factory=list)
+    degrees: Floats | None = None
+    adjustment: str = ""
+    classical: "Curvature | None" = None
+    pseudo_inverse: Floats = field(init=False)  # `matrix`, with what is determined of the others; not stored
 
     def _frame(self, values: Floats) -> "pd.DataFrame":
         import pandas as pd
@@ -107,15 +118,23 @@ class Curvature(Result):
         vectors *= np.sign(largest_entries)
         return pd.DataFrame(vectors.T[::-1], index=pd.Index(values[::-1], name="eigenvalue"), columns=self.names)
 
-    def _limit(self, dimensions: int, level: float) -> float:
+    @property
+    def factors(self) -> "pd.Series[float]":
+        """Each standard error over the classical one: 1 where the residuals bear out the stated errors."""
+        return (self.standard_errors / (self.classical or self).standard_errors).rename("factor")
+
+    def _degrees(self) -> Floats:
+        return np.full(len(self.x), self.degrees_of_freedom) if self.degrees is None else self.degrees
+
+    def _limit(self, dimensions: int, degrees_of_freedom: float, level: float) -> float:
         """The squared radius, in standard errors, of a region in so many dimensions."""
-        return self.widening * squared_radius(dimensions, self.degrees_of_freedom, level)
+        return self.widening * squared_radius(dimensions, degrees_of_freedom, level)
 
     def intervals(self, level: float = 0.95) -> "pd.DataFrame":
         """Symmetric confidence intervals, which take no account of the bounds."""
         import pandas as pd
 
-        half = np.sqrt(self._limit(1, level)) * self.errors
+        half = np.sqrt([self._limit(1, degrees, level) for degrees in self._degrees()]) * self.errors
         return pd.DataFrame({"lower": self.x - half, "upper": self.x + half}, index=self.names)
 
     def ellipse(self, first: str, second: str, level: float = 0.95, points: int = 200) -> Floats:
@@ -127,7 +146,9 @@ class Curvature(Result):
         if first == second or not np.isfinite(block).all():
             raise InputError(f"{first} and {second} have no ellipse: that takes two parameters with finite errors")
         angle = np.linspace(0, 2 * np.pi, points)
-        circle = np.sqrt(self._limit(2, level)) * np.column_stack([np.cos(angle), np.sin(angle)])
+        circle = np.sqrt(self._limit(2, self._degrees()[pair].min(), level)) * np.column_stack(
+            [np.cos(angle), np.sin(angle)]
+        )
         return self.x[pair] + circle @ np.linalg.cholesky(block).T
 
     def remarks(self) -> list[str]:
@@ -145,8 +166,13 @@ class Curvature(Result):
         return {"errors": errors.rename_axis("parameter"), "correlation": self.correlation.rename_axis("parameter")}
 
     def procedure(self) -> Procedure:
+        sentence = "Standard errors come from the curvature of J at the estimate (Schartau et al. 2017)."
+        if not self.adjustment:
+            return Procedure(sentence, (REVIEW,))
         return Procedure(
-            "Standard errors come from the curvature of J at the estimate (Schartau et al. 2017).", (REVIEW,)
+            f"{sentence} The residuals rejected the stated errors, so they were widened by {self.adjustment}, with "
+            "Satterthwaite's degrees of freedom (Bell and McCaffrey 2002).",
+            (REVIEW, BELL),
         )
 
     def __repr__(self) -> str:
@@ -164,8 +190,10 @@ class Curvature(Result):
             "upper": ("parameter", self.upper),
             "hessian": (square, self.second_derivatives),
             "covariance": (square, self.matrix),
+            "degrees": ("parameter", self._degrees()),
         }
-        return {
+        classical = {"classical_curvature": self.classical.to_groups()["curvature"]} if self.classical else {}
+        return classical | {
             "curvature": xr.Dataset(
                 variables,
                 coords=dict.fromkeys(square, np.array(self.names, dtype=str)),
@@ -174,6 +202,7 @@ class Curvature(Result):
                     "widening": self.widening,
                     "notes": json.dumps(notes_to_json(self.notes)),
                     "combinations": json.dumps(self.combinations),
+                    "adjustment": self.adjustment,
                 },
             )
         }
@@ -181,6 +210,7 @@ class Curvature(Result):
     @classmethod
     def from_groups(cls, groups: dict[str, "xr.Dataset"]) -> Self:
         group = groups["curvature"]
+        classical = groups.get("classical_curvature")
         return cls(
             names=[str(name) for name in group["parameter"].values],
             x=group["value"].values,
@@ -192,6 +222,9 @@ class Curvature(Result):
             notes=notes_from_json(json.loads(group.notes)),
             widening=float(group.attrs.get("widening", 1.0)),
             combinations=json.loads(group.attrs["combinations"]),
+            degrees=group["degrees"].values if "degrees" in group else None,
+            adjustment=str(group.attrs.get("adjustment", "")),
+            classical=None if classical is None else cls.from_groups({"curvature": classical}),
         )
 
 
@@ -201,8 +234,10 @@ def _check_rescale(problem: Problem, rescale: bool) -> None:
 
 
 @options(_check_rescale, method=one_of(("hessian", "jacobian")))
-def curvature(problem: Problem, x: Any, method: str = "hessian", *, rescale: bool = False) -> Curvature:
-    """Standard errors from the curvature of the cost: the covariance is 2 H⁻¹.
+def curvature(
+    problem: Problem, x: Any, method: str = "hessian", *, rescale: bool = False, adjust: bool | None = None
+) -> Curvature:
+    """Standard errors from the curvature of the cost: 2 H⁻¹, widened if the residuals reject the stated errors.
 
     Parameters
     ----------
@@ -216,6 +251,9 @@ def curvature(problem: Problem, x: Any, method: str = "hessian", *, rescale: boo
     rescale : bool
         Whether σ is known only up to a factor, so that the covariance is scaled by J/df. The error model can say so
         too.
+    adjust : bool, optional
+        Whether the errors allow for residuals that are too large, correlated in time or shifted by experiment. False
+        gives the classical errors. So does "jacobian" by default, since it is there to compare with other programs.
 
     Returns
     -------
@@ -226,13 +264,38 @@ def curvature(problem: Problem, x: Any, method: str = "hessian", *, rescale: boo
     --------
     >>> pt.curvature(problem, best, "jacobian").intervals(0.95)
     """
-    free = problem.free
-    x = free.check_inside(free.vector(x))
+    x = problem.free.check_inside(problem.free.vector(x))
     _check_rescale(problem, rescale)
+    if problem.free.random and problem.penalty.estimate == POSTERIOR:  # the joint cost has no minimum
+        try:
+            problem = problem.for_estimate("map", about=x)
+        except ModelFailure as error:
+            return without_errors(problem, x, str(error))
+    classical = classical_curvature(problem, x, method, rescale)
+    if not (problem.names and classical.ok):
+        return classical
+    if adjust is None:
+        adjust = method == "hessian"
+    return _adjusted(classical, Adjustment(problem, x, adjust, rescale))
+
+
+def _adjusted(classical: Curvature, adjustment: Adjustment) -> Curvature:
+    result = replace(classical, degrees=adjustment.degrees, notes=classical.notes + adjustment.notes())
+    if adjustment.applies:
+        has_error = np.isfinite(classical.matrix)
+        stretch = adjustment.stretch
+        result.matrix = np.where(has_error, stretch @ classical.pseudo_inverse @ stretch.T, classical.matrix)
+        result.degrees_of_freedom = adjustment.joint_degrees
+        result.adjustment = adjustment.method
+        result.classical = classical
+    return result
+
+
+def classical_curvature(problem: Problem, x: Floats, method: str = "hessian", rescale: bool = False) -> Curvature:
+    """With the errors as stated, and no look at the residuals. Any random values must have been integrated out."""
+    free = problem.free
     rescale = rescale or problem.likelihood.rescale
     try:
-        if free.random and problem.penalty.estimate == POSTERIOR:  # the joint cost has no minimum
-            problem = problem.for_estimate("map", about=x)
         linear = problem.linearise(x)
         if linear.cost == np.inf:
             raise ModelFailure(f"there is no Hessian, since {problem.failures.last}")
@@ -252,7 +315,7 @@ def curvature(problem: Problem, x: Any, method: str = "hessian", *, rescale: boo
     scale, null_space = jacobian_null_space(linear.tangents, free.sizes(x), faint)
     inverse = invert(hessian, scale, null_space, inside)
     if method == "hessian" and _is_lost_in_noise(problem, inverse, null_space):
-        result = curvature(problem, x, "jacobian", rescale=rescale)
+        result = classical_curvature(problem, x, "jacobian", rescale)
         sentence = "The Hessian is too ill-conditioned to measure, so the errors come from the Jacobian."
         result.notes.append(Note.info("errors_from_jacobian", sentence))
         return result
@@ -264,8 +327,9 @@ def curvature(problem: Problem, x: Any, method: str = "hessian", *, rescale: boo
             return without_errors(problem, x, "too few observations are left over to estimate σ")
         if rescale:
             covariance = covariance * (linear.cost / result.degrees_of_freedom)
-        else:
+        elif not is_restricted(problem):
             result.widening = len(problem.data) / result.degrees_of_freedom
+    result.pseudo_inverse = covariance
     undetermined = combinations.involved(np.hstack([inverse.flat, inverse.falling]))
     has_error = inside & ~undetermined
     result.matrix = np.where(np.outer(has_error, has_error), covariance, np.nan)

@@ -5,6 +5,7 @@ import numpy as np
 from planktune.core.arrays import Floats
 from planktune.core.exceptions import InputError, probability
 from planktune.problem.problem import Problem
+from planktune.uncertainty.whitened import Regression
 
 
 def spare_values(problem: Problem, x: Floats) -> float:
@@ -16,6 +17,35 @@ def spare_values(problem: Problem, x: Floats) -> float:
     return float(len(problem.data) - np.count_nonzero(fitted))
 
 
+def residual_degrees(problem: Problem, x: Floats, rescale: bool = False) -> float:
+    """Of the classical t and F limits: infinite where σ is stated."""
+    likelihood = problem.likelihood
+    return max(spare_values(problem, x), 1.0) if rescale or likelihood.rescale or likelihood.estimated else np.inf
+
+
+def is_restricted(problem: Problem) -> bool:
+    """Whether the cost is a restricted likelihood, whose variances need no correction for the values fitted."""
+    return bool(problem.free.random) and problem.penalty.estimate != "ml"
+
+
+def degrees_by_experiment(problem: Problem, regression: Regression, slope: Floats) -> float:
+    """What the estimated spreads of random values leave to a quantity with this gradient, by Satterthwaite's rule.
+
+    For the centre of n like experiments, that is n - 1.
+    """
+    direction = regression.direction(slope)
+    inverse = 0.0
+    for link, (basis, determined, information) in zip(problem.free.random, regression.populations, strict=True):
+        if not isinstance(link.spread, int) or information <= 0:
+            continue
+        if np.flatnonzero(slope).tolist() == [link.spread]:
+            inverse += information / determined**2
+        elif direction is not None:
+            share = np.sum((basis @ direction) ** 2)  # of the quantity's variance
+            inverse += share**2 / information
+    return max(1 / inverse, 1.0) if inverse > 1e-12 else np.inf
+
+
 def squared_radius(dimensions: int, spare: float, level: float) -> float:
     """Of a region in so many dimensions, in standard errors. `spare` is infinite where σ is known."""
     from scipy import special
@@ -25,12 +55,21 @@ def squared_radius(dimensions: int, spare: float, level: float) -> float:
     return float(dimensions * special.fdtri(dimensions, spare, probability(level)))
 
 
-def allowed_rise(problem: Problem, x: Floats, cost: float, level: float, dimensions: int = 1) -> float:
-    """The rise in J above its minimum that bounds a likelihood region; exact for a linear model with one σ."""
+def allowed_rise(
+    problem: Problem, x: Floats, cost: float, level: float, dimensions: int = 1, radius: float | None = None
+) -> float:
+    """The rise in J above its minimum that bounds a likelihood region; exact for a linear model with one σ.
+
+    `radius` is the region's squared radius in classical standard errors, if that is not the classical one.
+    """
     likelihood = problem.likelihood
+    if radius is None:
+        radius = squared_radius(dimensions, residual_degrees(problem, x), level)
     if not (likelihood.rescale or likelihood.estimated):
-        return squared_radius(dimensions, np.inf, level)
+        return radius
     if (spare := spare_values(problem, x)) < 1:
         raise InputError("too few observations are left over to estimate σ; state it")
-    share = squared_radius(dimensions, spare, level) / spare
-    return cost * share if likelihood.rescale else len(problem.data) * float(np.log1p(share))
+    if likelihood.rescale:
+        return cost * radius / spare
+    count = spare if is_restricted(problem) else len(problem.data)
+    return count * float(np.log1p(radius / spare))

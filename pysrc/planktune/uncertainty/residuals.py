@@ -4,75 +4,97 @@ import numpy as np
 
 from planktune.core import text
 from planktune.core.arrays import Floats, Mask
-from planktune.core.exceptions import InputError
+from planktune.core.exceptions import InputError, ModelFailure
 from planktune.core.notes import Note
 from planktune.problem.problem import Problem
+from planktune.uncertainty import diagnosis
+from planktune.uncertainty.diagnosis import BY_EXPERIMENT, CORRELATED, Rejection
+from planktune.uncertainty.whitened import Regression, is_noiseless, regression
 
-TOO_LARGE = 1.5  # mean square
-TOO_SMOOTH = 0.35  # correlation of successive residuals
-FEWEST_PAIRS = 5
-EXACT = 1e-4  # a relative misfit that no measurement has
-NOISELESS = 1e-6  # of the range of the observations
+TOO_LARGE = diagnosis.SERIOUS[diagnosis.TOO_LARGE]  # mean square
 SIGNIFICANT = 3.5  # standard deviations
+EXACT = 1e-4  # a relative misfit that no measurement has
+REMEDIES = {
+    diagnosis.TOO_LARGE: "leave σ to be estimated, as in pt.errors.Normal(), or mend the model",
+    CORRELATED: "give the errors a timescale, as in pt.errors.Normal(timescale=pt.Parameter(5, (0.1, 100)))",
+    BY_EXPERIMENT: "let the parameters that differ vary by pt.vary.Hierarchical()",
+}
 
 
 def residual_warnings(problem: Problem, x: Floats) -> list[Note]:
-    """A sentence for each way in which the residuals show that intervals are too narrow."""
-    data, values = problem.data, problem.likelihood_values(x)
-    notes = [warning for term, own in problem.likelihood.parts(values) for warning in term.warnings(own)]
-    whitened = problem.likelihood.innovations(values)
-    fitted = len(x) - sum(link.columns.size for link in problem.free.random)
-    for term in problem.likelihood.terms:
-        rows = term.rows
-        if data.limit is not None:  # what is measured above a limit is no fair sample, so those below count too
-            rows = np.flatnonzero(np.isin(data.variable, data.variable[rows[np.isnan(data.limit[rows])]]))
-        spare = max(len(rows) * (1 - fitted / len(data)), 1.0)
-        ratio = float(np.sum(whitened[rows] ** 2)) / spare
-        names = text.listing([data.variables[i] for i in np.unique(data.variable[term.rows])])
-        if term.rescale or term.estimated:
-            if is_noiseless(values[rows], data.value[rows]):
-                notes.append(
-                    Note.warning(
-                        "residuals_vanish",
-                        f"The model passes through all values of {names}, so the estimated σ is about 0 and the "
-                        "intervals are too narrow. For data without noise, state the σ that measurements would have.",
-                    )
-                )
-        elif ratio > max(TOO_LARGE, 1 + SIGNIFICANT * np.sqrt(2 / spare)):
-            notes.append(
-                Note.warning(
-                    "residuals_too_large",
-                    f"The residuals of {names} are {np.sqrt(ratio):.2g} times the stated σ, so the intervals are too "
-                    "narrow: the model misses something, or σ is too small.",
-                )
-            )
+    """For results that take the errors as stated: a sentence for each way in which they are clearly too narrow."""
+    rejections = diagnosis.diagnose(regression_if_possible(problem, x).rows)
+    return model_warnings(problem, x) + warnings_of(problem, rejections)
 
-    # Replicates are averaged, and each mean is paired with the one before it in the same series.
-    keys, visit = np.unique(np.column_stack([data.variable, data.experiment, data.time]), axis=0, return_inverse=True)
-    means = np.bincount(visit.ravel(), whitened) / np.sqrt(np.bincount(visit.ravel()))
-    follows = (keys[1:, :2] == keys[:-1, :2]).all(axis=1)
-    smooth = []
-    for index, name in enumerate(data.variables):
-        pairs = follows & (keys[1:, 0] == index)
-        before, after = means[:-1][pairs], means[1:][pairs]
-        size = np.linalg.norm(before) * np.linalg.norm(after)
-        if pairs.sum() >= FEWEST_PAIRS and size > 1e-6 * pairs.sum():
-            correlation = before @ after / size
-            if correlation > max(TOO_SMOOTH, np.tanh(SIGNIFICANT / np.sqrt(pairs.sum()))):
-                smooth.append(f"{name} ({correlation:.2f})")
-    if smooth:
-        notes.append(
-            Note.warning(
-                "residuals_correlated",
-                f"Successive residuals are correlated for {text.listing(smooth)}, so the data hold less information "
-                "than assumed, and the intervals are too narrow.",
+
+def posterior_notes(problem: Problem, x: Floats) -> list[Note]:
+    """A posterior is that of the stated errors, and cannot be adjusted. If they are rejected, it is not `ok`."""
+    return [
+        Note.error(note.code, f"{note} For a posterior that holds, {REMEDIES[note.code]}.")
+        if note.code in REMEDIES
+        else note
+        for note in residual_warnings(problem, x)
+    ]
+
+
+def regression_if_possible(problem: Problem, x: Floats, rescale: bool = False) -> Regression:
+    """A likelihood without derivatives still has residuals."""
+    try:
+        return regression(problem, x, rescale)
+    except (ModelFailure, InputError):
+        return regression(problem, x, rescale, with_jacobian=False)
+
+
+def model_warnings(problem: Problem, x: Floats) -> list[Note]:
+    """What the error models themselves find amiss, and an estimated σ of 0. No adjustment mends these."""
+    data = problem.data
+    values = problem.likelihood_values(x)
+    notes = []
+    for term, share in problem.likelihood.parts(values):
+        notes += term.warnings(share)
+        is_measured = data.limit is None or np.isnan(data.limit[term.rows]).any()
+        if (term.rescale or term.estimated) and is_measured and is_noiseless(values[term.rows], data.value[term.rows]):
+            names = text.listing([data.variables[index] for index in np.unique(data.variable[term.rows])])
+            sentence = (
+                f"The model passes through all values of {names}, so the estimated σ is about 0 and the intervals are "
+                "too narrow. For data without noise, state the σ that measurements would have."
             )
-        )
+            notes.append(Note.warning("residuals_vanish", sentence))
     return notes
 
 
-def is_noiseless(modelled: Floats, observed: Floats) -> bool:
-    return len(observed) > 0 and bool(np.abs(modelled - observed).max() <= NOISELESS * np.ptp(observed))
+def warnings_of(problem: Problem, rejections: list[Rejection]) -> list[Note]:
+    serious = [rejection for rejection in rejections if rejection.is_serious]
+    codes = dict.fromkeys(rejection.code for rejection in serious)
+    sentences = describe(problem, serious)
+    return [
+        Note.warning(code, f"{sentence} So the intervals are too narrow.")
+        for code, sentence in zip(codes, sentences, strict=True)
+    ]
+
+
+def describe(problem: Problem, rejections: list[Rejection]) -> list[str]:
+    """A sentence for each kind of rejection."""
+
+    def names(rejection: Rejection) -> str:
+        return text.listing([problem.data.variables[index] for index in rejection.variables], 8)
+
+    sentences = []
+    for code in dict.fromkeys(rejection.code for rejection in rejections):
+        alike = [rejection for rejection in rejections if rejection.code == code]
+        if code == BY_EXPERIMENT:
+            sentences.append(
+                f"The experiments differ {np.sqrt(alike[0].size):.1f} times as much as the errors explain."
+            )
+        elif code == CORRELATED:
+            listed = text.listing([f"{names(rejection)} ({rejection.size:.2f})" for rejection in alike], 8)
+            sentences.append(f"Successive residuals are correlated for {listed}.")
+        else:
+            listed = text.listing(
+                [f"of {names(rejection)} are {np.sqrt(rejection.size):.1f}" for rejection in alike], 8
+            )
+            sentences.append(f"The residuals {listed} times the stated σ.")
+    return sentences
 
 
 def check_spare_values(problem: Problem, x: Floats) -> None:
