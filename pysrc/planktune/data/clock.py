@@ -46,7 +46,8 @@ class Clock:
                 f"'time', 'day' or 'date', or {MAPPING}{{'time': NAME}}"
             )
         times = self.read_column(table, name)
-        for row in np.flatnonzero(np.isnan(times))[:1]:
+        if (is_blank := np.isnan(times)).any():
+            row = int(is_blank.argmax())
             ending = ending_above(table.rows[row]) if row and table.is_file else ""
             raise InputError(f"{table.where(row)}: {name} is blank. Fill it in, or remove the row{ending}")
         return times
@@ -57,14 +58,15 @@ class Clock:
             return None
         table.columns[name].unit = table.columns[name].unit or table.columns[table.find("time") or ""].unit
         ends = self.read_column(table, name)
-        for row in np.flatnonzero(ends < times)[:1]:
+        if (is_reversed := ends < times).any():
+            row = int(is_reversed.argmax())
             raise InputError(f"{table.where(row)}: the interval ends ({name}) before it starts; correct it")
         return None if np.isnan(ends).all() else ends
 
     def read_column(self, table: Table, name: str) -> Floats:
         """A column of times or dates, with NaN for blanks."""
         column = table.columns[name]
-        if _kind(column) == "m":
+        if column.kind == "m":
             return column.cells / np.timedelta64(self._seconds(), "s")
         if is_elapsed(column) and not self.date_format:
             return elapsed_seconds(table, name) / self._seconds()
@@ -88,7 +90,7 @@ class Clock:
     def unit_of(self, table: Table) -> str | None:
         """The unit of the times that were read from a table, or None if they are bare numbers."""
         column = table.columns[table.find("time") or ""]
-        has_unit = column.unit or _kind(column) == "m" or is_elapsed(column) or self.holds_dates(column)
+        has_unit = column.unit or column.kind == "m" or is_elapsed(column) or self.holds_dates(column)
         return self.unit if has_unit else None
 
     def holds_dates(self, column: Column) -> bool:
@@ -114,7 +116,7 @@ class Clock:
         except ValueError:
             raise InputError(f"the origin must be a date such as '2021-06-01', not {self.origin!r}") from None
         step = pd.Timedelta(seconds=self._seconds())
-        if _kind(column) == "M" and origin.tzinfo is None:
+        if column.kind == "M" and origin.tzinfo is None:
             return np.asarray((pd.DatetimeIndex(column.cells) - origin) / step, dtype=float)
         texts = list(map(str.strip if table.separator else label, column.cells))
         lengths = np.fromiter(map(len, texts), int, len(texts))
@@ -123,7 +125,8 @@ class Clock:
         def refusal(which: Any, reason: str) -> InputError:
             return InputError(f"{table.where(which)}: {texts[which]!r:.60} {reason}")
 
-        if len(ZONE.findall("\n".join(texts))) != filled.sum() * (origin.tzinfo is not None):
+        expected_zones = 0 if origin.tzinfo is None else filled.sum()
+        if len(ZONE.findall("\n".join(texts))) != expected_zones:
             odd = next(i for i, text in enumerate(texts) if text and bool(ZONE.search(text)) == (origin.tzinfo is None))
             raise refusal(odd, f"and the origin {self.origin} do not both have a time zone; state it for all, or none")
         try:
@@ -132,7 +135,8 @@ class Clock:
         except (ValueError, re.error) as error:
             raise InputError(f"the date_format {self.date_format!r} cannot be used: {error}") from None
         # ISO 8601 lets a bare year or month pass for its first day.
-        short = lengths < 8 * (forms == ["ISO8601"])
+        least_length = 8 if forms == ["ISO8601"] else 0
+        short = lengths < least_length
         unread = [(dates.isna() | short) & filled for dates in readings]
         complete = [dates for dates, failed in zip(readings, unread, strict=True) if not failed.any()]
         if not complete:
@@ -162,7 +166,3 @@ class Clock:
             guesses = [guess_datetime_format(first, dayfirst=dayfirst) or "ISO8601" for dayfirst in (False, True)]
         # May is both a full and a short name, so the first date does not show which the others have.
         return list(dict.fromkeys(form for guess in guesses for form in (guess, guess.replace("%B", "%b"))))
-
-
-def _kind(column: Column) -> str:
-    return column.cells.dtype.kind if isinstance(column.cells, np.ndarray) else "O"

@@ -64,6 +64,11 @@ class Column:
     absent: Any = None  # a mask of the cells that its source does not have, which only fill it up
     twin: str = ""  # the name that it shares with other columns
 
+    @property
+    def kind(self) -> str:
+        """NumPy's letter for the type of the cells. A list counts as "O", for objects."""
+        return self.cells.dtype.kind if isinstance(self.cells, np.ndarray) else "O"
+
     def take(self, rows: Indices) -> "Column":
         cells = self.cells[rows] if isinstance(self.cells, np.ndarray) else [self.cells[row] for row in rows.tolist()]
         below = None if self.below is None else self.below[rows]
@@ -105,19 +110,22 @@ class Table:
         return self.name
 
     def some_rows(self, rows: Indices) -> str:
-        return ", ".join(dict.fromkeys(str(self.rows[row]) for row in rows[:5])) + ", ..." * (len(rows) > 5)
+        listed = ", ".join(dict.fromkeys(str(self.rows[row]) for row in rows[:5]))
+        return f"{listed}, ..." if len(rows) > 5 else listed
 
     def find(self, role: str) -> str | None:
         """The one column that plays this part. `experiment` goes before its other names."""
-        found = [name for name, column in self.columns.items() if name.casefold() in ROLES[role] and not column.spare]
-        if role == "experiment" and (own := match(role, found)):
-            return own
-        if len(found) > 1:
+        candidates = [
+            name for name, column in self.columns.items() if name.casefold() in ROLES[role] and not column.spare
+        ]
+        if role == "experiment" and (plainest := match(role, candidates)):
+            return plainest
+        if len(candidates) > 1:
             raise InputError(
-                f"{self.name}: the columns {found[0]!r} and {found[1]!r} may both give the {role}; "
-                f"{MAPPING}{{{role!r}: {found[0]!r}}}"
+                f"{self.name}: the columns {candidates[0]!r} and {candidates[1]!r} may both give the {role}; "
+                f"{MAPPING}{{{role!r}: {candidates[0]!r}}}"
             )
-        return found[0] if found else None
+        return candidates[0] if candidates else None
 
     def look_up(self, name: str) -> str | None:
         """A column by its name, with or without its unit."""
@@ -128,9 +136,9 @@ class Table:
         return match(name, self.columns) or headers.get(match(name, headers) or "\n")
 
     def require(self, name: str) -> str:
-        if (found := self.look_up(name)) is None:
+        if (key := self.look_up(name)) is None:
             raise unknown("column", name, self.columns, self.name)
-        return found
+        return key
 
     def take(self, rows: Indices) -> "Table":
         columns = {name: column.take(rows) for name, column in self.columns.items()}
@@ -141,10 +149,12 @@ class Table:
         cells = self.columns[name].cells
         if isinstance(cells, np.ndarray) and cells.dtype.kind != "O":
             _, first, inverse = np.unique(cells, return_index=True, return_inverse=True)
-            found, index = list(cells[np.sort(first)]), np.argsort(np.argsort(first))[inverse]
+            distinct = list(cells[np.sort(first)])
+            rank_by_first_use = np.argsort(np.argsort(first))
+            index = rank_by_first_use[inverse]
         else:
-            found, index = codes(cells)
-        texts, merged = codes([label(cell) for cell in found])
+            distinct, index = codes(cells)
+        texts, merged = codes([label(cell) for cell in distinct])
         if "" in texts and not blanks:
             raise InputError(
                 f"{self.where(int(np.argmax(merged[index] == texts.index(''))))}: {name} is blank; fill it in"
@@ -183,8 +193,8 @@ def label(cell: Any) -> str:
 
 def codes(cells: Any) -> tuple[list[Any], Indices]:
     """The different cells in the order of their first use, and which one each is."""
-    found = {cell: index for index, cell in enumerate(dict.fromkeys(cells))}
-    return list(found), np.fromiter(map(found.__getitem__, cells), np.intp, len(cells))
+    numbering = {cell: index for index, cell in enumerate(dict.fromkeys(cells))}
+    return list(numbering), np.fromiter(map(numbering.__getitem__, cells), np.intp, len(cells))
 
 
 def occurring(indices: Indices) -> Indices:
@@ -199,22 +209,21 @@ def ending_above(line: int) -> str:
 
 def check_width(table: str, columns: int, rows: int = 0) -> None:
     if columns > MOST_COLUMNS or columns * rows > MOST_CELLS:
-        raise InputError(
-            f"{table} comes to {columns:,} columns{f' of {rows:,} rows' * bool(rows)}; the limits are "
-            f"{MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells"
-        )
+        size = f"{columns:,} columns of {rows:,} rows" if rows else f"{columns:,} columns"
+        raise InputError(f"{table} comes to {size}; the limits are {MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells")
 
 
 def named_columns(table: str, columns: Iterable[tuple[Any, Any, str]]) -> dict[str, Column]:
     """Columns by name, from their headers, cells, and any units that are stated apart from the headers."""
-    found = [(tidy(header), *split_unit(tidy(header)), cells, stated) for header, cells, stated in columns]
-    check_width(table, len(found))
-    for header in [header for header, *_ in found if len(header) > LONGEST_NAME][:1]:
+    given = [(tidy(header), *split_unit(tidy(header)), cells, stated) for header, cells, stated in columns]
+    check_width(table, len(given))
+    if too_long := [header for header, *_ in given if len(header) > LONGEST_NAME]:
+        header = too_long[0]
         raise InputError(f"{table}: a column's name may have {LONGEST_NAME} characters, but {header:.60}... has more")
-    uses = Counter(name for _, name, *_ in found)
-    headers = Counter(header for header, *_ in found)
+    uses = Counter(name for _, name, *_ in given)
+    headers = Counter(header for header, *_ in given)
     named: dict[str, Column] = {}
-    for place, (header, name, unit, cells, stated) in enumerate(found):
+    for place, (header, name, unit, cells, stated) in enumerate(given):
         if stated and name != header and unit not in ("", unit_of(name, stated)):
             raise InputError(f"{table}: {header!r} has a second unit, {stated!r}; remove one")
         key = name if uses[name] == headers[header] else header

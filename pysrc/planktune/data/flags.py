@@ -150,7 +150,7 @@ def _is_remark(name: str) -> bool:
 def _holds_signs(table: Table, name: str) -> bool:
     """A remark may also hold words."""
     cells = table.columns[name].cells
-    if getattr(cells, "dtype", np.dtype(object)).kind not in "OU":
+    if table.columns[name].kind not in "OU":
         return False
     is_signs = _is_remark(name) or all(label(cell) in SIGNS for cell in cells)
     return is_signs and any(label(cell) in SIGNS - {"", "="} for cell in cells)

@@ -19,7 +19,9 @@ from planktune.data.numbers import numbers
 
 MISSING = -9999.0
 QUALITY = 0.8
-START, END, SINGLE = "TIMESTAMP_START", "TIMESTAMP_END", "TIMESTAMP"
+START = "TIMESTAMP_START"
+END = "TIMESTAMP_END"
+SINGLE = "TIMESTAMP"
 # By the number of digits: the format, and NumPy's unit.
 STAMPS = {4: ("%Y", "Y"), 6: ("%Y%m", "M"), 8: ("%Y%m%d", "D"), 12: ("%Y%m%d%H%M", "m")}
 # By the start of a name. Those of carbon and rain depend on the length of a record.
@@ -36,7 +38,8 @@ UNITS = {
     "FCH4": "nmol m-2 s-1",
     "H2O": "mmol mol-1",
 }
-CARBON, RAIN = "NEE|GPP|RECO", "P"
+CARBON = "NEE|GPP|RECO"
+RAIN = "P"
 # Names that other tables are unlikely to have. A bare P or TA may be phytoplankton or alkalinity.
 _STARTS = "|".join([*UNITS, CARBON, RAIN])
 TYPICAL = re.compile(rf"NEE|USTAR|FC|({_STARTS})_(\w+_)?(F|MDS|ERA|IN|CORR|REF|USTAR50|PI|\d+_\d+_(\d+|A))(_\d+)?")
@@ -69,7 +72,7 @@ def interpret(table: Table) -> None:
     else:
         per = "year-1" if start.dtype == "M8[Y]" else "d-1"
         units = {CARBON: f"g C m-2 {per}", RAIN: f"mm {per}"}
-    by_start = {each: unit for starts, unit in (UNITS | units).items() for each in starts.split("|")}
+    by_start = {prefix: unit for starts, unit in (UNITS | units).items() for prefix in starts.split("|")}
     for name, column in table.columns.items():
         if name.endswith("_QC"):
             column.spare = True
@@ -91,7 +94,9 @@ def _dates(table: Table, name: str) -> np.ndarray:
         raise InputError(f"no row of {table.name} is left")
     form, unit = STAMPS.get(len(texts[0]), STAMPS[12])
     dates = pd.to_datetime(texts, format=form, errors="coerce")
-    for row in np.flatnonzero(dates.isna() | (texts.str.len() != len(texts[0])))[:1]:
+    is_unreadable = dates.isna() | (texts.str.len() != len(texts[0]))
+    if is_unreadable.any():
+        row = int(is_unreadable.argmax())
         raise InputError(f"{table.where(row)}: {name} is {texts[row]!r:.60}, which is no date of the form {form}")
     return dates.to_numpy().astype(f"M8[{unit}]")
 

@@ -26,7 +26,8 @@ class TimeSeries:
     """Values at given times: "linear" between them, or held until the next ("step"). With `period` they repeat."""
 
     def __init__(self, times: Any, values: Any, interpolation: str | None = None, period: float | None = None) -> None:
-        times, values = finite_array(times, "the times of a series"), finite_array(values, "the values of a series")
+        times = finite_array(times, "the times of a series")
+        values = finite_array(values, "the values of a series")
         if times.ndim != 1 or times.shape != values.shape or not len(times):
             raise InputError(f"a series needs one value for each time, not shapes {times.shape} and {values.shape}")
         if interpolation not in (None, "linear", "step"):
@@ -38,10 +39,13 @@ class TimeSeries:
             times = np.where(times == times.min() + period, times.min(), times)
         self.times, first, inverse = np.unique(times, return_index=True, return_inverse=True)
         self.values = values[first]
-        for index in np.flatnonzero(np.abs(self.values[inverse] - values) > 1e-9 * np.abs(values).max())[:1]:
+        disagrees = np.abs(self.values[inverse] - values) > 1e-9 * np.abs(values).max()
+        if disagrees.any():
+            index = disagrees.argmax()
             other = self.values[inverse[index]]
             raise InputError(f"time {times[index]:g} has two values, {other:g} and {values[index]:g}")
-        self.interpolation, self.period = interpolation, period
+        self.interpolation = interpolation
+        self.period = period
 
     def covering(self, start: float, end: float) -> tuple[Floats, Floats]:
         """The times and values, repeated to cover a span if there is a period."""
@@ -69,8 +73,8 @@ class Forcing:
         rows = [
             (experiment, name, self.units.get((experiment, name), ""))
             + ((len(given.times), *given.times[[0, -1]]) if isinstance(given, TimeSeries) else (1, "", ""))
-            for experiment, own in self.experiments.items()
-            for name, given in own.items()
+            for experiment, columns in self.experiments.items()
+            for name, given in columns.items()
         ]
         return text.paragraphs(
             f"Forcing from {self.name}",
@@ -108,10 +112,27 @@ def read_forcing(
     date_format: str | None = None,
     time_unit: str = "day",
 ) -> Forcing:
-    """Forcing from a wide or long table, a list of them or a dict by experiment. Blank cells are bridged.
+    """Read what drives a model. Blank cells are bridged.
 
-    `interpolation` overrules the card's. Profiles are read at `depth`, linearly between their depths. The other
-    arguments are those of `read_observations`.
+    Parameters
+    ----------
+    source
+        A wide or long table, a list of them, or a dict of those by experiment.
+    period : float, optional
+        After which the values repeat.
+    interpolation : {"linear", "step"}, optional
+        It overrules the card's.
+    depth : float, optional
+        Where profiles are read, linearly between their depths.
+
+    Returns
+    -------
+    Forcing
+        For the argument `forcing` of a problem or a run.
+
+    Notes
+    -----
+    The other arguments are those of `read_observations`.
     """
     options = Options(
         columns or {}, units or {}, keep or {}, ignore, missing, decimal, sheet,
@@ -140,34 +161,38 @@ class _Series:
         if not len(times):
             raise InputError("it has no values")
         if ends is not None and self.interpolation == "linear":
-            times, ends = np.fmax(times, (times + ends) / 2), None
+            times = np.fmax(times, (times + ends) / 2)
+            ends = None
         if levels is not None:
             depth = finite_number(self.depth, "the depth")
             times, cast = np.unique(times, return_inverse=True)
-            found = []
+            interpolated = []
             for time, rows in zip(times, split_by(cast, len(times)), strict=True):
-                own, level = np.unique(levels[rows], return_inverse=True)
-                if not own[0] <= depth <= own[-1]:
-                    raise InputError(f"at time {time:g} it goes from depth {own[0]:g} to {own[-1]:g}, not to {depth:g}")
-                found.append(np.interp(depth, own, np.bincount(level, values[rows]) / np.bincount(level)))
-            values = np.array(found)
+                sampled, level = np.unique(levels[rows], return_inverse=True)
+                if not sampled[0] <= depth <= sampled[-1]:
+                    raise InputError(
+                        f"at time {time:g} it goes from depth {sampled[0]:g} to {sampled[-1]:g}, not to {depth:g}"
+                    )
+                interpolated.append(np.interp(depth, sampled, np.bincount(level, values[rows]) / np.bincount(level)))
+            values = np.array(interpolated)
         if ends is None:
             return TimeSeries(times, values, self.interpolation, self.period)
         if self.period is None:
-            times, values = np.append(times, np.nanmax([*ends, *times])), np.append(values, values[times.argmax()])
+            values = np.append(values, values[times.argmax()])  # the last mean holds to the end of its interval
+            times = np.append(times, np.nanmax([*ends, *times]))
         return TimeSeries(times, values, self.interpolation or "step", self.period)
 
 
 def _load(source: Any, clock: Clock, options: Options, series: _Series) -> Forcing:
     parts = []
-    for experiment, each in several(source):
-        if isinstance(each, Mapping) and not has_time([*each, *options.columns]):
-            each = _constants(each)
-        if not isinstance(each, Forcing):
-            each = _from_table(mapped_table(each, "forcing", options), clock, series)
-        if each.time_unit not in (None, clock.unit):
-            raise InputError(f"{each.name} has its times in {each.time_unit}s; read it with time_unit={clock.unit!r}")
-        parts.append((experiment, each))
+    for experiment, part in several(source):
+        if isinstance(part, Mapping) and not has_time([*part, *options.columns]):
+            part = _constants(part)
+        if not isinstance(part, Forcing):
+            part = _from_table(mapped_table(part, "forcing", options), clock, series)
+        if part.time_unit not in (None, clock.unit):
+            raise InputError(f"{part.name} has its times in {part.time_unit}s; read it with time_unit={clock.unit!r}")
+        parts.append((experiment, part))
     return parts[0][1] if len(parts) == 1 and parts[0][0] is None else _joined(parts)
 
 
@@ -192,9 +217,9 @@ def _from_table(table: Table, clock: Clock, series: _Series) -> Forcing:
     if series.depth is not None and depth is None:
         raise InputError(f"{table.name} has no depths; {MAPPING}{{'depth': NAME}}")
     levels = depths(table, depth) if depth and series.depth is not None else None
-    hint = ". If these are profiles, choose a depth, as in pt.read_forcing(..., depth=5)" * bool(
-        depth and levels is None
-    )
+    hint = ". If these are profiles, choose a depth, as in pt.read_forcing(..., depth=5)"
+    if not depth or levels is not None:
+        hint = ""
     rows_of = split_by(experiment, len(names))
     for column in table.columns:
         skipped = ("time", "until", "experiment", "replicate", "depth" if levels is not None else "")
@@ -213,10 +238,13 @@ def _from_table(table: Table, clock: Clock, series: _Series) -> Forcing:
         for name, rows in zip(names, rows_of, strict=True):
             rows = rows[~gaps[rows]]
             try:
-                made = series.make(times[rows], values[rows], *(a if a is None else a[rows] for a in (levels, ends)))
-                forcing.experiments[name][column], forcing.units[name, column] = made, table.columns[column].unit
+                row_levels = None if levels is None else levels[rows]
+                row_ends = None if ends is None else ends[rows]
+                made = series.make(times[rows], values[rows], row_levels, row_ends)
+                forcing.experiments[name][column] = made
+                forcing.units[name, column] = table.columns[column].unit
             except InputError as error:
-                place = f"{table.name}, {column}{name and f' in {name}'}"
+                place = f"{table.name}, {_placed(column, name)}"
                 forcing.unreadable[column] = InputError(f"{place}: {error}{hint}")
     return forcing
 
@@ -236,17 +264,21 @@ def _joined(parts: Sequence[tuple[str | None, Forcing]]) -> Forcing:
         whole.unreadable |= part.unreadable
         whole.notes += part.notes
         whole.time_unit = whole.time_unit or part.time_unit
-        for own, columns in part.experiments.items():
-            for name in [spelt_as[folded(given or own)]] if given or own else whole.experiments:
+        for key, columns in part.experiments.items():
+            for name in [spelt_as[folded(given or key)]] if given or key else whole.experiments:
                 for spelt, values in columns.items():
                     column = match(spelt, spellings) or spelt
                     spellings.add(column)
                     if column in whole.experiments[name]:
-                        raise InputError(f"{whole.name}: two tables give {column}{name and f' in {name}'}; ignore one")
+                        raise InputError(f"{whole.name}: two tables give {_placed(column, name)}; ignore one")
                     whole.experiments[name][column] = values
-                    whole.units[name, column] = part.units.get((own, spelt), "")
+                    whole.units[name, column] = part.units.get((key, spelt), "")
     # Or the card's default would stand in for a table that was forgotten.
     for name, columns in whole.experiments.items():
         for column in spellings - set(columns):
             whole.unreadable.setdefault(column, InputError(f"{whole.name}: no table gives {column} in {name}"))
     return whole
+
+
+def _placed(column: str, experiment: str) -> str:
+    return f"{column} in {experiment}" if experiment else column

@@ -10,7 +10,7 @@ import numpy as np
 from planktune.core.exceptions import InputError, unknown
 from planktune.data.columns import Column, Table
 from planktune.data.names import tidy
-from planktune.data.numbers import LARGEST, measurements, unstated_limit
+from planktune.data.numbers import LARGEST, check_limits_are_stated, measurements
 from planktune.data.units import conversion
 
 LONGEST = 1000
@@ -30,8 +30,8 @@ def evaluate(table: Table, formula: str) -> tuple[Column, list[str]]:
         raise InputError(f"a formula may have at most {LONGEST} characters")
     used: list[str] = []
 
-    def stand_in(found: re.Match[str]) -> str:
-        used.append(table.require(found[0]))
+    def stand_in(spelling: re.Match[str]) -> str:
+        used.append(table.require(spelling[0]))
         return f"_{len(used) - 1}"
 
     spellings = sorted({*table.columns, *(column.header for column in table.columns.values())}, key=len, reverse=True)
@@ -45,8 +45,7 @@ def evaluate(table: Table, formula: str) -> tuple[Column, list[str]]:
             case ast.Name(id=word) if word in {f"_{index}" for index in range(len(used))}:
                 name = used[int(word[1:])]
                 values, below = measurements(table, name)
-                for row in np.flatnonzero(below & np.isnan(values))[:1]:
-                    raise unstated_limit(table, row, name)
+                check_limits_are_stated(table, name, values, below)
                 gaps[np.isnan(values)] = True
                 return np.array([np.where(below, 0.0, values), values]), table.columns[name].unit
             case ast.Name(id=word):
@@ -55,13 +54,15 @@ def evaluate(table: Table, formula: str) -> tuple[Column, list[str]]:
                 values, unit = walk(node.operand)
                 return -values, unit
             case ast.BinOp() if type(node.op) in _OPERATORS:
-                (left, unit), (right, other) = walk(node.left), walk(node.right)
+                (left, unit) = walk(node.left)
+                (right, other) = walk(node.right)
                 if isinstance(node.op, ast.Add | ast.Sub) and UNKNOWN not in (unit, other):
                     try:
                         change = conversion(other, unit)
                     except InputError as error:
                         raise InputError(f"{table.name}, in {formula!r}: {error}") from None
-                    right, unit = right * change.scale + change.offset, unit or other
+                    right = right * change.scale + change.offset
+                    unit = unit or other
                 elif unit or other:
                     unit = UNKNOWN
                 return _OPERATORS[type(node.op)](left, right), unit
@@ -79,7 +80,9 @@ def evaluate(table: Table, formula: str) -> tuple[Column, list[str]]:
             f"The columns are: {', '.join(table.columns)}"
         ) from None
     low, high = np.broadcast_to(result, (2, len(gaps)))
-    for row in np.flatnonzero(~(np.maximum(np.abs(low), np.abs(high)) <= LARGEST) & ~gaps)[:1]:
+    is_usable = gaps | (np.maximum(np.abs(low), np.abs(high)) <= LARGEST)
+    if not is_usable.all():
+        row = int(is_usable.argmin())
         raise InputError(f"{table.where(row)}: {formula} has no finite value; correct the row, or empty the cell")
     below = (low == 0) & (high > 0)
     if len(partly := np.flatnonzero((low != high) & ~below & ~gaps)):

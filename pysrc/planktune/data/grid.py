@@ -102,7 +102,8 @@ def find_header(rows: Iterable[Sequence[Any]], hints: str) -> Header | None:
     filled = ((end, texts) for end, row in enumerate(rows, 1) if any(texts := [label(cell) for cell in row]))
     cells: list[str] = []
     for (end, current), (after, below) in pairwise(chain(filled, [(0, [])])):
-        above, cells = cells if len(cells) == len(current) else [], current
+        above = cells if len(cells) == len(current) else []
+        cells = current
         if any(map(_DATUM.fullmatch, cells)) or sum(map(bool, cells)) < 2:
             if best and best.hits and len(cells) == len(best.names) > 2:
                 break
@@ -113,12 +114,14 @@ def find_header(rows: Iterable[Sequence[Any]], hints: str) -> Header | None:
         if best and Header(hits, names, [], end, is_comment).merit <= best.merit:
             continue
         if not _are_units(below, names):
-            after, below = end, []
+            after = end
+            below = []
         below = [cell.lstrip("# ") for cell in below]
         if _has_twins(names) and above and not _has_twins(_joined(above, names)):
             names = _joined(above, names)
         elif below and _continues_names(below, names):
-            names, below = _joined(names, below), []
+            names = _joined(names, below)
+            below = []
         best = Header(hits, names, _units(below), after, is_comment)
     return best
 
@@ -198,14 +201,16 @@ def read_text(name: str, text: str, hints: str, layout: Layout) -> Table:
             raise InputError(f"{name}, line {line + 1}: {error}; check the quotation marks there") from None
 
     try:
-        found = list(headers(SEPARATORS[:-1])) if layout.header_row is None else [stated_header()]
-        if layout.header_row is None and not any(header.hits for header, _ in found):
-            found += headers(" ")
+        candidates = list(headers(SEPARATORS[:-1])) if layout.header_row is None else [stated_header()]
+        if layout.header_row is None and not any(header.hits for header, _ in candidates):
+            candidates += headers(" ")
     except csv.Error as error:
         raise InputError(f"{name} cannot be read as a table: {error}") from None
-    if not found:
+    if not candidates:
         raise no_header(name, layout)
-    header, separator = max(found, key=lambda each: (each[0].hits, each[1] != " ", each[0].merit))
+    header, separator = max(
+        candidates, key=lambda candidate: (candidate[0].hits, candidate[1] != " ", candidate[0].merit)
+    )
     table = Table(name, {}, [], "line", separator, is_file=True)
     start = header.end
     stream.seek(0)
@@ -239,7 +244,8 @@ def no_header(name: str, layout: Layout) -> InputError:
 def below_header(table: Table, header: Header, rows: Iterable[tuple[int, list[Any]]]) -> Table:
     """Fill an empty table from numbered rows."""
     names = header.names
-    size, width = len(names), max(index for index, name in enumerate(names) if name) + 1
+    size = len(names)
+    width = max(index for index, name in enumerate(names) if name) + 1
     cells: list[Any] = []
     lines: list[int] = []
     comments: list[int] = []
@@ -276,13 +282,15 @@ def below_header(table: Table, header: Header, rows: Iterable[tuple[int, list[An
 
 
 def _filled(table: Table, header: Header, cells: list[Any], lines: Sequence[int]) -> Table:
-    names, size = header.names, len(header.names)
+    names = header.names
+    size = len(header.names)
     columns = [
         (name or f"column {index + 1}", cells[index::size], unit)
         for index, (name, unit) in enumerate(zip(names, [*header.units, *[""] * size], strict=False))
         if name or any(map(label, cells[index::size]))
     ]
-    table.columns, table.rows = named_columns(table.name, columns), lines
+    table.columns = named_columns(table.name, columns)
+    table.rows = lines
     if not names[0] and "column 1" in table.columns:
         table.columns["column 1"].spare = True  # the row numbers that R and pandas write
     return table

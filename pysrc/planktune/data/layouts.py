@@ -8,7 +8,7 @@ from planktune.core.arrays import Floats, Indices
 from planktune.core.exceptions import InputError
 from planktune.data.columns import MAPPING, Table, codes
 from planktune.data.names import DETAILS, KEYS, REMARKS, detail_of, folded, match, role_of, unit_of
-from planktune.data.numbers import is_text, measurements, numbers, unstated_limit, with_limits
+from planktune.data.numbers import check_limits_are_stated, is_text, measurements, numbers, with_limits
 from planktune.data.reshape import row_units
 from planktune.data.units import conversion
 from planktune.data.unused import check_measured, check_unused
@@ -61,15 +61,17 @@ def long_cells(table: Table) -> Cells:
     if "count" not in details and (size := match("n", table.columns)):
         details["count"] = size
     _leave_out(table, [name for name in table.columns if not role_of(name) and name not in details.values()])
-    (names, named), (units, unit) = table.labels(table.find("variable") or ""), row_units(table)
-    pairs, variable = codes((named * len(units) + unit).tolist())
+    names, name_of_row = table.labels(table.find("variable") or "")
+    units, unit_of_row = row_units(table)
+    pairs, variable = codes((name_of_row * len(units) + unit_of_row).tolist())
     variables = [names[pair // len(units)] for pair in pairs]
     units = [unit_of(names[pair // len(units)], units[pair % len(units)]) for pair in pairs]
-    value, found = _read(table, table.find("value") or "", details, units, variable)
-    return Cells(variables, units, np.arange(len(value)), variable, value, found)
+    value, detail_values = _read(table, table.find("value") or "", details, units, variable)
+    return Cells(variables, units, np.arange(len(value)), variable, value, detail_values)
 
 
-def wide_cells(table: Table) -> Cells:
+def _measured_columns(table: Table) -> list[str]:
+    """The columns of numbers that play no other part. Those of words are noted as left out."""
     names = [name for name in table.columns if role_of(name) not in (*KEYS, *DETAILS, "unit")]
     names = names or [name for name in table.columns if role_of(name) == "count"]
     words = [name for name in names if name.casefold() in REMARKS or is_text(table, name)]
@@ -86,40 +88,61 @@ def wide_cells(table: Table) -> Cells:
                 f"{table.name}: {unit!r} needs the columns 'variable' and 'value'; or put units in headers"
             )
         table.columns[names[0]].unit = unit_of(names[0], "".join(units)) or table.columns[names[0]].unit
+    return names
+
+
+def _variables_and_details(table: Table, names: list[str]) -> tuple[dict[str, dict[str, str]], dict[str, str]]:
+    """Each variable's columns of details, as in {"N": {"sigma": "N_sd"}}; and those that hold for all."""
     shared = {role: name for role in DETAILS if (name := table.find(role)) and name not in names}
-    own: dict[str, dict[str, str]] = {name: {} for name in names}
+    details_of: dict[str, dict[str, str]] = {name: {} for name in names}
     for name in names:
-        if detail := detail_of(name, own):
+        if detail := detail_of(name, details_of):
             owner, role = detail
-            if (other := own[owner].setdefault(role, name)) != name:
+            if (other := details_of[owner].setdefault(role, name)) != name:
                 raise InputError(f"{table.name}: {other!r} and {name!r} both give the {role} of {owner}; ignore one")
-            del own[name]
-    if "n" in own and len(own) > 1 and "sigma" in shared and not np.any(numbers(table, "n") % 1 > 0):
+            del details_of[name]
+    if "n" in details_of and len(details_of) > 1 and "sigma" in shared and not np.any(numbers(table, "n") % 1 > 0):
         raise InputError(f"{table.name}: 'n' may be a variable or the sample size; call it 'N' or 'count'")
     if (name := shared.get("sigma", "sigma")).casefold() != "sigma" and (place := table.columns[name].place):
-        sides = {(table.columns[variable].place or 0) > place for variable in own}
+        sides = {(table.columns[variable].place or 0) > place for variable in details_of}
         if len(sides) > 1:
             raise InputError(
                 f"{table.name}: {name} stands between variables, so it may belong to one of them. Call it NAME_{name}; "
                 f"or, if it holds for all, {MAPPING}{{'sigma': {name!r}}}"
             )
-    shape = len(table.rows), len(own)
-    value, details = np.empty(shape), {}
-    for index, name in enumerate(own):
+    return details_of, shared
+
+
+def wide_cells(table: Table) -> Cells:
+    """A column is a variable, or a detail such as σ: of one variable, as N_sd is, or of all."""
+    details_of, shared = _variables_and_details(table, _measured_columns(table))
+    shape = (len(table.rows), len(details_of))
+    value = np.empty(shape)
+    details = {}
+    for index, name in enumerate(details_of):
         column = table.columns[name]
         if column.repeats:
             raise InputError(
                 f"{table.name}: {name} lacks a dimension of the other variables, so its values would count many times; "
                 "give it as a table of its own, in a list of tables"
             )
-        value[:, index], found = _read(table, name, shared | own[name], [column.unit], np.zeros(shape[0], np.intp))
-        for role, values in found.items():
+        value[:, index], detail_values = _read(
+            table, name, shared | details_of[name], [column.unit], np.zeros(shape[0], np.intp)
+        )
+        for role, values in detail_values.items():
             if role not in details:
                 details[role] = np.full(shape, np.nan)
             details[role][:, index] = values
     row, variable = np.indices(shape).reshape(2, -1)
-    units = [table.columns[name].unit for name in own]
-    return Cells(list(own), units, row, variable, value.ravel(), {role: each.ravel() for role, each in details.items()})
+    units = [table.columns[name].unit for name in details_of]
+    return Cells(
+        list(details_of),
+        units,
+        row,
+        variable,
+        value.ravel(),
+        {role: by_cell.ravel() for role, by_cell in details.items()},
+    )
 
 
 def _leave_out(table: Table, names: list[str]) -> None:
@@ -130,34 +153,36 @@ def _leave_out(table: Table, names: list[str]) -> None:
 
 
 def _read(
-    table: Table, name: str, details: dict[str, str], units: list[str], unit: Indices
+    table: Table, name: str, detail_columns: dict[str, str], units: list[str], unit: Indices
 ) -> tuple[Floats, dict[str, Floats]]:
     """A column's values, with its details in the same unit."""
     value, below = measurements(table, name)
-    found = {role: _detail(table, role, column, value, units, unit) for role, column in details.items()}
-    if "limit" in found:
+    details = {role: _detail(table, role, column, value, units, unit) for role, column in detail_columns.items()}
+    if "limit" in details:
         if table.columns[name].flags:  # a flagged value may be the reading, and not the limit
-            below = below & ~(value < found["limit"])
-        value, below = with_limits(value, below, found.pop("limit"))
-    for row in np.flatnonzero(below & np.isnan(value))[:1]:
-        raise unstated_limit(table, row, name)
+            below = below & ~(value < details["limit"])
+        value, below = with_limits(value, below, details.pop("limit"))
+    check_limits_are_stated(table, name, value, below)
     if below.any():
-        found["limit"] = np.where(below, value, np.nan)
-    if "count" in found:
-        for row in np.flatnonzero((found["count"] < 1) & ~np.isnan(value))[:1]:
-            raise InputError(f"{table.where(row)}: the sample size {details['count']} must be 1 or more")
-    return value, found
+        details["limit"] = np.where(below, value, np.nan)
+    if "count" in details:
+        is_too_small = (details["count"] < 1) & ~np.isnan(value)
+        if is_too_small.any():
+            row = int(is_too_small.argmax())
+            raise InputError(f"{table.where(row)}: the sample size {detail_columns['count']} must be 1 or more")
+    return value, details
 
 
 def _detail(table: Table, role: str, name: str, value: Floats, units: list[str], unit: Indices) -> Floats:
-    found, own = numbers(table, name), table.columns[name].unit
-    if role == "count" or not own:
-        return found
-    if role == "sigma" and own == "%" and "%" not in units:
-        return found * np.abs(value) / 100
+    detail = numbers(table, name)
+    detail_unit = table.columns[name].unit
+    if role == "count" or not detail_unit:
+        return detail
+    if role == "sigma" and detail_unit == "%" and "%" not in units:
+        return detail * np.abs(value) / 100
     try:
         if not all(units):
-            raise InputError(f"it is in {own!r}, but the values have no unit")
-        return found * np.array([conversion(own, each).scale for each in units])[unit]
+            raise InputError(f"it is in {detail_unit!r}, but the values have no unit")
+        return detail * np.array([conversion(detail_unit, value_unit).scale for value_unit in units])[unit]
     except InputError as error:
         raise InputError(f"{table.name}, {name}: {error}; give it the unit of its values") from None

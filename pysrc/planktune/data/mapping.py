@@ -78,18 +78,18 @@ class Options:
 def several(source: Any) -> Iterator[tuple[str | None, Any]]:
     """Each table of a list, or of a dict by experiment, with its experiment. Else the one table."""
     if isinstance(source, list | tuple) and source:
-        for each in source:
-            yield from several(each)
+        for part in source:
+            yield from several(part)
     elif isinstance(source, Mapping) and source and not has_time(source) and all(map(_holds_tables, source.values())):
         for experiment, tables in source.items():
-            yield from ((label(experiment), each) for _, each in several(tables))
+            yield from ((label(experiment), part) for _, part in several(tables))
     else:
         yield None, source
 
 
 def _holds_tables(source: Any) -> bool:
     if isinstance(source, list | tuple):
-        return bool(source) and all(_holds_tables(each) for each in source)
+        return bool(source) and all(_holds_tables(part) for part in source)
     return (
         bool(re.search(r"\.[A-Za-z]\w*$", source))
         if isinstance(source, str)
@@ -155,9 +155,9 @@ def _stated_flags(table: Table, options: Options) -> dict[str, str | None]:
 
 def _to_keep_by(table: Table, name: str, options: Options) -> str:
     """The column that a key of `keep` means: by its own name, by its part, or by what the mapping calls it."""
-    own = table.look_up(name)
-    if own and not (name == "time" and table.columns[own].spare):
-        return own
+    by_name = table.look_up(name)
+    if by_name and not (name == "time" and table.columns[by_name].spare):
+        return by_name
     spec = options.columns.get(name)
     mapped_from = table.look_up(spec) if isinstance(spec, str) else None
     return mapped_from or (table.find(name) if name in ROLES else None) or table.require(name)
@@ -226,9 +226,13 @@ def mapped(table: Table, what: str, options: Options, experiment: str | None = N
     _note_left_out(table, [column.header for column in unused.values()])
     _set_units(table, stated)
     if experiment is not None:
-        if (own := table.find("experiment")) and table.labels(own, blanks=True)[0] != [""]:
-            raise InputError(f"{table.name} is given for {experiment}, but names its own experiments in {own!r}")
-        table.columns.pop(own or "", None)
+        if (column_of_experiments := table.find("experiment")) and table.labels(column_of_experiments, blanks=True)[
+            0
+        ] != [""]:
+            raise InputError(
+                f"{table.name} is given for {experiment}, but names its own experiments in {column_of_experiments!r}"
+            )
+        table.columns.pop(column_of_experiments or "", None)
         table.columns["experiment"] = Column([experiment] * len(table.rows), "experiment")
     return table
 
@@ -347,7 +351,8 @@ def _named(table: Table, name: str) -> str | None:
 
 def _apply(table: Table, specs: Mapping[str, Any], stated: Mapping[str, str]) -> dict[str, Column]:
     """Put the mapped columns in place of those that they use. Gives the columns that this leaves out."""
-    made, used = {}, set()
+    made = {}
+    used = set()
     for target, spec in specs.items():
         if spec is not None:
             made[target], sources = _column(table, target, spec)
@@ -375,7 +380,8 @@ def _apply(table: Table, specs: Mapping[str, Any], stated: Mapping[str, str]) ->
     # A column such as `rep` may serve the mapping and keep its own part.
     stay = {name for name in used if role_of(name) in ("replicate", "depth", "time") and role_of(name) not in specs}
     stay -= {name for name in stay if any(column.cells is table.columns[name].cells for column in made.values())}
-    table.columns = {n: c for n, c in table.columns.items() if n in stay or not (n in used or n in left)} | made
+    gone = (used | left.keys()) - stay
+    table.columns = {name: column for name, column in table.columns.items() if name not in gone} | made
     return left
 
 
@@ -418,13 +424,13 @@ def _column(table: Table, target: str, spec: Any) -> tuple[Column, list[str]]:
 
 def _set_units(table: Table, stated: Mapping[str, str]) -> None:
     for name, unit in stated.items():
-        found = _named(table, name)
-        if found is None and is_long(table):
+        column_name = _named(table, name)
+        if column_name is None and is_long(table):
             variables, variable = table.labels(table.find("variable") or "")
-            if (own := match(name, variables)) is None:
+            if (spelling := match(name, variables)) is None:
                 raise unknown("variable", name, variables, f"{table.name}, in `units`")
             key = table.find("unit") or "unit"
             column = table.columns.setdefault(key, Column([""] * len(variable), key))
-            column.cells = np.where(variable == variables.index(own), unit, np.array(column.cells, dtype=object))
+            column.cells = np.where(variable == variables.index(spelling), unit, np.array(column.cells, dtype=object))
         else:
-            table.columns[found or table.require(name)].unit = unit
+            table.columns[column_name or table.require(name)].unit = unit

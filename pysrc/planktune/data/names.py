@@ -66,10 +66,10 @@ def match(name: str, valid: Collection[str]) -> str | None:
 @functools.lru_cache(maxsize=8)
 def _by_folded(names: tuple[str, ...]) -> dict[str, str | None]:
     """None where several names are alike."""
-    found: dict[str, str | None] = {}
+    spellings: dict[str, str | None] = {}
     for name, key in zip(names, map(folded, names), strict=True):
-        found[key] = None if key in found else name
-    return found
+        spellings[key] = None if key in spellings else name
+    return spellings
 
 
 def mentions(text: str, name: str) -> bool:
@@ -79,17 +79,19 @@ def mentions(text: str, name: str) -> bool:
 def detail_of(name: str, owners: Collection[str]) -> tuple[str, str] | None:
     """For a name such as N_sd, the variable among `owners` and what the column says of it."""
     for gap in re.finditer(r"[_. ]", name):
-        left, right = name[: gap.start()], name[gap.end() :]
+        left = name[: gap.start()]
+        right = name[gap.end() :]
         for owner, word in (left, right), (right, left):
             role = "count" if word == "n" else role_of(word)
-            if role in DETAILS and (found := match(owner, owners)):
-                return found, role
+            if role in DETAILS and (variable := match(owner, owners)):
+                return variable, role
     return None
 
 
 def split_unit(header: str) -> tuple[str, str]:
     """The name and the unit in a header such as `Chl a [µg/l]`, `time (days)` or `no3_umolL`."""
-    name, unit = header, ""
+    name = header
+    unit = ""
     if header.isalnum() and not header.endswith(
         ("l", "L", "M", "F", "K", "kg", "m2", "m3")
     ):  # spares compiling the patterns
@@ -101,13 +103,16 @@ def split_unit(header: str) -> tuple[str, str]:
         name, unit = split_unit(array + rest)
         return name.replace(array, array + number, 1), unit
     if parts := next(filter(None, (re.fullmatch(form, header, re.IGNORECASE) for form in _BRACKETS)), None):
-        name, unit = parts[1].rstrip("_") + (parts[3] or ""), parts[2].strip()
+        name = parts[1].rstrip("_") + (parts[3] or "")
+        unit = parts[2].strip()
         if role_of(unit) in DETAILS:
-            name, unit = f"{name} {unit}", ""
+            name = f"{name} {unit}"
+            unit = ""
     elif glued := glued_unit(header):
         name, unit = glued
     elif parts := re.fullmatch(r"(.+?),? ((?:10\S+ |[μunmp]?(?:g|mol) )?\S+/\S.*)", header):
-        name, unit = parts[1], parts[2]
+        name = parts[1]
+        unit = parts[2]
     else:
         unit = trace_of_unit(header)
     return name, unit_of(name, unit)

@@ -119,7 +119,8 @@ def _wanted(dataset: "xr.Dataset", name: str, hints: str) -> list[Hashable]:
 
 def _decoded(dataset: "xr.Dataset") -> tuple[dict[Any, "xr.Variable"], dict[Any, str]]:
     """All variables, the coordinates first, with their missing values and dates; and their units."""
-    variables, units = {}, {}
+    variables = {}
+    units = {}
     for key in [*dataset.coords, *dataset.data_vars]:
         variables[key] = _with_dates(cf.masked(dataset[key]), dataset[key])
         units[key] = "" if cf.counts_from_date(dataset[key]) else str(dataset[key].attrs.get("units", ""))

@@ -29,7 +29,8 @@ _MAY_GROUP = r"[1-9]\d{0,2}[.,]\d{3} *$"
 def numbers(table: Table, name: str) -> Floats:
     """A column that cannot hold detection limits, as floats with NaN for missing values."""
     values, below = measurements(table, name)
-    for row in np.flatnonzero(below)[:1]:
+    if below.any():
+        row = int(below.argmax())
         raise InputError(f"{table.where(row)}: {name} must be a number here, not a detection limit")
     return values
 
@@ -40,28 +41,35 @@ def measurements(table: Table, name: str) -> tuple[Floats, Mask]:
     if column.below is not None:
         return column.cells, column.below
     cells = column.cells
-    if isinstance(cells, np.ndarray) and cells.dtype.kind in "fiub":
-        values, below = cells.astype(float), np.zeros(len(cells), dtype=bool)
+    if column.kind in "fiub":
+        values = cells.astype(float)
+        below = np.zeros(len(cells), dtype=bool)
     else:
         values, below = _parse(table, name, _text(table, column))
     for code in table.missing:
         with suppress(ValueError, OverflowError), np.errstate(over="ignore"):
-            is_single = getattr(cells, "dtype", None) == np.float32
+            is_single = column.kind == "f" and cells.dtype == np.float32
             values[(values == (np.float32(code) if is_single else float(code))) & ~below] = np.nan
     for flags in column.flags:
         _apply_flags(table, column, flags, values, below)
+    _refuse_undeclared_codes(table, name, values)
+    return values, below
+
+
+def _refuse_undeclared_codes(table: Table, name: str, values: Floats) -> None:
+    """A value such as -999 is more likely to mark a missing value than to be measured."""
     coded = (np.abs(values) > LARGEST) | np.equal.outer(CODES, values).any(axis=0)
     if not role_of(name) or role_of(name) == "value":
         low = values < -20
         coded |= low & np.equal.outer(values[low], DOUBTFUL).any(axis=1).all()
-    for row in np.flatnonzero(coded)[:1]:
+    if coded.any():
+        row = int(coded.argmax())
         if role_of(name) in TIMES:
             raise InputError(f"{table.where(row)}: {name} is {values[row]:g}. Correct it, or remove the row")
         raise InputError(
             f"{table.where(row)}: {name} is {values[row]:g}. If that marks a missing value, leave the cell "
             f"empty, or read the table with missing=[{label(values[row])}]"
         )
-    return values, below
 
 
 def _apply_flags(table: Table, column: Column, flags: Flags, values: Floats, below: Mask) -> None:
@@ -114,7 +122,7 @@ def with_limits(values: Floats, below: Mask, limits: Floats) -> tuple[Floats, Ma
 def is_text(table: Table, name: str) -> bool:
     """Whether a column holds words, and nothing that looks like a measurement."""
     column = table.columns[name]
-    if column.below is not None or getattr(column.cells, "dtype", np.dtype(object)).kind in "fiu":
+    if column.below is not None or column.kind in "fiu":
         return False
     if re.search(r"(?m)^[ <>≤≥~(?/*+−-]*[.,]?\d", "\n".join(map(str, column.cells[:50]))):
         return False
@@ -135,9 +143,10 @@ def _text(table: Table, column: Column) -> str:
 
 def _parse(table: Table, name: str, text: str) -> tuple[Floats, Mask]:
     original = cells = table.columns[name].cells
-    mark, blanks = table.decimal or _decimal_mark(table, name, text), _blanks(table)
+    mark = table.decimal or _decimal_mark(table, name, text)
+    blanks = _blanks(table)
     below = np.zeros(len(cells), dtype=bool)
-    if getattr(cells, "dtype", np.dtype(object)).kind in "mMc":
+    if table.columns[name].kind in "mMc":
         cells = cells.astype(str)
     # Python reads 1_000, and knows only the decimal point. What it must not read is spoilt with a mark.
     if "_" in text or (mark == "," and "." in text):
@@ -158,8 +167,10 @@ def _parse(table: Table, name: str, text: str) -> tuple[Floats, Mask]:
         if word[0].replace("≥", ABOVE) in blanks & {ABOVE, *MARKS}:
             return np.nan, False
         number = re.sub(r"^(<=?|≤) ?", "", word)
-        is_limit, other = number != word, "." if mark == "," else ","
-        if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([ '{other * bool(table.decimal)}]\d{{3}})+([{mark}]\d*)?", number):
+        is_limit = number != word
+        other = "." if mark == "," else ","
+        thousands = f" '{other}" if table.decimal else " '"
+        if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{thousands}]\d{{3}})+([{mark}]\d*)?", number):
             number = re.sub(f"[ '{other}]", "", number)
         if not re.fullmatch(rf"[-+]?(\d+([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?", number):
             return None
@@ -170,10 +181,10 @@ def _parse(table: Table, name: str, text: str) -> tuple[Floats, Mask]:
         try:
             values.append(float(cell or "nan") if type(cell) is str else float(cell))
         except (TypeError, ValueError, OverflowError):
-            if (found := unusual(original[row])) is None:
+            if (reading := unusual(original[row])) is None:
                 raise _not_a_number(table, name, row) from None
-            values.append(found[0])
-            below[row] = found[1]
+            values.append(reading[0])
+            below[row] = reading[1]
     return np.array(values), below
 
 
@@ -209,10 +220,10 @@ def _decimal_mark(table: Table, name: str, text: str) -> str:
     """A number such as 1,234 is read by what the rest of its column shows, or else the rest of the table."""
     marks = _sure_marks(text)
     doubts = [
-        found for mark in ".," if mark in text and mark not in marks
-        if (found := re.search(rf"{_START}(?=\d+[{mark}]){_MAY_GROUP}", text))
+        number for mark in ".," if mark in text and mark not in marks
+        if (number := re.search(rf"{_START}(?=\d+[{mark}]){_MAY_GROUP}", text))
     ]  # fmt: skip
-    used = marks | {"," if "," in found[0] else "." for found in doubts}
+    used = marks | {"," if "," in number[0] else "." for number in doubts}
     if len(used) == 1 and not marks:
         if table.marks is None:
             table.marks = set().union(*(_sure_marks(_text(table, other)) for other in table.columns.values()))
@@ -231,11 +242,14 @@ def _decimal_mark(table: Table, name: str, text: str) -> str:
 
 
 def _place(table: Table, name: str, cell: str) -> str:
-    return table.where(next((row for row, each in enumerate(table.columns[name].cells) if str(each) == cell), 0))
+    return table.where(next((row for row, content in enumerate(table.columns[name].cells) if str(content) == cell), 0))
 
 
-def unstated_limit(table: Table, row: int, name: str) -> InputError:
-    return InputError(
-        f"{table.where(row)}: {name} is below a detection limit that is not stated. Write it as in '<0.05', or "
-        f"{MAPPING}{{{'limit' if name == 'value' else name + '_limit'!r}: 0.05}}"
-    )
+def check_limits_are_stated(table: Table, name: str, values: Floats, below: Mask) -> None:
+    is_unstated = below & np.isnan(values)
+    if is_unstated.any():
+        key = "limit" if name == "value" else f"{name}_limit"
+        raise InputError(
+            f"{table.where(int(is_unstated.argmax()))}: {name} is below a detection limit that is not stated. Write it "
+            f"as in '<0.05', or {MAPPING}{{{key!r}: 0.05}}"
+        )

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from planktune.core.arrays import Floats, Indices, finite_array
+from planktune.core.arrays import Floats, Indices, Mask, finite_array
 from planktune.core.exceptions import InputError, unknown
 from planktune.data.clock import Clock
 from planktune.data.columns import MAPPING, Stacked, Table, codes, occurring
 from planktune.data.depths import depths
 from planktune.data.fluxnet import QUALITY
 from planktune.data.layouts import ONLY_EXPERIMENT as ONLY_EXPERIMENT
-from planktune.data.layouts import check_spelling, long_cells, read_experiments, wide_cells
+from planktune.data.layouts import Cells, check_spelling, long_cells, read_experiments, wide_cells
 from planktune.data.mapping import Options, mapped_table, several
 from planktune.data.names import match, tidy
 from planktune.data.reshape import is_long
@@ -80,23 +81,27 @@ class Observations:
         """The same, in the spelling and the units of `valid`, and with only the variables that have values."""
         if not len(self):
             raise InputError(f"none of the values of {self.table.name} is left, and a problem needs at least one")
-        notes, spelt = list(self.notes), {}
-        scale, offset = np.ones(len(self.variables)), np.zeros(len(self.variables))
+        notes = list(self.notes)
+        spelt = {}  # the model's name for each of the table's variables
+        scale = np.ones(len(self.variables))
+        offset = np.zeros(len(self.variables))
         present, first = np.unique(self.variable, return_index=True)
         for index, start in sorted(zip(present.tolist(), first.tolist(), strict=True), key=lambda pair: pair[1]):
-            name, where = self.variables[index], self.table.source(self.row[start])
-            if (found := match(name, valid)) is None:
+            name = self.variables[index]
+            where = self.table.source(self.row[start])
+            if (model_name := match(name, valid)) is None:
                 raise InputError(
                     f"{unknown('variable', name, valid, where)}. If it is one of those, or the depth, the experiment "
                     f"or the replicate, {MAPPING}{{NAME: {name!r}}}; to leave it out, with ignore=[{name!r}]"
                 )
-            spelt[index] = found
+            spelt[index] = model_name
             if self.units:
-                scale[index], offset[index], _ = to_model(name, self.units[index], valid[found], where, notes)
+                scale[index], offset[index], _ = to_model(name, self.units[index], valid[model_name], where, notes)
         names, merged = codes(list(spelt.values()))
         renumber = np.zeros(len(self.variables), dtype=np.intp)
         renumber[list(spelt)] = merged
-        scale, offset = scale[self.variable], offset[self.variable]
+        scale = scale[self.variable]
+        offset = offset[self.variable]
         return replace(
             self,
             variables=names,
@@ -118,16 +123,17 @@ class Observations:
 
     def with_values(self, values: Floats) -> "Observations":
         """Other measurements of the same samples, cut off at their own or else their variable's usual limit."""
-        original, values = self.original, finite_array(values, "the observed values")
+        original = self.original
+        values = finite_array(values, "the observed values")
         if values.shape != self.value.shape:
             raise InputError(f"give one value for each of the {len(self)} observations, not shape {values.shape}")
         if original.limit is None:
             return replace(self, value=values.copy(), limit=None, replaced=original)
         limit = original.limit.copy()
         for variable in np.unique(self.variable[~np.isnan(limit)]):
-            own = self.variable == variable
-            usual = np.nanmedian(limit[own])
-            limit[own & np.isnan(limit) & (original.value > usual)] = usual  # a lower value had a finer method
+            of_variable = self.variable == variable
+            usual = np.nanmedian(limit[of_variable])
+            limit[of_variable & np.isnan(limit) & (original.value > usual)] = usual  # a lower value had a finer method
         below = values <= limit
         limits = np.where(below, limit, np.nan) if below.any() else None
         return replace(self, value=np.where(below, limit, values), limit=limits, replaced=original)
@@ -208,124 +214,192 @@ def read_observations(
         With `experiment`, `time`, `variable` and `value`; and `until`, `depth`, `limit`, `count`, `sigma`, `unit` and
         `replicate` where they apply. `attrs["notes"]` says what was read and what was left out.
     """
-    import pandas as pd
-
     clock = Clock(time_unit if model is None else model.card.time_unit, origin, date_format)
     options = Options(
         columns or {}, units or {}, keep or {}, ignore, missing, decimal, sheet, quality,
         header=header, last_row=last_row, names=names, good_flags=good_flags, date_format=date_format,
     )  # fmt: skip
-    found = load_observations(source, clock, options)
+    observations = load_observations(source, clock, options)
     if model is not None:
-        found = found.for_model({name: each.unit for name, each in model.card_for(found.time).variables.items()})
-    frame = pd.DataFrame(found.columns(pd.Index))  # so that pandas converts each name once
-    if not np.isnan(found.sigma).all():
-        frame["sigma"] = found.sigma
-    if any(found.units):
-        frame["unit"] = pd.Index(found.units)[found.variable]
-    if found.replicates:
-        frame["replicate"] = pd.Index(found.replicates)[found.sample]
-    elif _may_repeat(found):
-        frame["replicate"] = found.sample
-    frame.attrs = {"notes": found.notes, "time_unit": found.time_unit}
+        variables = model.card_for(observations.time).variables
+        observations = observations.for_model({name: variable.unit for name, variable in variables.items()})
+    return _as_frame(observations)
+
+
+def _as_frame(observations: Observations) -> "pd.DataFrame":
+    import pandas as pd
+
+    frame = pd.DataFrame(observations.columns(pd.Index))  # so that pandas converts each name once
+    if not np.isnan(observations.sigma).all():
+        frame["sigma"] = observations.sigma
+    if any(observations.units):
+        frame["unit"] = pd.Index(observations.units)[observations.variable]
+    if observations.replicates:
+        frame["replicate"] = pd.Index(observations.replicates)[observations.sample]
+    elif _may_repeat(observations):
+        frame["replicate"] = observations.sample
+    frame.attrs = {"notes": observations.notes, "time_unit": observations.time_unit}
     return frame
 
 
-def _may_repeat(found: Observations) -> bool:
+def _may_repeat(observations: Observations) -> bool:
     """Whether two values share an experiment, a variable and a time, by a hash of the three."""
-    series = found.experiment * len(found.variables) + found.variable
-    hashes = np.sort((found.time + 0.0).view(np.int64) + series * 0x1E3779B97F4A7C15)
+    series = observations.experiment * len(observations.variables) + observations.variable
+    hashes = np.sort((observations.time + 0.0).view(np.int64) + series * 0x1E3779B97F4A7C15)
     return bool((hashes[1:] == hashes[:-1]).any())
 
 
 def load_observations(source: Any, clock: Clock, options: Options | None = None) -> Observations:
     """Observations from a table, a list of tables, or a dict of those by experiment."""
     parts = []
-    for experiment, each in several(source):
+    for experiment, single in several(source):
         part = observations_from(
-            mapped_table(each, "observations", options or Options(quality=QUALITY), experiment), clock
+            mapped_table(single, "observations", options or Options(quality=QUALITY), experiment), clock
         )
-        earlier = getattr(each, "attrs", {}).get("time_unit")
-        if earlier not in (None, clock.unit):
-            raise InputError(f"the table's times are in {earlier}s; read it with time_unit={clock.unit!r}")
-        part.time_unit = part.time_unit or earlier
+        stated_unit = getattr(single, "attrs", {}).get("time_unit")
+        if stated_unit not in (None, clock.unit):
+            raise InputError(f"the table's times are in {stated_unit}s; read it with time_unit={clock.unit!r}")
+        part.time_unit = part.time_unit or stated_unit
         parts.append(part)
     return parts[0] if len(parts) == 1 else _joined(parts)
 
 
 def observations_from(table: Table, clock: Clock) -> Observations:
+    """The cells of a mapped table that hold a value, each with its time, its experiment and its details."""
     time = clock.read(table)
-    experiments, experiment = read_experiments(table)
-    cells = (long_cells if is_long(table) else wide_cells)(table)
+    experiments, experiment_of_row = read_experiments(table)
+    cells = long_cells(table) if is_long(table) else wide_cells(table)
     present = ~np.isnan(cells.value)
     if not present.any():
         raise InputError(f"{table.name} holds no observations")
-    row, variable = cells.row[present], cells.variable[present]
-    extra = {role: values[present] for role, values in cells.details.items()}
+    row = cells.row[present]
+    variable = cells.variable[present]
+    details = {role: values[present] for role, values in cells.details.items()}
     if (ends := clock.read_ends(table, time)) is not None:
-        extra["until"] = ends[row]
+        details["until"] = ends[row]
     if name := table.find("depth"):
-        extra["depth"] = depths(table, name)[row]
-    replicates: list[str] = []
-    if name := table.find("replicate"):
-        replicates, sample = table.labels(name, blanks=True)
-    else:
-        sample = np.arange(len(time)) * (not is_long(table))
+        details["depth"] = depths(table, name)[row]
+    replicates, sample_of_row = _samples(table)
 
-    sizes = np.bincount(variable, minlength=len(cells.variables))
-    sources = [
-        f"{name} ({size}" + (f", from {column.header})" if column and column.header != name else ")")
-        for name, size, column in zip(cells.variables, sizes, map(table.columns.get, cells.variables), strict=True)
-        if size
-    ]
-    notes = [f"Read from {table.title}: {', '.join(sources)}."] * (table.name != "observations") + table.notes
-    for index in occurring(cells.variable[~present]):
-        name, gaps = cells.variables[index], cells.row[~present & (cells.variable == index)]
-        left_out = f"is missing, and left out, in {len(gaps)} of its rows ({table.some_rows(gaps)})"
-        notes.append(f"{name} {left_out if sizes[index] else 'has no values'}.")
-    for index, size in enumerate(np.bincount(variable[~np.isnan(extra["limit"])]) if "limit" in extra else ()):
-        notes += [f"{cells.variables[index]} is below its detection limit in {size} of its rows."] * bool(size)
-    used = np.bincount(experiment[row], minlength=len(experiments)) > 0
-    notes += [f"{name} has no values." for name, kept in zip(experiments, used, strict=True) if not kept]
-    found = Observations(
-        [name for name, kept in zip(experiments, used, strict=True) if kept], cells.variables,
-        (np.cumsum(used) - 1)[experiment[row]], variable, time[row], cells.value[present],
-        extra.pop("sigma", np.full(len(row), np.nan)), sample[row], row, replace(table, columns={}), notes,
-        units=cells.units, replicates=replicates,
+    experiment = experiment_of_row[row]
+    has_values = np.bincount(experiment, minlength=len(experiments)) > 0
+    renumber = np.cumsum(has_values) - 1
+    notes = _notes_on_variables(table, cells, present, variable)
+    if "limit" in details:
+        for index, count in enumerate(np.bincount(variable[~np.isnan(details["limit"])])):
+            if count:
+                notes.append(f"{cells.variables[index]} is below its detection limit in {count} of its rows.")
+    notes += [f"{name} has no values." for name in compress(experiments, ~has_values)]
+
+    sigma = details.pop("sigma", np.full(len(row), np.nan))
+    optional: Any = {role: values for role, values in details.items() if not np.isnan(values).all()}
+    return Observations(
+        experiments=list(compress(experiments, has_values)),
+        variables=cells.variables,
+        experiment=renumber[experiment],
+        variable=variable,
+        time=time[row],
+        value=cells.value[present],
+        sigma=sigma,
+        sample=sample_of_row[row],
+        row=row,
+        table=replace(table, columns={}),
+        notes=notes,
+        units=cells.units,
+        replicates=replicates,
         time_unit=clock.unit_of(table),
-    )  # fmt: skip
-    vars(found).update({role: values for role, values in extra.items() if not np.isnan(values).all()})
-    return found
+        **optional,
+    )
+
+
+def _samples(table: Table) -> tuple[list[str], Indices]:
+    """The names of the replicates, if there are any, and the sample of each row."""
+    if name := table.find("replicate"):
+        return table.labels(name, blanks=True)
+    if is_long(table):
+        return [], np.zeros(len(table.rows), dtype=np.intp)
+    return [], np.arange(len(table.rows))
+
+
+def _notes_on_variables(table: Table, cells: Cells, present: Mask, variable: Indices) -> list[str]:
+    """What was read, the table's notes, and what is missing. `variable` is that of each cell that is `present`."""
+    counts = np.bincount(variable, minlength=len(cells.variables))
+    notes = []
+    if table.name != "observations":  # which is the name of a table in memory
+        sources = [_source(table, name, count) for name, count in zip(cells.variables, counts, strict=True) if count]
+        notes.append(f"Read from {table.title}: {', '.join(sources)}.")
+    notes += table.notes
+    for index in occurring(cells.variable[~present]):
+        name = cells.variables[index]
+        if counts[index]:
+            gaps = cells.row[~present & (cells.variable == index)]
+            notes.append(f"{name} is missing, and left out, in {len(gaps)} of its rows ({table.some_rows(gaps)}).")
+        else:
+            notes.append(f"{name} has no values.")
+    return notes
+
+
+def _source(table: Table, name: str, count: int) -> str:
+    column = table.columns.get(name)
+    if column and column.header != name:
+        return f"{name} ({count}, from {column.header})"
+    return f"{name} ({count})"
 
 
 def _joined(parts: Sequence[Observations]) -> Observations:
     """Several tables as one. Replicates of the same name are the same replicate."""
     name = " and ".join(dict.fromkeys(part.table.name for part in parts))
-
-    def merged(labels: Sequence[Sequence[Any]], index: str) -> tuple[list[Any], Indices]:
-        names, renumber = codes([each for own in labels for each in own])
-        starts = np.cumsum([0, *map(len, labels)])
-        return names, np.concatenate([renumber[s + getattr(p, index)] for s, p in zip(starts, parts, strict=False)])
-
-    def together(key: str) -> Any:
-        arrays = [getattr(part, key) for part in parts]
-        if all(array is None for array in arrays):
-            return None
-        return np.concatenate([np.full(len(p), np.nan) if a is None else a for a, p in zip(arrays, parts, strict=True)])
-
-    experiments, experiment = merged([part.experiments for part in parts], "experiment")
+    experiments, experiment = _merged([(part.experiments, part.experiment) for part in parts])
     check_spelling(experiments, name)
     if ONLY_EXPERIMENT in experiments and len(experiments) > 1:
         raise InputError(f"{name}: only some of the tables name their experiments; give them as a dict by experiment")
-    pairs, variable = merged([list(zip(p.variables, map(tidy, p.units), strict=True)) for p in parts], "variable")
-    samples = [p.replicates or [f"{n + 1}.{i}" for i in range(p.sample.max() + 1)] for n, p in enumerate(parts)]
-    replicates, sample = merged(samples, "sample")
-    starts = np.cumsum([0, *(len(part.table.rows) for part in parts)])
+    names_and_units, variable = _merged([(_names_and_units(part), part.variable) for part in parts])
+    samples, sample = _merged([(_sample_names(part, number), part.sample) for number, part in enumerate(parts, 1)])
+    first_rows = np.cumsum([0, *(len(part.table.rows) for part in parts)])
+    optional: Any = {role: _joined_optional(parts, role) for role in OPTIONAL}
     return Observations(
-        experiments, [pair[0] for pair in pairs], experiment, variable, together("time"), together("value"),
-        together("sigma"), sample, np.concatenate([part.row + s for part, s in zip(parts, starts, strict=False)]),
-        Stacked(name, {}, range(starts[-1]), parts=[part.table for part in parts]),
-        [note for part in parts for note in part.notes], **{key: together(key) for key in OPTIONAL},
-        units=[pair[1] for pair in pairs], replicates=replicates * any(part.replicates for part in parts),
+        experiments=experiments,
+        variables=[name for name, _ in names_and_units],
+        experiment=experiment,
+        variable=variable,
+        time=np.concatenate([part.time for part in parts]),
+        value=np.concatenate([part.value for part in parts]),
+        sigma=np.concatenate([part.sigma for part in parts]),
+        sample=sample,
+        row=np.concatenate([part.row + first for part, first in zip(parts, first_rows[:-1], strict=True)]),
+        table=Stacked(name, {}, range(first_rows[-1]), parts=[part.table for part in parts]),
+        notes=[note for part in parts for note in part.notes],
+        units=[unit for _, unit in names_and_units],
+        replicates=samples if any(part.replicates for part in parts) else [],
         time_unit=next((part.time_unit for part in parts if part.time_unit), None),
-    )  # fmt: skip
+        **optional,
+    )
+
+
+def _merged(parts: Sequence[tuple[Sequence[Any], Indices]]) -> tuple[list[Any], Indices]:
+    """From each part's labels and its indices into them: one list of labels, and all the indices into that."""
+    all_labels, renumber = codes([label for labels, _ in parts for label in labels])
+    renumbered = []
+    first = 0
+    for labels, indices in parts:
+        renumbered.append(renumber[first + indices])
+        first += len(labels)
+    return all_labels, np.concatenate(renumbered)
+
+
+def _names_and_units(part: Observations) -> list[tuple[str, str]]:
+    return list(zip(part.variables, map(tidy, part.units), strict=True))
+
+
+def _sample_names(part: Observations, number: int) -> list[str]:
+    """Samples without a name get one from the `number` of their table, so that they stay apart from the others'."""
+    return part.replicates or [f"{number}.{sample}" for sample in range(part.sample.max() + 1)]
+
+
+def _joined_optional(parts: Sequence[Observations], role: str) -> Floats | None:
+    """One of OPTIONAL, with NaN for the parts that lack it."""
+    arrays = [getattr(part, role) for part in parts]
+    if all(array is None for array in arrays):
+        return None
+    filled = [np.full(len(part), np.nan) if array is None else array for array, part in zip(arrays, parts, strict=True)]
+    return np.concatenate(filled)

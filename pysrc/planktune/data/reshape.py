@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from planktune.core.arrays import Indices, split_by
+from planktune.core.arrays import Indices, Mask, split_by
 from planktune.core.exceptions import InputError
 from planktune.data.columns import Column, Table, check_width, codes
 from planktune.data.names import DETAILS, KEYS, detail_of, role_of, tidy, unit_of
@@ -31,13 +31,13 @@ def stack(table: Table, specs: Mapping[str, Any]) -> tuple[Table, dict[str, Any]
         return table, dict(specs)
     blanks = [_BLANK.findall(pattern) for pattern in patterns.values()]
     key = blanks[0][0]
-    if any(each != [key] for each in blanks) or table.look_up(key):
+    if any(names_of_blanks != [key] for names_of_blanks in blanks) or table.look_up(key):
         raise InputError(
             f"{table.name}: each of {[*patterns.values()]} needs one blank, the same, not named as a column"
         )
     named = {table.look_up(spec) for spec in specs.values() if isinstance(spec, str)}
     fills: dict[str, str] = {}
-    found: dict[str, dict[str, str]] = {target: {} for target in patterns}
+    sources: dict[str, dict[str, str]] = {target: {} for target in patterns}
     for target, pattern in patterns.items():
         before, _, after = _BLANK.split(pattern)
         of_details = target in DETAILS or detail_of(target, specs)
@@ -47,16 +47,16 @@ def stack(table: Table, specs: Mapping[str, Any]) -> tuple[Table, dict[str, Any]
             if not parts or role_of(name) or name in named or table.columns[name].spare or is_text(table, name):
                 continue
             if of_details or not is_detail:
-                found[target][fills.setdefault(parts[1].casefold(), parts[1])] = name
-        if not found[target]:
+                sources[target][fills.setdefault(parts[1].casefold(), parts[1])] = name
+        if not sources[target]:
             raise InputError(f"{table.name}: no column fits {pattern!r}. The columns are: {', '.join(table.columns)}")
     size = len(table.rows)
-    taken = {name for names in found.values() for name in names.values()}
+    taken = {name for names in sources.values() for name in names.values()}
     others = replace(table, columns={name: column for name, column in table.columns.items() if name not in taken})
     check_width(f"{table.name}, once stacked,", len(others.columns) + len(patterns), size * len(fills))
     stacked = others.take(np.tile(np.arange(size), len(fills)))
     stacked.columns[key] = Column([fill for fill in fills.values() for _ in range(size)], key)
-    for target, names in found.items():
+    for target, names in sources.items():
         gap = np.full(size, np.nan), np.zeros(size, dtype=bool)
         values, below = zip(
             *(measurements(table, names[f]) if f in names else gap for f in fills.values()), strict=True
@@ -70,17 +70,23 @@ def stack(table: Table, specs: Mapping[str, Any]) -> tuple[Table, dict[str, Any]
         for name, spec in specs.items()
         if np.shape(spec) == (size,) and not isinstance(spec[0], str)
     }
-    absent = np.ones((len(fills), size), dtype=bool)
-    for names in found.values():
-        for index, fill in enumerate(fills.values()):
-            if fill in names:
-                mask = table.columns[names[fill]].absent
-                absent[index] &= False if mask is None else mask
+    absent = _absent_from_all(table, list(fills.values()), list(sources.values()))
     if absent.any():
         rows = np.flatnonzero(~absent)
         stacked = stacked.take(rows)
         by_row = {name: values[rows] for name, values in by_row.items()}
     return stacked, {**specs, **by_row, **patterns}
+
+
+def _absent_from_all(table: Table, fills: list[str], sources: list[dict[str, str]]) -> Mask:
+    """By fill and row, whether none of the stacked columns has such a cell in its source."""
+    absent = np.ones((len(fills), len(table.rows)), dtype=bool)
+    for by_fill in sources:
+        for index, fill in enumerate(fills):
+            if fill in by_fill:
+                mask = table.columns[by_fill[fill]].absent
+                absent[index] &= False if mask is None else mask
+    return absent
 
 
 def widen(table: Table) -> Table:
@@ -107,7 +113,8 @@ def widen(table: Table) -> Table:
                 column = Column(
                     np.full(len(first), np.nan), key, table.columns[source].unit, np.zeros(len(first), bool)
                 )
-                column.cells[row[rows]], column.below[row[rows]] = values[rows], below[rows]
+                column.cells[row[rows]] = values[rows]
+                column.below[row[rows]] = below[rows]
                 if role == "value":
                     column.unit = unit_of(name, _one_unit(table, name, {units[i] for i in np.unique(unit[rows])}))
                 wide.columns[key] = column

@@ -137,7 +137,8 @@ def _from_workbook(path: Path, hints: str, layout: Layout) -> Table:
         raise no_header(str(path), layout)
     if len(chosen) > 1:
         raise InputError(f"{path}: the sheets {chosen} all hold tables; read it with sheet={chosen[0]!r}")
-    name, header = chosen[0], headers[chosen[0]]
+    name = chosen[0]
+    header = headers[chosen[0]]
     table = Table(f"{path}, sheet {name}" if len(names) > 1 or sheet else str(path), {}, [], is_file=True)
     if others := [other for other in names if other != name and sheets[other]]:
         table.notes.append(f"Sheets of {path.name} that are left out, for want of a time column: {', '.join(others)}.")
@@ -148,7 +149,8 @@ def _from_frame(frame: Any, name: str) -> Table:
     notes = list(frame.attrs.get("notes", []))
     named = [level for level in frame.index.names if level is not None and level not in frame.columns]
     if not named and frame.index.dtype.kind in "mM":
-        frame, named = frame.rename_axis("time"), ["time"]
+        frame = frame.rename_axis("time")
+        named = ["time"]
     frame = (frame.reset_index(named) if named else frame).dropna(how="all")
     columns = (
         (" ".join(map(str, key)) if isinstance(key, tuple) else key, cells.to_numpy(), "")

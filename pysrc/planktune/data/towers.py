@@ -41,26 +41,21 @@ class Reader(NamedTuple):
 
     def sites(self, source: Any) -> dict[str, "pd.DataFrame"]:
         """Each site's daily means, by date."""
-        found: dict[str, pd.DataFrame] = {}
-        for site, each in several(source):
-            table = opened_table(each, "the towers", replace(self.options, quality=0.0))
+        daily: dict[str, pd.DataFrame] = {}
+        for site, single in several(source):
+            table = opened_table(single, "the towers", replace(self.options, quality=0.0))
             options = self._completed(table)
-            shares = {
-                name: fluxnet.good_share(table, flag)
-                for name in FLUXES * table.fluxnet
-                for column in table.columns
-                if mentions(" ".join(texts_in([options.columns.get(name)])), column)
-                if (flag := fluxnet.flag_of(table, column))
-            }
+            shares = _good_shares(table, options) if table.fluxnet else {}
             for name, records in self.records(mapped(table, "forcing", options, site), shares).items():
-                if name in found:
+                if name in daily:
                     raise InputError(f"{table.name}: each site needs one table; give them as a dict by site")
-                found[name] = self._daily(records, table.title + (name and f", {name}"))
-        return found
+                daily[name] = self._daily(records, f"{table.title}, {name}" if name else table.title)
+        return daily
 
     def _completed(self, table: Table) -> Options:
         """The mapping, with the usual column for each variable that it leaves out."""
-        given, units = dict(self.options.columns), dict(self.options.units)
+        given = dict(self.options.columns)
+        units = dict(self.options.units)
         usual = {name: name for name in [*PLAUSIBLE, "fapar", *FLUXES] if table.look_up(name)}
         if table.fluxnet:
             for name, column in FLUXNET_COLUMNS.items():
@@ -74,12 +69,12 @@ class Reader(NamedTuple):
             if {"ET", "LE"} <= given.keys():
                 raise InputError("ET and LE are the same flux in two units; map one of them")
             del specs["ET" if "LE" in given else "LE"]
-        for name in [name for name in PLAUSIBLE if name not in specs][:1]:
+        if lacking := [name for name in PLAUSIBLE if name not in specs]:
+            name = lacking[0]
+            hint = "" if table.fluxnet else ". A FLUXNET file must keep its names, and its timestamps of bare digits"
             raise InputError(
                 f"{table.name} has no column for {name} ({self.units[name]}). Name one, or give a number, as in "
-                f"columns={{{name!r}: ...}}"
-                + ". A FLUXNET file must keep its names, and its timestamps of bare digits"
-                * (not table.fluxnet)
+                f"columns={{{name!r}: ...}}{hint}"
             )
         if table.fluxnet:
             sources = ", ".join(f"{name} from {spec}" for name, spec in specs.items() if isinstance(spec, str))
@@ -97,11 +92,13 @@ class Reader(NamedTuple):
         sites, site = read_experiments(table)
         columns = {f"{name}_good": share for name, share in shares.items()}
         for name, column in table.columns.items():
-            if (own := match(name, self.units)) is not None:
-                change = to_model(own, column.unit, self.units[own], table.name, table.notes)
-                columns[own] = numbers(table, name) * change.scale + change.offset
+            if (variable := match(name, self.units)) is not None:
+                change = to_model(variable, column.unit, self.units[variable], table.name, table.notes)
+                columns[variable] = numbers(table, name) * change.scale + change.offset
         self.notes.extend(table.notes)
-        for row in np.flatnonzero(pd.MultiIndex.from_arrays([site, days]).duplicated())[:1]:
+        is_repeated = pd.MultiIndex.from_arrays([site, days]).duplicated()
+        if is_repeated.any():
+            row = int(is_repeated.argmax())
             raise InputError(f"{table.where(row)}: this time comes twice; name the sites in a column 'site'")
         frame = pd.DataFrame(columns, days)
         return {name: frame[site == index].sort_index() for index, name in enumerate(sites)}
@@ -117,7 +114,10 @@ class Reader(NamedTuple):
         days = groups.mean().where(groups.count() >= round(1 / step))
         days.index = pd.to_datetime(days.index, unit="D")
         for name, (low, high) in PLAUSIBLE.items():
-            for date, value in days[name][(days[name] < low) | (days[name] > high)].head(1).items():
+            implausible = days[name][(days[name] < low) | (days[name] > high)]
+            if not implausible.empty:
+                date = implausible.index[0]
+                value = implausible.iloc[0]
                 raise InputError(
                     f"{where}: {name} is {value:g} {self.units[name]} on {date:%Y-%m-%d}. If it is in another unit, "
                     f"state that, as in units={{{name!r}: UNIT}}"
@@ -126,24 +126,36 @@ class Reader(NamedTuple):
             if f"{name}_good" in days:
                 poor = (days.pop(f"{name}_good") < self.options.quality) & days[name].notna()
                 days[name] = days[name].mask(poor)
-                self.notes.extend([f"{where}: {name} is left out on {poor.sum()} days of poor quality."] * any(poor))
+                if poor.any():
+                    self.notes.append(f"{where}: {name} is left out on {poor.sum()} days of poor quality.")
         return days
 
     def fapar(self, given: Any, site: str) -> "pd.Series[float] | float":
         """One site's, from a number, a table, or a dict of those by site."""
         import pandas as pd
 
-        if isinstance(given, Mapping) and (own := match(site, list(map(str, given)))):
-            given = {str(key): each for key, each in given.items()}[own]
+        if isinstance(given, Mapping) and (spelling := match(site, list(map(str, given)))):
+            given = {str(key): entry for key, entry in given.items()}[spelling]
         elif isinstance(given, Mapping) and not match("fapar", list(map(str, given))):
             raise unknown("site", site, map(str, given), "fapar")
         if isinstance(given, int | float):
             return finite_number(given, "fapar")
         options = Options({"fapar": "fapar"}, missing=self.options.missing)
         sites = self.records(mapped(opened_table(given, "fapar", options), "forcing", options), {})
-        if (own := "" if "" in sites else match(site, sites)) is None:
+        if (spelling := "" if "" in sites else match(site, sites)) is None:
             raise unknown("site", site, sites, "fapar")
-        return sites[own]["fapar"].set_axis(pd.to_datetime(sites[own].index, unit="D"))
+        return sites[spelling]["fapar"].set_axis(pd.to_datetime(sites[spelling].index, unit="D"))
+
+
+def _good_shares(table: Table, options: Options) -> dict[str, Floats]:
+    """For each flux that comes from a column with a flag, how much of each record is good."""
+    shares = {}
+    for name in FLUXES:
+        formula = " ".join(texts_in([options.columns.get(name)]))
+        for column in table.columns:
+            if mentions(formula, column) and (flag := fluxnet.flag_of(table, column)):
+                shares[name] = fluxnet.good_share(table, flag)
+    return shares
 
 
 def _fluxnet_column(table: Table, name: str) -> str | None:
@@ -157,7 +169,8 @@ def seasonal(fapar: "pd.Series[float] | float", where: str) -> Floats:
     """The mean of each of 365 days over all years, smoothed. Single values from a satellite are too noisy to use."""
     from scipy.ndimage import uniform_filter1d
 
-    days, means = np.arange(1, 366), np.full(365, fapar if isinstance(fapar, float) else np.nan)
+    days = np.arange(1, 366)
+    means = np.full(365, fapar if isinstance(fapar, float) else np.nan)
     if not isinstance(fapar, float):
         known = fapar.dropna().groupby(_day_of_year).mean()
         if known.empty or np.diff(known.index, append=known.index[0] + 365).max() > LONGEST_WITHOUT_FAPAR:

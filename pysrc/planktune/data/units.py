@@ -74,8 +74,12 @@ class Conversion(NamedTuple):
     assumed: str = ""  # an element that only the old unit names
 
     def describe(self, old: str, new: str) -> str:
-        steps = [f"× {self.scale:.6g}"] * (self.scale != 1) + [f"{self.offset:+.6g}"] * bool(self.offset)
-        assumed = f", which is taken to count {self.assumed}" * bool(self.assumed)
+        steps = []
+        if self.scale != 1:
+            steps.append(f"× {self.scale:.6g}")
+        if self.offset:
+            steps.append(f"{self.offset:+.6g}")
+        assumed = f", which is taken to count {self.assumed}" if self.assumed else ""
         return f"converted from {old} to {new}{assumed} ({' '.join(steps) or 'the same numbers'})"
 
 
@@ -91,7 +95,8 @@ def conversion(old: str, new: str) -> Conversion:
     if not old or not new or tidy(old) == tidy(new):
         return Conversion()
     for in_moles in True, False:
-        source, target = _read(old, in_moles), _read(new, in_moles)
+        source = _read(old, in_moles)
+        target = _read(new, in_moles)
         if source.elements and target.elements and source.elements != target.elements:
             raise InputError(f"{old!r} counts {'/'.join(source.elements)}, but {new!r} {'/'.join(target.elements)}")
         if source.kinds == target.kinds and (images := _images(source.quantity, target.quantity)):
@@ -125,20 +130,25 @@ def to_model(name: str, unit: str, wanted: str, where: str, notes: list[str]) ->
             f"columns={{{name!r}: 'COLUMN * FACTOR'}} to convert it yourself"
         ) from None
     if unit and tidy(unit) != tidy(wanted):
-        done = change.describe(unit, wanted) if wanted else f"stays in {unit}, as the model gives it no unit"
-        notes += [note for note in [f"{name} {'is ' * bool(wanted)}{done}."] if note not in notes]
+        done = f"is {change.describe(unit, wanted)}" if wanted else f"stays in {unit}, as the model gives it no unit"
+        note = f"{name} {done}."
+        if note not in notes:
+            notes.append(note)
     return change
 
 
 def _read(unit: str, in_moles: bool) -> _Reading:
-    kinds, elements, text = [], [], tidy(unit)
+    kinds = []
+    elements = []
+    text = tidy(unit)
 
-    def amount(found: re.Match[str]) -> str:
-        element, mass = SUBSTANCES.get((found[3] or "").lower(), ("", 0.0))
-        elements.extend([element] * bool(element))
-        weighed = found[2] == "g" and not (in_moles and element)
+    def amount(written: re.Match[str]) -> str:
+        element, mass = SUBSTANCES.get((written[3] or "").lower(), ("", 0.0))
+        if element:
+            elements.append(element)
+        weighed = written[2] == "g" and not (in_moles and element)
         kinds.append("g" if weighed else "mol")
-        return f"({found[1]}mol/{mass})" if found[2] == "g" and not weighed else f"({found[1]}{found[2]})"
+        return f"({written[1]}mol/{mass})" if written[2] == "g" and not weighed else f"({written[1]}{written[2]})"
 
     try:
         if len(text) > LONGEST:

@@ -114,7 +114,7 @@ class Conditions:
         last = np.full(len(names), -np.inf)
         np.minimum.at(first, experiment, time)
         np.maximum.at(last, experiment, time if until is None else np.fmax(time, until))
-        experiments = [self._experiment(*each) for each in zip(names, first, last, strict=True)]
+        experiments = [self._experiment(*name_and_span) for name_and_span in zip(names, first, last, strict=True)]
         for planned in experiments:
             self._check_named_values(planned, free)
         given = [
