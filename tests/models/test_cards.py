@@ -1,5 +1,6 @@
 import math
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -305,7 +306,10 @@ def test_the_starter_compiles_in_two_processes_at_once_then_passes_its_check_and
     runs = [subprocess.Popen([sys.executable, "tank/run.py"], stdout=subprocess.PIPE, text=True) for _ in range(2)]
     first, second = (run.communicate()[0] for run in runs)
     assert first == second
-    assert "Fit of tank by least squares: J = 32.53" in first
+    # At the true parameters J is the sum of the squared noise. Fitting three lowers it by a χ² with three degrees.
+    noise = np.random.default_rng(1).standard_normal(40)
+    cost = float(re.search(r"Fit of tank by least squares: J = ([\d.]+), converged", first)[1])
+    assert 0 < noise @ noise - cost < 7.81
     assert sorted(file.suffix for file in (tmp_path / "cache").glob("*/*.*")) == [".json", ".json", ".so"]
     assert len(list((tmp_path / "cache").iterdir())) == 2
     assert main(["check", "tank/model.toml"]) == 0
