@@ -19,6 +19,29 @@ def ishigami(x):
     return np.sin(x[:, 0]) * (1 + 0.1 * x[:, 2] ** 4) + 7 * np.sin(x[:, 1]) ** 2
 
 
+def universal_kriging(x, y, points, lengths):
+    """The mean, from the textbook's bordered system, with a Gaussian kernel and a linear trend."""
+
+    def kernel(a, b):
+        return np.exp(-0.5 * (((a[:, None] - b) / lengths) ** 2).sum(axis=2))
+
+    trend = np.column_stack([np.ones(len(x)), x])
+    system = np.block([[kernel(x, x) + 1e-8 * np.eye(len(x)), trend], [trend.T, np.zeros((4, 4))]])
+    weights = np.linalg.solve(system, np.append(y, np.zeros(4)))
+    return np.column_stack([kernel(points, x), np.ones(len(points)), points]) @ weights
+
+
+@pytest.mark.parametrize("lengths", [1, None])
+def test_leaving_out_is_kriging_without_that_run(lengths):
+    y = salinity(X)
+    emulator = Kriging(lengths=lengths).fit(X, y)
+    predicted = [
+        universal_kriging(np.delete(X, run, axis=0), np.delete(y, run), X[[run]], emulator.lengths)[0]
+        for run in range(len(X))
+    ]
+    assert emulator.leave_one_out()[0] == pytest.approx(y - predicted, abs=1e-6)
+
+
 def test_two_points():
     mean, sd = Kriging("constant", lengths=1, jitter=0).fit([0, 1], [0, 1]).predict([0.25, 0.5, 10])
     assert mean == pytest.approx([0.22756, 0.5, 0.5], abs=1e-5)
@@ -33,7 +56,6 @@ def test_twelve_runs():
     assert [*errors[:2], np.abs(errors / sd).max()] == pytest.approx([-0.07112, 0.07853, 1.018], rel=5e-4)
     estimated = Kriging().fit(X, salinity(X))
     assert estimated.lengths == pytest.approx([2, 1.363, 2], abs=2e-3)
-    assert np.sqrt(np.mean(estimated.leave_one_out()[0] ** 2)) == pytest.approx(0.0196, abs=1e-4)
     assert estimated.outside([[0.5] * 3, [0.5, 1.01, 0.5]]).tolist() == [False, True]
 
 
@@ -42,8 +64,9 @@ def test_propagation_from_twelve_runs():
     result = pt.propagate(table, ["a", "b", "c"], reference={"y": 14})
     row = result.summary.loc["y"]
     assert [row["mean"], row["sd"]] == pytest.approx([13.25, 1.25775], abs=0.01)
-    assert [row["5%"], row["95%"]] == pytest.approx([11.12, 15.32], abs=0.03)
-    assert row["p_above"] == pytest.approx(0.285, abs=0.005)
+    truth = salinity(qmc.Sobol(3, seed=1).random_base2(16))
+    assert [row["5%"], row["95%"]] == pytest.approx(np.quantile(truth, [0.05, 0.95]), abs=0.03)
+    assert row["p_above"] == pytest.approx(np.mean(truth > 14), abs=0.005)
     assert result.shares.loc["y", "first"].tolist() == pytest.approx([0.3292, 0.3371, 0.3292], abs=0.01)
     assert result.shares.loc["y", "total"].tolist() == pytest.approx([0.3336, 0.3371, 0.3336], abs=0.01)
     assert result.summary.loc["still", ["mean", "sd"]].tolist() == [3, 0]

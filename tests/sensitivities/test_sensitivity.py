@@ -34,7 +34,7 @@ def test_ishigami():
     result = pt.sensitivity(ISHIGAMI, method="sobol", times=[0], runs=80_000)
     assert_allclose(FIRST, [0.3139, 0.4424, 0], atol=1e-4)
     assert_allclose(result.indices[["first", "total"]].T, [FIRST, TOTAL], atol=0.003)
-    assert "Interactions make about 24%" in result.findings()[0]
+    assert f"Interactions make about {1 - sum(FIRST):.0%}" in result.findings()[0]
 
 
 def test_the_intervals_cover_ishigamis_values():

@@ -29,7 +29,7 @@ def test_the_worked_example():
     assert pt.skill.cusum(D, M)["difference"].tolist() == near([0.1328, -0.6055, -0.38, -1.3839, -1.0966, 0])
     expected = [[4, 0, 1, 1, 0.8, 0, 0.8, 0], [3, 2, 1, 0, 1, 2 / 3, 0.75, 1], [0, 4, 1, 1, 0, 0.8, 0, 0.8]]
     assert pt.skill.roc(D, M, [1.5, 3.5, 6.5]).to_numpy() == near(np.array(expected))
-    assert pt.skill.roc_area(D, M, 3.5) == near(0.8333)
+    assert pt.skill.roc_area(D, M, 3.5) == near(7.5 / 9)  # of 3 × 3 pairs, 7 are in order and one ties
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_the_multivariate_examples():
     assert components.modelled["PC1"].tolist() == near([0.5**0.5, -(0.5**0.5)])
     assert pt.skill.mantel(OBSERVED, MODELLED) == near((0.6583, 31 / 720))
     assert pt.skill.anosim(OBSERVED, list("aaabbb")) == near((0.6111, 0.1))
-    assert stress(np.arange(3.0), np.array([1.0, 3, 2])) == near(0.1890)
+    assert stress(np.arange(3.0), np.array([1.0, 3, 2])) == near(np.sqrt(0.5 / 14))  # the best rise is 1, 2.5, 2.5
     assert pt.skill.mds(OBSERVED).stress < 1e-3
     gap = pd.DataFrame({"x": [np.nan], "y": [0]}, [6])
     assert pt.skill.mantel(pd.concat([OBSERVED, gap]), pd.concat([MODELLED, gap.fillna(0)])) == near((0.6583, 31 / 720))

@@ -119,7 +119,7 @@ def _places(table: Table, roles: dict[str, str]) -> "pd.DataFrame":
 
 def _group_numbers(rows: "pd.DataFrame") -> Indices:
     """The same number for equal rows, in the order in which they first appear."""
-    return rows.groupby(list(rows), sort=False, dropna=False).ngroup().to_numpy(dtype=np.intp)
+    return np.asarray(rows.groupby(list(rows), sort=False, dropna=False).ngroup(), dtype=np.intp)
 
 
 def _one_row_a_run(table: Table, y: Floats, run: Indices, place: Indices, roles: list[str]) -> Floats:
