@@ -2,7 +2,7 @@
 
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import planktune as pt
 from cases import STEADY, example
@@ -27,7 +27,8 @@ def test_events_starts_values_and_groups_find_their_experiment(npzd, first, seco
     exact, loose = problem(npzd, "Île", "2"), problem(npzd, first, second)
     assert loose.names == exact.names
     assert_array_equal(loose.predict({}), exact.predict({}))
-    assert loose.predict({})[2] == pt.Problem(npzd, {"time": [4], "N": 8}, STEADY, errors=pt.errors.Normal(1)).predict()
+    alone = pt.Problem(npzd, {"time": [4], "N": 8}, STEADY, errors=pt.errors.Normal(1))
+    assert_allclose(loose.predict({})[2], alone.predict(), rtol=1e-14)  # a lane and a single run round differently
 
 
 def test_a_run_has_each_experiment_once(npzd):

@@ -25,7 +25,7 @@ define.wide = { bounds = [0.1, 3] }
 [problem]
 model = { name = "npzd", tolerance = 1e-6 }
 observations = { source = "table.csv", keep = { day = { from = 0 } }, ignore = ["N_sd"] }
-forcing = { light = 80, temperature = { use = "TimeSeries", times = [0, 9], values = [5, 6] }, mixing = 0.02 }
+forcing = { light = 80, temperature = { use = "TimeSeries", times = [0, 30], values = [5, 6] }, mixing = 0.02 }
 errors = { N = { use = "LogNormal", sigma = 0.1 }, P = "Normal" }
 events = [{ use = "Addition", time = 0.5, amounts = { N = 2 } }, { use = "Dilution", time = 0.7, fraction = 0.1 }]
 parameters = { k_N = 0.5 }

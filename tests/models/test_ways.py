@@ -11,7 +11,9 @@ import planktune as pt
 from cases import REFERENCE, ROOT, npzd_problem
 from planktune.study.cli import main
 
-link = runpy.run_path(ROOT / "benchmarks" / "link.py")
+with pytest.MonkeyPatch.context() as patch:
+    patch.syspath_prepend(ROOT / "benchmarks")  # as when it runs as a script
+    link = runpy.run_path(ROOT / "benchmarks" / "link.py")
 
 
 @pytest.fixture(scope="module")

@@ -70,7 +70,7 @@ def test_every_option_is_declared(name):
     rules, checks = declaration(method)
     declared = {*rules, *(option for check in checks for option in inspect.signature(check).parameters)}
     for option in inspect.signature(method).parameters.values():
-        is_switch = option.annotation is bool
+        is_switch = option.annotation in (bool, bool | None)
         assert option.name in declared | NOT_OPTIONS or is_switch or (name, option.name) in NEED_THE_RESULT
 
 
