@@ -38,15 +38,16 @@ class KernelsApart(Kernels):
     has_derivatives = False
     is_opaque = True
 
-    def __init__(self, card: Card, context: Sequence[int]) -> None:
+    def __init__(self, card: Card, context: Sequence[int], hides_switches: bool) -> None:
         super().__init__()
         self.card = card
         self.context = context
+        self.hides_switches = hides_switches
         self.loaded: OpaqueKernels | None = None
         self.bound = math.inf
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return KernelsApart, (self.card, self.context)
+        return KernelsApart, (self.card, self.context, self.hides_switches)
 
     def load(self, folder: Path) -> OpaqueKernels:
         self.loaded = OpaqueKernels(open_library(folder / LIBRARY), self.card, self.context)

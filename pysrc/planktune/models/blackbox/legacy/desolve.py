@@ -15,6 +15,7 @@ from planktune.models.blackbox.legacy.symbols import Routine, Sources
 from planktune.models.blackbox.legacy.wrap import plain_library
 from planktune.models.blackbox.process import Where
 from planktune.models.card import Card, Driver, State, checked_tolerance, read_needs
+from planktune.models.kernels.gfortran.program import is_switching
 from planktune.models.kernels.gfortran.serial import KERNEL, TABLE
 from planktune.models.kernels.gfortran.toolchain import our_fortran
 
@@ -121,7 +122,14 @@ class DeSolveModel(ModelApart):
         forwarding = _forwarding_module(code, func, initfunc, initforc if forcing else None)
         services = [f"subroutine {name}{body}\nend\n" for name, body in R_ROUTINES.items() if name not in code.routines]
         ours = [forwarding + "".join(services), *our_fortran(TABLE, "foreign/desolve.f90", KERNEL).values()]
-        super().__init__(KernelsApart(card, context), plain_library(code, ours), max_step, files, time_limit)
+        kernels = KernelsApart(card, context, _may_switch(code))
+        super().__init__(kernels, plain_library(code, ours), max_step, files, time_limit)
+
+
+def _may_switch(code: Sources) -> bool:
+    """The usual test that ends in `rexit` stops the run, and changes no rate."""
+    lines = [line for path in code.paths for line in path.read_text("latin-1").splitlines()]
+    return any(is_switching(line) and "rexit" not in line.lower() for line in lines)
 
 
 def _context(constants: Floats, rpar: Floats, ipar: Floats) -> list[int]:

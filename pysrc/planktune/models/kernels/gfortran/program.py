@@ -19,6 +19,11 @@ SWITCHING = re.compile(
 )
 
 
+def is_switching(line: str) -> bool:
+    """Whether a line of Fortran has any word that can make a result jump or kink."""
+    return bool(SWITCHING.search(line.partition("!")[0]))
+
+
 @dataclass(frozen=True)
 class Program:
     """The last of `sources` holds the model's module. `derivatives` are Tapenade's texts, by the name of their file."""
@@ -55,10 +60,10 @@ class Program:
 
     @cached_property
     def may_switch(self) -> bool:
-        """Whether the user's own lines have any word that can make a result jump or kink."""
+        """Whether any of the user's own lines may."""
         library = formulations_file()
         return any(
-            SWITCHING.search(line.partition("!")[0])
+            is_switching(line)
             for source in self.sources
             for line, (path, _) in zip(source.text.split("\n"), source.places, strict=False)
             if path != library
