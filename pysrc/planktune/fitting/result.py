@@ -18,7 +18,7 @@ from planktune.fitting import methods, minima, quality
 from planktune.fitting.draws import Parabola, check_parabola, gives_draws
 from planktune.fitting.marginal import marginal_notes
 from planktune.fitting.multistart import Search
-from planktune.fitting.step_check import step_notes
+from planktune.fitting.step_check import staircase_notes, step_notes
 from planktune.problem.display import shortened
 from planktune.problem.evaluator import Failures
 from planktune.problem.problem import Problem
@@ -310,6 +310,7 @@ class Fit(PointEstimate):
         if len(self.ends) > 1:
             notes += self._search_notes()
         notes += marginal_notes(self.problem)
+        notes += staircase_notes(self.problem)
         notes += step_notes(self.problem, self.x)
         notes += as_warnings(self.curvature.notes)
         notes += self._bound_notes()

@@ -7,6 +7,21 @@ from planktune.models.step_error import STEP_TOLERANCE, step_errors
 from planktune.problem.problem import Problem
 
 
+def staircase_notes(problem: Problem) -> list[Note]:
+    """A warning if the derivatives were found to miss a jump within the host's fixed steps."""
+    stated = problem.model.capabilities
+    if not stated.may_miss_jumps or problem.prepared.capabilities.gradient_noise <= stated.gradient_noise:
+        return []
+    return [
+        Note.warning(
+            "staircase",
+            "A rate jumps at a threshold of a state, and at fixed steps that makes the cost a staircase. Its slopes "
+            "are taken across several stairs, and a fit may never settle. Let the rate change smoothly there, as in "
+            "(1 + tanh((P - threshold) / width)) / 2.",
+        )
+    ]
+
+
 def step_notes(problem: Problem, x: Floats) -> list[Note]:
     """A warning if shorter steps would change the model's values at `x`."""
     refined = problem.model.refined()

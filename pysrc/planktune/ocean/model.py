@@ -81,6 +81,7 @@ class Ocean(Model):
         self.capabilities = Capabilities(
             has_adjoint,
             gradient_noise=1e-9 if has_adjoint else 1e-8,
+            may_miss_jumps=self.biology.kernels.may_jump(),
             has_fixed_steps=True,
             spins_up=True,
             may_read_files=False,

@@ -11,6 +11,7 @@ from planktune.core.exceptions import InputError
 from planktune.data.forcing import Forcing, TimeSeries
 from planktune.models.card import Card
 from planktune.models.conditions import Conditions
+from planktune.models.hosts.checked import checked_for_jumps
 from planktune.models.interface import Derivatives, Each, Experiment, Inputs, Plan, Prepared, Seeds, Segments, Wanted
 from planktune.models.model import Model
 from planktune.problem.free import FreeParameters, Link
@@ -32,7 +33,7 @@ class InputMap:
     def __init__(self, model: Model, conditions: Conditions, free: FreeParameters, plan: Plan) -> None:
         card = conditions.card
         names = list(free.links)
-        self.prepared = model.prepare(plan)
+        self.prepared = checked_for_jumps(model, plan)
         self.base = conditions.fill(plan, self.prepared.defaults)
         # For the parameters, and for the initial states: which entries come from x, and from where in it.
         self.links: list[tuple[int, Mask, Indices]] = []
@@ -256,7 +257,7 @@ def _prepare(model: Model, card: Card, free: FreeParameters, plan: Plan) -> tupl
         for index, experiment in enumerate(experiments):
             series.append(Series(card, free.links[name], index, experiment, ends[index]))
             experiments[index] = series[-1].put(experiment, distinct)
-    return model.prepare(replace(plan, experiments=experiments)), tables
+    return checked_for_jumps(model, replace(plan, experiments=experiments)), tables
 
 
 def _interpolation_to(segments: Segments, chosen: Indices, table: Series) -> Any:

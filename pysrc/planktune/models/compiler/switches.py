@@ -10,10 +10,11 @@ from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
 
-from planktune.models.compiler.graph import Graph, Trigger
+from planktune.models.compiler.graph import Graph, Node, Trigger
 
 TINY = sys.float_info.min  # taken from a margin, it makes equality a violation
 DEADBAND = 1e-13  # relative; two functions of the states that agree to rounding do not switch back and forth
+SWITCHES = ("less", "less_equal", "floor")
 CIRCULAR = ("sin", "cos", "tan")
 SIGMOIDS = ("tanh", "erf", "erfc", "arctan")
 # Beyond a switch, a held branch may take these functions out of their domain. Each has its least and greatest argument.
@@ -52,8 +53,7 @@ def hold_switches(graph: Graph, results: list[int], moving_inputs: list[int], tr
     switches = [
         node
         for node in needed
-        if graph.nodes[node].operation in ("less", "less_equal", "floor")
-        and not moving.isdisjoint(graph.nodes[node].operands)
+        if graph.nodes[node].operation in SWITCHES and not moving.isdisjoint(graph.nodes[node].operands)
     ]
     held = Held()
     if not switches:
@@ -84,6 +84,29 @@ def hold_switches(graph: Graph, results: list[int], moving_inputs: list[int], tr
     held.reset = _reset(graph, triggers, held, waiting)
     held.modes = [*_new_modes(graph, needed, held, waiting), graph.constant(0)]
     return held
+
+
+def may_jump(graph: Graph, results: list[int]) -> bool:
+    """Whether a switch on the states does more to `results` than a minimum, maximum or absolute value would."""
+    of_states = graph.following(graph.inputs("x"), smoothly=True)
+    needed = [graph.nodes[node] for node in graph.behind(results)]
+    for user in needed:
+        for place, operand in enumerate(user.operands):
+            switch = graph.nodes[operand]
+            is_on_states = switch.operation in SWITCHES and not of_states.isdisjoint(switch.operands)
+            is_condition = user.operation == "where" and place == 0
+            if is_on_states and not (is_condition and _is_kink(graph, switch, user.operands[1:])):
+                return True
+    return False
+
+
+def _is_kink(graph: Graph, comparison: Node, branches: tuple[int, ...]) -> bool:
+    """Whether it chooses between the very two things that it compares, or between a value and its negative."""
+    if set(branches) == set(comparison.operands):
+        return True
+    value = comparison.operands[0]
+    is_sign_test = graph.value_of(comparison.operands[-1]) == 0
+    return is_sign_test and branches[1] == value and graph.nodes[branches[0]] == Node("negative", (value,))
 
 
 def _margins(graph: Graph, operation: str, operands: list[int], mode: int, of_states: bool) -> list[int]:

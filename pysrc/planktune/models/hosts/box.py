@@ -15,7 +15,7 @@ from planktune.data.events import Event, is_fixed
 from planktune.models.capabilities import Capabilities
 from planktune.models.card import Card, checked_tolerance
 from planktune.models.differences import Differenced
-from planktune.models.hosts.checked import Checked, cautious
+from planktune.models.hosts.checked import ADAPTIVE, TOLERANCE, Checked, cautious
 from planktune.models.hosts.schedule import Schedule, lay_out, piece_of
 from planktune.models.interface import (
     Derivatives,
@@ -77,12 +77,12 @@ class Box(Model):
             return self._prepare_gated(plan)
         runs = (Differentiated if self.kernels.has_derivatives else Runs)(self, plan)
         if self.kernels.is_opaque and not self.card.step:
-            return Checked(runs, self._prepare_within, self.kernels.hides_switches)
+            return Checked(runs, self._prepare_precise, ADAPTIVE, self.kernels.hides_switches)
         return runs
 
-    def _prepare_within(self, plan: Plan, tolerance: float) -> "Runs":
+    def _prepare_precise(self, plan: Plan) -> "Runs":
         precise = copy.copy(self)
-        precise.tolerance = min(tolerance, self.tolerance)
+        precise.tolerance = min(TOLERANCE, self.tolerance)
         precise.max_steps = self.max_steps and self.max_steps * MORE_WHEN_PRECISE
         return Runs(precise, plan)
 

@@ -1,16 +1,18 @@
-"""Runs of opaque kernels, whose derivatives are checked along the user's own problem.
+"""Runs that do not step to their switches, and whose derivatives are checked along the user's own problem.
 
 Where the rates jump, at a threshold or a time, a parameter that moves the jump has an effect that neither Tapenade nor
-differences over shared steps can see. Differences of independent, precise runs do see it. They are the reference, and
-take over for good once the quick derivatives disagree with them.
+differences over shared steps can see. Differences of independent runs do see it. They are the reference, and take over
+for good once the quick derivatives disagree with them.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from planktune.core.arrays import Floats
+from planktune.models.card import Card
 from planktune.models.differences import Differenced
 from planktune.models.interface import (
     Derivatives,
@@ -25,15 +27,34 @@ from planktune.models.interface import (
     Wanted,
     count_members,
 )
+from planktune.models.model import Model
 
-TOLERANCE = 1e-11  # of the reference's runs
-STEP = 1e-4  # of its differences, relative
-GRADIENT_NOISE = 1e-7  # that follows from those
-AGREEMENT = 1e-3  # of a direction's effect on a variable
+TOLERANCE = 1e-11  # of the reference's runs, where steps adapt
 LEAST_EFFECT = 1e-2  # as a share of the variable's size, for a relative change; less is judged as if it were this
 MOST_DIRECTIONS = 64  # in one check; of more, a sample is taken
 CALLS_PER_DIRECTION = 8  # at most so many calls pass between checks
 CAUTION = 1e-3  # the share of the tolerance that each step gets where switches are hidden
+
+
+class Standard(NamedTuple):
+    """How the reference is taken, and how well it must agree."""
+
+    step: float  # of its differences, relative
+    gradient_noise: float  # that follows from those
+    agreement: float  # of a direction's effect on a variable
+
+
+ADAPTIVE = Standard(step=1e-4, gradient_noise=1e-7, agreement=1e-3)
+# At fixed steps the outputs are a staircase in a parameter that moves a jump. Differences must span several stairs.
+FIXED = Standard(step=3e-2, gradient_noise=1e-4, agreement=5e-2)
+
+
+def checked_for_jumps(model: Model, plan: Plan) -> Prepared:
+    """The model, prepared for a plan whose derivatives will be used."""
+    prepared = model.prepare(plan)
+    if model.capabilities.may_miss_jumps and isinstance(prepared, Differenced):
+        return Checked(prepared, model.prepare, FIXED, hides_switches=False)
+    return prepared
 
 
 def cautious(tolerance: float) -> float:
@@ -46,9 +67,9 @@ class Independent(Differenced):
 
     replays_steps = False
 
-    def __init__(self, precise: Differenced, relative_step: float) -> None:
+    def __init__(self, precise: Prepared, card: Card, relative_step: float) -> None:
         self.precise = precise
-        self.card = precise.card
+        self.card = card
         self.plan = precise.plan
         self.defaults = precise.defaults
         self.relative_step = relative_step
@@ -64,27 +85,29 @@ class Independent(Differenced):
 
 
 class Checked(Prepared):
-    """`prepare_within` prepares a plan for another tolerance.
+    """`prepare_precise` prepares a plan for the reference's runs.
 
     The first call for derivatives is checked, then ever fewer, and every one that is made for a Hessian. Kernels that
     are known to hide switches always take their Hessian from the reference: even a kink bends the cost as it moves.
     """
 
     def __init__(
-        self, quick: Differenced, prepare_within: Callable[[Plan, float], Differenced], hides_switches: bool
+        self, quick: Differenced, prepare_precise: Callable[[Plan], Prepared], standard: Standard, hides_switches: bool
     ) -> None:
         self.quick = quick
-        self.prepare_within = prepare_within
+        self.prepare_precise = prepare_precise
+        self.standard = standard
         self.plan = quick.plan
         self.hides_switches = hides_switches
         self.capabilities = quick.capabilities
         if hides_switches:
-            self.capabilities = replace(quick.capabilities, gradient_noise=GRADIENT_NOISE)
+            self.capabilities = replace(quick.capabilities, gradient_noise=standard.gradient_noise)
         self.threadsafe = quick.threadsafe
+        self.slow = quick.slow
         self.is_trusted = True
         self.calls = 0
         self.next_check = 0
-        self.precise: Differenced | None = None
+        self.precise: Prepared | None = None
 
     @property
     def defaults(self) -> Inputs:
@@ -102,7 +125,7 @@ class Checked(Prepared):
         quick = self.quick.piece(plan)
         if not isinstance(quick, Differenced):
             return None
-        return Checked(quick, self.prepare_within, self.hides_switches)
+        return Checked(quick, self.prepare_precise, self.standard, self.hides_switches)
 
     def run(self, inputs: Inputs, follow: bool = False) -> Outputs:
         """Shared steps would resolve the first member's switches alone."""
@@ -132,10 +155,10 @@ class Checked(Prepared):
 
         return outputs, pull
 
-    def _reference(self, relative_step: float = STEP) -> Independent:
+    def _reference(self, widening: float = 1.0) -> Independent:
         if self.precise is None:
-            self.precise = self.prepare_within(self.plan, TOLERANCE)
-        reference = Independent(self.precise, relative_step)
+            self.precise = self.prepare_precise(self.plan)
+        reference = Independent(self.precise, self.quick.card, widening * self.standard.step)
         reference.defaults = self.defaults
         return reference
 
@@ -155,7 +178,9 @@ class Checked(Prepared):
         point = Each(*(array[[member % len(array)]] for array in inputs))
         along = Each(*(None if seed is None else seed[[member % len(seed)]][:, chosen] for seed in seeds))
         if self._disagrees(point, along):
-            self.capabilities = replace(self.capabilities, has_adjoint=False, gradient_noise=GRADIENT_NOISE)
+            self.capabilities = replace(
+                self.capabilities, has_adjoint=False, gradient_noise=self.standard.gradient_noise
+            )
             self.is_trusted = False
 
     @np.errstate(all="ignore")
@@ -169,10 +194,10 @@ class Checked(Prepared):
         errors = np.where(np.isfinite(slopes), np.abs(slopes - true_slopes), np.inf + 0 * true_slopes)
         lengths = reference.unit_lengths(point, along)[:, None]
         effects = np.fmax(np.abs(true_slopes), LEAST_EFFECT * np.abs(outputs.values) / lengths)
-        allowed = AGREEMENT * _largest_by_series(effects, self.plan)
+        allowed = self.standard.agreement * _largest_by_series(effects, self.plan)
         if not (errors > allowed).any():
             return False
-        (second_slopes,) = self._reference(3 * STEP).jacobian(point, along)[1]
+        (second_slopes,) = self._reference(widening=3).jacobian(point, along)[1]
         return bool((errors > allowed + 3 * np.abs(second_slopes - true_slopes)).any())
 
 

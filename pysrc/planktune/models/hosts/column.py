@@ -61,7 +61,11 @@ class Column(Model):
         self.water = Water(self.card, biology, self.faces, self.profiles)
         self.depths = self.water.centres
         self.origin = biology.origin
-        self.capabilities = replace(Capabilities.of_kernels(biology.has_derivatives), has_fixed_steps=True)
+        self.capabilities = replace(
+            Capabilities.of_kernels(biology.has_derivatives),
+            has_fixed_steps=True,
+            may_miss_jumps=biology.kernels.may_jump(),
+        )
 
     def prepare(self, plan: Plan) -> Prepared:
         place = np.full(len(plan.time), np.nan) if plan.place is None else plan.place

@@ -10,6 +10,7 @@ from planktune.models.compiler.graph import Equations, Graph
 from planktune.models.compiler.kernels import Module
 from planktune.models.compiler.machine import compiled
 from planktune.models.compiler.routines import Routines, parameters_without_slope, routines_of
+from planktune.models.compiler.switches import may_jump
 from planktune.models.kernels._bridge import Table
 from planktune.models.kernels.table import SHARED, Form, Kernels, Routine, Sizes, Usage
 
@@ -44,6 +45,9 @@ class GraphKernels(Kernels):
 
     def switch_places(self, usage: Usage) -> list[str]:
         return self._routines(usage).switch_places
+
+    def may_jump(self) -> bool:
+        return may_jump(self.equations.graph, self.equations.rates)
 
     def parameters_without_slope(self, usage: Usage) -> set[int]:
         return parameters_without_slope(self._routines(usage))

@@ -114,6 +114,10 @@ class Kernels(ABC):
         """Where the switch of each margin was written."""
         return []
 
+    def may_jump(self) -> bool:
+        """Whether the rates may jump at a threshold of a state."""
+        return self.hides_switches
+
     def parameters_without_slope(self, usage: Usage) -> set[int]:
         """The positions of those that only make a result jump, where the host cannot follow that."""
         return set()
