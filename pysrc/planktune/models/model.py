@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,15 @@ MOST_VALUES = 10**9
 CHUNK = 128  # members in one unit of work
 
 
+class Dependencies(NamedTuple):
+    """What a model's results depend on outside Python, besides a card and its sources."""
+
+    library: str = ""  # the name of what was compiled for it, which is a hash of that
+    command: Sequence[str] = ()
+    files: Sequence[Path] = ()  # and folders, which each run is given
+    templates: Sequence[Path] = ()  # which were read when the model was made
+
+
 class Model(ABC):
     """A model of any kind."""
 
@@ -48,6 +58,11 @@ class Model(ABC):
     def placed_name(self) -> str:
         """Its name, with the place at which an output that names none is read."""
         return f"{self.card.name} {self.default_place}".rstrip()
+
+    @property
+    def dependencies(self) -> Dependencies:
+        """A study runs a step again when one of these has changed."""
+        return Dependencies()
 
     def hosted(self, put_into_host: "Callable[[Model], Model]") -> "Model":
         """Of a model that `runs_apart`: a copy, with the model that it holds passed through this function."""

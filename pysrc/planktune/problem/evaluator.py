@@ -1,7 +1,7 @@
 """The side of a Problem that methods work with: its parts, and the cost with its derivatives, for plain arrays."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -129,13 +129,14 @@ class Evaluator(HoldsCode):
     def has_users_statistics(self) -> bool:
         """Whether an error model, a prior or a way of varying is of a class of the user's."""
         errors = self.description["errors"]
+        error_models = list(errors.values()) if isinstance(errors, Mapping) else [errors]
         parts = [
-            *(errors.values() if hasattr(errors, "values") else [errors]),
+            *error_models,
+            *(inner for model in error_models if model is not None for inner in model.inner_models),
             *self.free.joint,
             *(parameter.prior for parameter in self.free.parameters.values()),
             *(link.variation for link in self.free.links.values()),
         ]
-        parts += [part.errors for part in parts if hasattr(part, "errors")]  # as within a discrepancy
         return any(is_users(type(part).__module__) for part in parts)
 
     @property

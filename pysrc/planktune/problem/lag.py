@@ -58,6 +58,10 @@ class _Lagged(ErrorModel):
         )
 
     @property
+    def inner_models(self) -> tuple[ErrorModel, ...]:
+        return (self.errors,)
+
+    @property
     def sigma_groups(self) -> Groups:
         return self.errors.sigma_groups
 
@@ -111,7 +115,7 @@ def lags(problem: Problem, fit: Any = ()) -> "pd.DataFrame":
     """
     import pandas as pd
 
-    parts = problem.likelihood.parts(problem.likelihood_values(getattr(fit, "x", fit)))
+    parts = problem.likelihood.parts(problem.likelihood_values(fit))
     estimates = [estimate for term, values in parts if (estimate := term.lags(values))]
     if not estimates:
         raise InputError("the errors of this problem have no lags")

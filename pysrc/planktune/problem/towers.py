@@ -7,6 +7,7 @@ import numpy as np
 
 from planktune.core import text
 from planktune.core.exceptions import InputError, finite_number, unknown, whole_number
+from planktune.core.parameter import Parameter
 from planktune.data import towers
 from planktune.data.columns import label
 from planktune.data.fluxnet import QUALITY
@@ -25,6 +26,10 @@ VEGETATION: dict[str, dict[str, float]] = {
     "broadleaf": {},
     "needleleaf": {"n0": 0.033, "T_low": -10.0, "T_upp": 26.0, "d_r": 1.0, "dq_crit": 0.06},
 }
+
+
+def _has_start(given: object) -> bool:
+    return isinstance(given, Parameter) and given.start is not None
 
 
 def tower_problem(
@@ -92,7 +97,7 @@ def tower_problem(
     observations.attrs["notes"] = list(dict.fromkeys(reader.notes))
     starts = {site: float((table.index[0] - origin).days) for site, table in drivers.items()}
     given = free if isinstance(free, Mapping) else {}
-    started = [name for name, parameter in given.items() if getattr(parameter, "start", None) is not None]
+    started = [name for name, parameter in given.items() if _has_start(parameter)]
     defaults = {name: value for name, value in VEGETATION[vegetation].items() if name not in started}
     return Problem(
         model,

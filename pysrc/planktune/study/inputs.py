@@ -16,7 +16,6 @@ from typing import Any
 from planktune.core.exceptions import InputError, unknown
 from planktune.core.files import digest
 from planktune.core.watch import Opened
-from planktune.models.blackbox.legacy.wrap import Library
 from planktune.models.model import Model
 from planktune.models.source import read_sources
 from planktune.study import unnamed
@@ -82,16 +81,16 @@ class Inputs:
             sources = read_sources(model.card, card.parent)
             for path in dict.fromkeys(path for source in sources for path, _ in source.places):
                 self.note(path)
-        if isinstance(library := getattr(model, "library", None), Library):
-            self.hashes[f"library of {model.card.name}"] = library.name
-        program = getattr(model, "program", model)
-        command = list(getattr(program, "command", ()))
-        for word in [shutil.which(first) or first for first in command[:1]] + command[1:]:
-            self.note(word, later=True)
-        for path in getattr(program, "files", ()):
-            self.note(path, folders=True, later=True)
-        for template in getattr(model, "inputs", ()) if command else ():
-            self.note(template.path)
+        library, command, files, templates = model.dependencies
+        if library:
+            self.hashes[f"library of {model.card.name}"] = library
+        if command:
+            for word in shutil.which(command[0]) or command[0], *command[1:]:
+                self.note(word, later=True)
+        for file in files:
+            self.note(file, folders=True, later=True)
+        for template in templates:
+            self.note(template)
 
     def code(self, reference: str, where: str) -> Any:
         """What "FILE.py:NAME" names. The file runs once, and may import the files beside it."""

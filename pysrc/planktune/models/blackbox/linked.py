@@ -16,7 +16,7 @@ from planktune.models.blackbox.process import Where
 from planktune.models.blackbox.worker import Pool, Program
 from planktune.models.card import Card
 from planktune.models.interface import Derivatives, Each, Inputs, Outputs, Plan, Prepared, Pullback, Wanted
-from planktune.models.model import Model
+from planktune.models.model import Dependencies, Model
 
 
 class LinkedModel(Model):
@@ -53,6 +53,10 @@ class LinkedModel(Model):
         self.same_run = same_run
         limit, size = process.checked_limit(time_limit), len(observables) * len(self.times)
         self.program = Program(shlex.join(command), command, process.existing(files), limit, size, len(self.times))
+
+    @property
+    def dependencies(self) -> Dependencies:
+        return Dependencies(command=self.program.command, files=self.program.files)
 
     @functools.cached_property
     def pool(self) -> Pool:

@@ -94,7 +94,7 @@ class WholeRuns(Differenced):
 
     def __init__(self, card: Card, plan: Plan, precision: float | None, depths: bool = False) -> None:
         has_means = plan.until is not None and not self.takes_means
-        if has_means or any(each.events or each.varying for each in plan.experiments):
+        if has_means or any(experiment.events or experiment.varying for experiment in plan.experiments):
             lacking = "events" if self.takes_means else "events, intervals"
             raise InputError(f"{card.name} is run whole, so it has no {lacking} or parameters that vary in time")
         if plan.place is not None and not depths:

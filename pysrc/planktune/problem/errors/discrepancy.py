@@ -57,6 +57,10 @@ class Discrepancy(ErrorModel):
         self.shared = shared
 
     @property
+    def inner_models(self) -> tuple[ErrorModel, ...]:
+        return (self.errors,)
+
+    @property
     def sigma_groups(self) -> Groups:
         return self.errors.sigma_groups
 
@@ -105,7 +109,7 @@ class Discrepancy(ErrorModel):
         """
         import pandas as pd
 
-        parts = problem.likelihood.parts(problem.likelihood_values(getattr(fit, "x", fit)))
+        parts = problem.likelihood.parts(problem.likelihood_values(fit))
         estimates = [estimate for term, values in parts if (estimate := term.discrepancy(values))]
         if not estimates:
             raise InputError("the errors of this problem have no discrepancy")

@@ -136,6 +136,11 @@ class ErrorModel:
         """The groups of experiments that each have their own estimate of σ."""
         return None
 
+    @property
+    def inner_models(self) -> "tuple[ErrorModel, ...]":
+        """Those that it is built around, as a discrepancy is around independent errors."""
+        return ()
+
     def bind(self, data: Observations, rows: Indices, clock: Clock) -> list[Term]:
         """The terms of the cost for the observations at `rows`."""
         raise NotImplementedError

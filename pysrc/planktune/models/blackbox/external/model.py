@@ -26,7 +26,7 @@ from planktune.models.blackbox.linked import LinkedModel
 from planktune.models.blackbox.process import Where
 from planktune.models.card import Card
 from planktune.models.interface import Plan, Prepared
-from planktune.models.model import Model
+from planktune.models.model import Dependencies, Model
 
 
 class Request(NamedTuple):
@@ -145,6 +145,10 @@ class ExternalModel(Model):
     def inputs(self) -> list[InputFile]:
         """The files that take parameters, of all setups."""
         return [file for setup in self.setups.values() for file in setup.inputs]
+
+    @property
+    def dependencies(self) -> Dependencies:
+        return Dependencies(command=self.command, files=self.files, templates=[file.path for file in self.inputs])
 
     def _assign(
         self, parameters: Mapping[str, Parameter | float], places: Mapping[str, str | Sequence[str]]

@@ -27,7 +27,7 @@ from planktune.models.kernels._bridge import Table
 from planktune.models.kernels.libraries import open_library
 from planktune.models.kernels.opaque import LEAST_STEPS, OpaqueKernels
 from planktune.models.kernels.table import Kernels, Sizes, Usage
-from planktune.models.model import Model
+from planktune.models.model import Dependencies, Model
 
 NOISE = 1e-2  # in the outputs, as a share of the tolerance; they jump wherever a step is refused
 
@@ -136,6 +136,10 @@ class ModelApart(Model):
         self.capabilities = replace(
             host.capabilities, gradient_noise=gradient_noise, runs_in_lanes=False, may_read_files=True
         )
+
+    @property
+    def dependencies(self) -> Dependencies:
+        return Dependencies(library=self.library.name, files=self.files)
 
     def hosted(self, put_into_host: Callable[[Model], Model]) -> "ModelApart":
         other = copy.copy(self)

@@ -76,7 +76,7 @@ def _declaration(symbol: Symbol, name: str, length: int | None = None) -> str:
     if symbol.type not in ("REAL", "INTEGER", "LOGICAL", "COMPLEX", "CHARACTER"):
         raise InputError(f"{symbol.name} has a derived type, so what follows it in its COMMON block cannot be reached")
     kind = f"len={length or symbol.length}" if symbol.type == "CHARACTER" else symbol.kind
-    extent = f"({math.prod(n or 0 for n in symbol.shape({}))})" * bool(symbol.bounds)
+    extent = f"({math.prod(n or 0 for n in symbol.shape({}))})" if symbol.bounds else ""
     return f"{symbol.type.lower()}({kind}) :: {name}{extent}"
 
 
@@ -92,11 +92,10 @@ def _sharing(symbol: Symbol, index: int, length: int | None, cleared: bool) -> l
     if symbol.type in ("LOGICAL", "CHARACTER"):
         lines.append("own = array(1) /= 0" if symbol.type == "LOGICAL" else "own = transfer(array, own)")
     else:
-        flat, kept = (
-            "reshape([own], shape(array))",
-            "array /= array" if symbol.type == "REAL" else "array < -huge(array)",
-        )
-        kept += f" .and. {flat} /= 0" * cleared
+        flat = "reshape([own], shape(array))"
+        kept = "array /= array" if symbol.type == "REAL" else "array < -huge(array)"
+        if cleared:
+            kept += f" .and. {flat} /= 0"
         lines.append(f"array = merge({flat}, array, .not. sets .or. {kept})")
         lines.append(f"own = {'reshape(array, shape(own))' if symbol.bounds else 'array(1)'}")
     return [f"subroutine pt_share{index}(array, sets)", *lines, "end subroutine"]

@@ -14,7 +14,7 @@ from planktune.models.blackbox import opaque
 from planktune.models.blackbox.legacy.servers import servers_for
 from planktune.models.blackbox.legacy.wrap import Library
 from planktune.models.interface import Experiment, Plan, Prepared
-from planktune.models.model import Model
+from planktune.models.model import Dependencies, Model
 
 
 @dataclass
@@ -35,6 +35,10 @@ class WrappedModel(Model):
     files: Sequence[Path]
     time_limit: float
     precision: float | None
+
+    @property
+    def dependencies(self) -> Dependencies:
+        return Dependencies(library=self.library.name, files=self.files)
 
     @abstractmethod
     def lay_out(self, experiment: Experiment, wanted: Floats) -> Call:
