@@ -51,7 +51,9 @@ contains
     end do
     radius = spectral_radius(sizes, at, u)
     ! Rounding hides the modes of a state that has only just left zero.
-    where (due .and. u%age == 0.0_dp) u%opening = coarse(merge(opening/radius, 4.0_dp*u%step, radius*unbounded > 2.0_dp))
+    where (due .and. u%age == 0.0_dp)
+      u%opening = coarse(merge(opening/radius, 4.0_dp*u%step, radius*unbounded > 2.0_dp))
+    end where
     limit = stable/radius
     ! Over a short step every state seems at rest. The bound matters only if it may be reached before the next look.
     do i = 1, u%n

@@ -1,5 +1,6 @@
 ! Evaluates a model's routines at given points, before the engine is trusted with them. It is a program of its own, so
-! that a crash or an endless loop cannot take Python along. models/kernels/gfortran/probe.py writes `pt_probed`, and the points.
+! that a crash or an endless loop cannot take Python along.
+! models/kernels/gfortran/probe.py writes `pt_probed`, and the points.
 program pt_probe
   use pt_math, only: dp
   use pt_probed, only: n_inputs, n_outputs, primal
