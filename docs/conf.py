@@ -22,7 +22,7 @@ autodoc_typehints = "none"
 autodoc_inherit_docstrings = False
 napoleon_google_docstring = False
 napoleon_use_ivar = True  # else a documented field is listed twice
-napoleon_use_rtype = False
+napoleon_use_param = napoleon_use_rtype = False  # types are given in words, which are no links
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"

@@ -62,7 +62,7 @@ class Step:
             start = f"{key_path('steps', self.name)}: the model of the problem {problem} is the step {name}"
             if name not in earlier:
                 raise InputError(f"{start}, which must come before it")
-            if not issubclass(gives := earlier[name].gives, pt.Emulator):
+            if not hasattr(gives := earlier[name].gives, "problem_for"):
                 raise InputError(f"{start}, but a {gives.__name__} cannot stand in for a model")
 
     def with_models(self, problems: Mapping[str, pt.Problem], results: Mapping[str, Any]) -> dict[str, pt.Problem]:
@@ -209,7 +209,7 @@ def reunite(result: Result, problem: pt.Problem) -> Result:
         result.problem = result.as_minimised(problem)
     elif isinstance(result, pt.Posterior):
         result.problem = problem.for_estimate(POSTERIOR)
-    elif isinstance(result, pt.Emulator):
+    elif hasattr(result, "problem_for"):
         with suppress(InputError):  # one that was made from a table need not suit the problem
             vars(result)["problem"] = result.problem_for(problem)
     elif "problem" in getattr(result, "__dataclass_fields__", ()):
