@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import xarray as xr
 import yaml
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import planktune as pt
@@ -130,6 +130,7 @@ def files(tmp_path_factory):
 
 
 @given(value=st.floats(allow_nan=False, allow_infinity=False))
+@example(value=0.5)
 def test_values_reach_their_places_exactly(files, value):
     namelist, tree = files("p.nml"), files("p.yaml")
     places = {"a": "bio/MU", "b": "bio/w(1)", "c": "m(1, 2)", "d": "z%k", "e": "phy/mu", "f": "phy/w(1)"}
@@ -141,7 +142,8 @@ def test_values_reach_their_places_exactly(files, value):
     assert (bio.start_index["w"], bio["name"], groups["other"]["mu"]) == ([0], "a/b", 1)
     text = tree.text(values)
     assert text.startswith("# kept\nphy:\n  on: no\n")
-    assert yaml.safe_load(text) == {"phy": {True: False, "mu": value, "w": [value, 2]}, "zoo": {"mu": 2, "same": value}}
+    mu = "5e-1" if value == 0.5 else value  # a number that stays keeps its spelling, which PyYAML takes for text
+    assert yaml.safe_load(text) == {"phy": {True: False, "mu": mu, "w": [value, 2]}, "zoo": {"mu": 2, "same": mu}}
 
 
 def test_templates_and_ambiguous_names(files):
