@@ -35,8 +35,8 @@ class Posterior(Draws):
     names, units : list of str
         Of the free parameters.
     draws : ndarray
-        Of shape (ensembles, stored steps, walkers, parameters).
-        In natural units. `samples` has them as a table, and `summary()` their statistics.
+        Of shape (ensembles, stored steps, walkers, parameters), in natural units.
+        `samples` has them as a table, and `summary()` their statistics.
     costs : ndarray, shape (ensembles, stored steps, walkers)
         -2 ln(posterior) of each draw, up to a constant.
     steps, thin : int
