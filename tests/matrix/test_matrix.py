@@ -30,10 +30,10 @@ REFUSED = {(kind, method): reason for kinds, methods, reason in REFUSALS for kin
 NO_MODEL = {"load", "load_model", "read_forcing", "read_observations", "set_threads", "using"}
 NO_MODEL |= {"emergent_constraint", "region_scores", "synthetic_problem", "tower_problem"}
 NO_MODEL |= {"check_outputs", "writing"}
-# `make test` runs every refusal, these methods on every kind, and every method on these kinds.
+# Each run of these kinds starts a process, or solves for an equilibrium. `make test` gives them only the quick methods.
+COSTLY_KINDS = {"desolve", "external", "legacy", "ocean"}
 QUICK_METHODS = {"simulate", "advance", "events", "derivatives", "pickled", "fit:least_squares", "design"}
 QUICK_METHODS |= {"sensitivity:local", "assimilate:ekf", "calibrate"}
-QUICK_KINDS = {"discrete", "emulator"}
 
 
 def reason_for(kind, method):
@@ -41,7 +41,7 @@ def reason_for(kind, method):
 
 
 def pair(kind, method):
-    quick = reason_for(kind, method) or method in QUICK_METHODS or (kind in QUICK_KINDS and method != "report")
+    quick = reason_for(kind, method) or method in QUICK_METHODS or kind not in COSTLY_KINDS
     return pytest.param(kind, method, marks=() if quick else pytest.mark.slow, id=f"{kind}-{method}")
 
 
