@@ -73,8 +73,8 @@ def _in_order(time: "xr.DataArray", count: int) -> bool:
 
 
 def _record(grid: Grid, dataset: "xr.Dataset", name: str, interpolate: bool, flat: bool) -> Floats:
-    if (own := grid.gather(dataset[name])) is not None:
-        return np.where((np.abs(own) < FILL) & ~np.isin(own, CODES), own, np.nan)
+    if (by_box := grid.gather(dataset[name])) is not None:
+        return np.where((np.abs(by_box) < FILL) & ~np.isin(by_box, CODES), by_box, np.nan)
     field = Field(name, [dataset], climatology=False, land=None)
     points = {"latitude": grid.latitude, "longitude": grid.longitude, "depth": grid.depth}
     for role, values in points.items():
@@ -83,8 +83,6 @@ def _record(grid: Grid, dataset: "xr.Dataset", name: str, interpolate: bool, fla
     values, fates = field.sample(points | {"time": np.zeros(grid.size)}, interpolate, {} if interpolate else SAME, [])
     if (fates == TOO_FAR).any() or not np.isin(fates, (MATCHED, ON_LAND)).any():
         box = int(np.argmax(fates == TOO_FAR))
-        raise InputError(
-            f"{name} does not match the grid: it has no point {grid.describe(box)}"
-            + ". Set interpolate=True to interpolate it" * (not interpolate)
-        )
+        advice = "" if interpolate else ". Set interpolate=True to interpolate it"
+        raise InputError(f"{name} does not match the grid: it has no point {grid.describe(box)}{advice}")
     return values

@@ -13,21 +13,26 @@ from planktune.data.numbers import LARGEST
 from planktune.ocean.circulation import TOLERANCE, Circulation
 from planktune.ocean.grid import Grid
 
-MATRIX, VECTOR = 1211216, 1211214  # the codes that PETSc's files start with
+# The codes that PETSc's files start with.
+MATRIX = 1211216
+VECTOR = 1211214
 OCIM_DAYS = 365.25
 
 
 def read_petsc(path: str | os.PathLike[str]) -> Any:
     """A sparse matrix or a vector from a PETSc binary file, with 32-bit indices and real doubles."""
     try:
-        size, head = os.path.getsize(path), np.fromfile(path, ">i4", 4).tolist()
+        size = os.path.getsize(path)
+        head = np.fromfile(path, ">i4", 4).tolist()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     if not head or head[0] not in (MATRIX, VECTOR):
         raise InputError(f"{path} is not a PETSc matrix or vector with 32-bit indices")
-    if len(head) < (4 if head[0] == MATRIX else 2):
+    is_vector = head[0] == VECTOR
+    if len(head) < (2 if is_vector else 4):
         raise InputError(f"{path} is truncated: it ends within its header")
-    is_vector, rows, (columns, count) = head[0] == VECTOR, head[1], head[2:] if head[0] == MATRIX else (0, 0)
+    rows = head[1]
+    columns, count = (0, 0) if is_vector else head[2:]
     if min(rows, columns, count) < 0:
         raise InputError(f"{path} has a negative size in its header; a matrix must be stored as a sparse one")
     expected = 8 + 8 * rows if is_vector else 16 + 4 * rows + 12 * count
@@ -52,8 +57,9 @@ def read_tmm(
     """
 
     def series(stem: str) -> Any:
-        found = {path: re.fullmatch(rf"{stem}_(\d+)(\.petsc)?", path.name) for path in Path(folder).glob(f"{stem}_*")}
-        months = sorted((int(match[1]), path) for path, match in found.items() if match)
+        pattern = re.compile(rf"{stem}_(\d+)(\.petsc)?")
+        paths = Path(folder).glob(f"{stem}_*")
+        months = sorted((int(match[1]), path) for path in paths if (match := pattern.fullmatch(path.name)))
         if [month for month, _ in months] != list(range(len(months))) or 1 <= len(months) < 12:
             names = ", ".join(path.name for _, path in months)
             raise InputError(f"{folder} must have {stem}_00 to {stem}_11 or beyond, once each, but it has {names:.300}")
@@ -72,17 +78,18 @@ def read_tmm_grid(
 
     `thickness` is the path of grid.mat, which is needed where centres do not lie midway between their faces.
     """
-    arrays = [np.ravel(each) for each in _matlab(boxes, "volb", "Yboxnom", "Xboxnom", "Zboxnom")]
+    arrays = [np.ravel(array) for array in _matlab(boxes, "volb", "Yboxnom", "Xboxnom", "Zboxnom")]
     if thickness is not None:
-        layers, level = np.ravel(_matlab(thickness, "dznom")[0]), np.ravel(_matlab(boxes, "izBox")[0])
+        layers = np.ravel(_matlab(thickness, "dznom")[0])
+        level = np.ravel(_matlab(boxes, "izBox")[0])
         if not np.isin(level, np.arange(len(layers)) + 1).all():
             raise InputError(f"the {len(layers)} layers of {thickness} do not match the boxes of {boxes}")
         arrays.append(layers[level.astype(np.intp) - 1])
     if profile_data is not None:
         order = np.ravel(_matlab(profile_data, "Ir_pre")[0]) - 1
-        if not all(np.array_equal(np.sort(order), np.arange(len(each))) for each in arrays):
+        if not all(np.array_equal(np.sort(order), np.arange(len(array))) for array in arrays):
             raise InputError(f"Ir_pre of {profile_data} does not match the {len(arrays[0]):,} boxes of {boxes}")
-        arrays = [each[order.astype(np.intp)] for each in arrays]
+        arrays = [array[order.astype(np.intp)] for array in arrays]
     return Grid(*arrays)
 
 
@@ -92,8 +99,9 @@ def read_ocim(path: str | os.PathLike[str], *, steps: int | None = None, toleran
     rates, mask, *fields = _matlab(path, "output.TR", "output.M3d", *parts)
     if any(np.shape(field) != np.shape(mask) for field in fields):
         raise InputError(f"{path}: the arrays of the grid do not match the mask M3d, of shape {np.shape(mask)}")
-    dx, dy, dz, *position = (np.ravel(field, "F")[np.ravel(mask, "F") == 1].astype(float) for field in fields)
-    grid = Grid(dx * dy * dz, position[0], position[1], position[2], dz)
+    is_wet = np.ravel(mask, "F") == 1
+    dx, dy, dz, latitude, longitude, depth = (np.ravel(field, "F")[is_wet].astype(float) for field in fields)
+    grid = Grid(dx * dy * dz, latitude, longitude, depth, dz)
     return Circulation.from_rates(grid, rates, steps=steps, days=OCIM_DAYS, name=Path(path).name, tolerance=tolerance)
 
 

@@ -27,45 +27,54 @@ class Grid:
 
     def __init__(self, volume: Any, latitude: Any, longitude: Any, depth: Any, thickness: Any = None) -> None:
         given = {"volume": volume, "latitude": latitude, "longitude": longitude, "depth": depth, "thickness": thickness}
-        arrays = {name: finite_array(v, f"the grid's {name}").ravel() for name, v in given.items() if v is not None}
+        arrays = _checked({name: values for name, values in given.items() if values is not None})
         self.size = len(arrays["volume"])
-        if not 0 < self.size <= MOST_BOXES:
-            raise InputError(f"a grid has 1 to {MOST_BOXES:,} boxes, not {self.size:,}")
-        for name, array in arrays.items():
-            if len(array) != self.size:
-                raise InputError(f"the grid has {self.size:,} volumes, but {len(array):,} values of {name}")
-            if name in ("volume", "depth", "thickness") and array.min() <= 0:
-                raise InputError(f"the grid's {name} must be positive in every box, not {array.min():g}")
-        if np.abs(arrays["latitude"]).max() > 90 or arrays["depth"].max() >= PLACE:
-            raise InputError("the grid's latitudes must be in degrees, and its depths in metres")
         self.order = np.lexsort([arrays[name] for name in ("depth", "longitude", "latitude")])
-        arrays = {name: array[self.order] for name, array in arrays.items()}
-        self.volume, self.latitude, self.longitude, self.depth = (arrays[name] for name in list(given)[:4])
+        self.volume = arrays["volume"][self.order]
+        self.latitude = arrays["latitude"][self.order]
+        self.longitude = arrays["longitude"][self.order]
+        self.depth = arrays["depth"][self.order]
 
         is_top = np.append(True, (np.diff(self.latitude) != 0) | (np.diff(self.longitude) != 0))
-        self.tops, self.column = np.flatnonzero(is_top), np.cumsum(is_top) - 1
+        self.tops = np.flatnonzero(is_top)  # the first box of each column
+        self.column = np.cumsum(is_top) - 1
         self.levels = np.diff(self.tops, append=self.size)
         self.level = np.arange(self.size) - self.tops[self.column]
         if self.levels.max() > MOST_LEVELS:
             raise InputError(f"a column may have {MOST_LEVELS} boxes, but {self.levels.max():,} share one position")
-        self.top, self.thickness = np.zeros(self.size), arrays.get("thickness", np.zeros(self.size))
+
+        has_thickness = thickness is not None
+        self.top = np.zeros(self.size)  # the depth of each box's upper face
+        self.thickness = arrays["thickness"][self.order] if has_thickness else np.zeros(self.size)
+        self._stack(has_thickness)
+        self.share = self.volume / self.volume.sum()
+        self.area = self.volume / self.thickness
+        if not has_thickness:
+            self._check_areas()
+
+    def _stack(self, has_thickness: bool) -> None:
+        """Set each box below the one above it, and work out its thickness if that was not given."""
         for level in range(self.levels.max()):
-            own = np.flatnonzero(self.level == level)
+            boxes = np.flatnonzero(self.level == level)
             if level:
-                self.top[own] = self.top[own - 1] + self.thickness[own - 1]
-            if thickness is None:
-                self.thickness[own] = 2 * (self.depth[own] - self.top[own])
-        for box in np.flatnonzero((self.depth <= self.top) | (self.depth > self.top + self.thickness))[:1]:
+                self.top[boxes] = self.top[boxes - 1] + self.thickness[boxes - 1]
+            if not has_thickness:
+                self.thickness[boxes] = 2 * (self.depth[boxes] - self.top[boxes])
+        is_misplaced = (self.depth <= self.top) | (self.depth > self.top + self.thickness)
+        if is_misplaced.any():
+            box = int(is_misplaced.argmax())
+            advice = "" if has_thickness else "; give the `thickness`"
             raise InputError(
                 f"the box {self.describe(box)} does not lie below those above it, which end at {self.top[box]:g} m. "
-                "Each column must be whole from the surface down" + "; give the `thickness`" * (thickness is None)
+                f"Each column must be whole from the surface down{advice}"
             )
-        self.share, self.area = self.volume / self.volume.sum(), self.volume / self.thickness
+
+    def _check_areas(self) -> None:
         widens = (self.level > 0) & (self.area > WIDER * np.roll(self.area, 1))
-        for box in np.flatnonzero(widens & (thickness is None))[:1]:
+        if widens.any():
             raise InputError(
-                f"the box {self.describe(box)} would be wider than the one above it, so the centres do not lie midway "
-                "between the faces; give the `thickness`"
+                f"the box {self.describe(int(widens.argmax()))} would be wider than the one above it, so the centres "
+                "do not lie midway between the faces; give the `thickness`"
             )
 
     def describe(self, box: int) -> str:
@@ -83,10 +92,11 @@ class Grid:
     def boxes_at(self, places: Floats) -> Indices:
         known = self.places
         boxes = np.minimum(np.searchsorted(known, places - 1e-3), self.size - 1)
-        for place in places[np.abs(known[boxes] - places) > 1e-3][:1]:
+        strays = places[np.abs(known[boxes] - places) > 1e-3]
+        if len(strays):
             raise InputError(
-                f"the depth {place:.12g} names no box of this grid; make the table with pt.ocean.observations, for the "
-                "same model"
+                f"the depth {strays[0]:.12g} names no box of this grid; make the table with pt.ocean.observations, for "
+                "the same model"
             )
         return boxes
 
@@ -94,14 +104,16 @@ class Grid:
         """From values by box, with their unit and meaning. Land is NaN. The coordinate `volume` has the weights."""
         import xarray as xr
 
-        (north, row), (east, place) = (np.unique(each, return_inverse=True) for each in (self.latitude, self.longitude))
+        north, row = np.unique(self.latitude, return_inverse=True)
+        east, place = np.unique(self.longitude, return_inverse=True)
         axes: dict[str, Indices] = {"latitude": row, "longitude": place}
         where: list[Any] = [("latitude", north), ("longitude", east)]
         if len(east) == 1:
-            axes, where[1] = {"latitude": row}, ((), east[0])
+            axes = {"latitude": row}
+            where[1] = (), east[0]
         elif len(north) * len(east) > EMPTIEST * len(self.tops):
             axes = {"column": self.column}
-            where = [("column", each[self.tops]) for each in (self.latitude, self.longitude)]
+            where = [("column", self.latitude[self.tops]), ("column", self.longitude[self.tops])]
         axes["depth"] = self.level
         depths = np.zeros(self.levels.max())
         np.maximum.at(depths, self.level, self.depth)
@@ -121,13 +133,29 @@ class Grid:
 
     def gather(self, array: "xr.DataArray") -> Floats | None:
         """The values by box, if `array` is laid out as `dataset` does it."""
-        own = self.dataset({"box": (np.arange(self.size, dtype=float), "", "")})["box"]
-        if array.dims != own.dims or not all(
-            name in array.coords and np.array_equal(array[name], own[name])
-            for name in ("latitude", "longitude", "depth")
-        ):
+        boxes = self.dataset({"box": (np.arange(self.size, dtype=float), "", "")})["box"]
+        if array.dims != boxes.dims:
             return None
-        return array.to_numpy()[own.notnull().to_numpy()].astype(float)
+        for name in "latitude", "longitude", "depth":
+            if name not in array.coords or not np.array_equal(array[name], boxes[name]):
+                return None
+        return array.to_numpy()[boxes.notnull().to_numpy()].astype(float)
 
     def __repr__(self) -> str:
         return f"{self.size:,} boxes in {len(self.tops):,} columns of up to {self.levels.max()} levels"
+
+
+def _checked(given: dict[str, Any]) -> dict[str, Floats]:
+    """A flat array for each of a grid's arguments."""
+    arrays = {name: finite_array(values, f"the grid's {name}").ravel() for name, values in given.items()}
+    size = len(arrays["volume"])
+    if not 0 < size <= MOST_BOXES:
+        raise InputError(f"a grid has 1 to {MOST_BOXES:,} boxes, not {size:,}")
+    for name, array in arrays.items():
+        if len(array) != size:
+            raise InputError(f"the grid has {size:,} volumes, but {len(array):,} values of {name}")
+        if name in ("volume", "depth", "thickness") and array.min() <= 0:
+            raise InputError(f"the grid's {name} must be positive in every box, not {array.min():g}")
+    if np.abs(arrays["latitude"]).max() > 90 or arrays["depth"].max() >= PLACE:
+        raise InputError("the grid's latitudes must be in degrees, and its depths in metres")
+    return arrays

@@ -11,8 +11,12 @@ from planktune.ocean.circulation import Circulation, steps_for
 from planktune.ocean.grid import MOST_BOXES, MOST_LEVELS, Grid
 
 YEAR = 360 * 86400.0  # s
-WIDTH, LENGTH, FLOOR, LIT = 2.25e7, 1.6e7, 4000.0, 120.0  # m
-DEGREES_EAST, DEGREES_NORTH = 200.0, 144.0
+WIDTH = 2.25e7  # m
+LENGTH = 1.6e7  # m
+FLOOR = 4000.0  # m
+LIT = 120.0  # m, the depth of the euphotic zone
+DEGREES_EAST = 200.0
+DEGREES_NORTH = 144.0
 LATERAL = 1000.0  # diffusivity, m² s⁻¹
 GYRE_DEPTH = 500.0  # m, over which the gyres weaken by e
 BOUNDARY = 0.05  # width of the western current, as a share of the basin's
@@ -36,32 +40,41 @@ def synthetic_circulation(
     western boundary currents. The mixed layer follows the `seasons`. A year has 48 `steps`, or more if needed.
     It is synthetic: fits on it say nothing about the real ocean.
     """
-    ny, nx = whole_number(ny, "ny", 1, MOST_BOXES), whole_number(nx, "nx", 1, MOST_BOXES)
-    ne, nd = whole_number(ne, "ne", 1, MOST_LEVELS // 2), whole_number(nd, "nd", 1, MOST_LEVELS // 2)
+    ny = whole_number(ny, "ny", 1, MOST_BOXES)
+    nx = whole_number(nx, "nx", 1, MOST_BOXES)
+    ne = whole_number(ne, "ne", 1, MOST_LEVELS // 2)
+    nd = whole_number(nd, "nd", 1, MOST_LEVELS // 2)
     if (size := ny * nx * (ne + nd)) > MOST_BOXES:
         raise InputError(f"that makes {size:,} boxes; the limit is {MOST_BOXES:,}")
     faces = np.append(np.linspace(0, LIT, ne + 1), LIT * (FLOOR / LIT) ** (np.arange(1, nd + 1) / nd))
-    thickness, depth, dy, dx = np.diff(faces), (faces[1:] + faces[:-1]) / 2, LENGTH / ny, WIDTH / nx
-    north, east = DEGREES_NORTH * ((np.arange(ny) + 0.5) / ny - 0.5), DEGREES_EAST * (np.arange(nx) + 0.5) / nx
+    thickness = np.diff(faces)
+    depth = (faces[1:] + faces[:-1]) / 2
+    dy = LENGTH / ny
+    dx = WIDTH / nx
+    north = DEGREES_NORTH * ((np.arange(ny) + 0.5) / ny - 0.5)
+    east = DEGREES_EAST * (np.arange(nx) + 0.5) / nx
     grid = Grid(*np.broadcast_arrays(dx * dy * thickness, north[:, None, None], east[:, None], depth, thickness))
     box = np.arange(size).reshape(ny, nx, -1)
 
-    y, x = np.arange(ny + 1) / ny, np.arange(nx + 1) / nx
+    # The stream functions at the boxes' edges: psi of the overturning, and chi of the gyres.
+    y = np.arange(ny + 1) / ny
+    x = np.arange(nx + 1) / nx
     psi = np.outer(_closed(np.sin(np.pi * y**4)), _closed(np.sin(np.pi * np.sqrt(faces / FLOOR))))[:, None]
     psi *= finite_number(overturning, "overturning") * SVERDRUP / nx
     chi = np.outer(_closed(np.sin(4 * np.pi * y)), _closed((1 - x) * -np.expm1(-x / BOUNDARY)))[..., None]
     chi = chi * -np.diff(np.exp(-faces / GYRE_DEPTH)) * finite_number(gyres, "gyres") * SVERDRUP
     northward = (np.diff(psi, axis=2) + np.diff(chi, axis=1))[1:-1]
+    eastward = -np.diff(chi, axis=0)[:, 1:-1]
+    downward = -np.diff(psi, axis=0)[..., 1:-1]
     flows = (
         flow_matrix(grid.volume, box[:-1], box[1:], northward, LATERAL * dx * thickness / dy)
-        + flow_matrix(
-            grid.volume, box[:, :-1], box[:, 1:], -np.diff(chi, axis=0)[:, 1:-1], LATERAL * dy * thickness / dx
-        )
-        + flow_matrix(grid.volume, box[..., :-1], box[..., 1:], -np.diff(psi, axis=0)[..., 1:-1], 0.0)
+        + flow_matrix(grid.volume, box[:, :-1], box[:, 1:], eastward, LATERAL * dy * thickness / dx)
+        + flow_matrix(grid.volume, box[..., :-1], box[..., 1:], downward, 0.0)
     )
     steps = steps_for(steps, -flows.diagonal().min() * YEAR)
 
     def implicit(winter: float) -> Any:
+        """One step of vertical diffusion. `winter` is 1 in the northern winter, and -1 in the southern."""
         mixed = 30 + 500 * np.sin(np.radians(north)) ** 4 * (1 + np.sign(north) * winter)
         exchange = (5e-5 + 1e-2 * np.exp(-((faces[1:-1] / mixed[:, None]) ** 2))) / np.diff(depth)
         jump = np.diff(np.eye(len(depth)), axis=0)
@@ -78,8 +91,9 @@ def synthetic_circulation(
 
 def flow_matrix(volume: Floats, source: Indices, target: Indices, flow: Any, exchange: Any) -> Any:
     """The rates, per second, of upstream advection and of exchange through faces, both in m³ s⁻¹."""
-    source, target, flow, exchange = (each.ravel() for each in np.broadcast_arrays(source, target, flow, exchange))
-    giver, taker = np.concatenate([source, target]), np.concatenate([target, source])
+    source, target, flow, exchange = map(np.ravel, np.broadcast_arrays(source, target, flow, exchange))
+    giver = np.concatenate([source, target])
+    taker = np.concatenate([target, source])
     carried = np.maximum(np.concatenate([flow, -flow]), 0) + np.tile(exchange, 2)
     rates = np.concatenate([carried / volume[taker], -carried / volume[giver]])
     return sparse.csr_array((rates, (np.concatenate([taker, giver]), np.tile(giver, 2))), (len(volume), len(volume)))

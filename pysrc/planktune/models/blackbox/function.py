@@ -19,7 +19,8 @@ from planktune.models.interface import Outputs, Plan, Prepared
 from planktune.models.model import Model
 
 SLOW = 0.005  # seconds for one call, from which it pays to send single calls to other processes
-UNIT, FEWEST_UNITS = 0.2, 32  # calls are joined into units of up to so many seconds, while that leaves enough units
+UNIT = 0.2  # calls are joined into units of up to so many seconds,
+FEWEST_UNITS = 32  # while that leaves so many units
 
 
 class FunctionModel(HoldsCode, Model):
@@ -54,7 +55,9 @@ class FunctionModel(HoldsCode, Model):
                 if parameter.bounds is None or not np.isfinite(parameter.bounds).all():
                     raise InputError(f"the parameter {key} needs a start, or finite bounds")
                 settings[key] = replace(parameter, start=sum(parameter.bounds) / 2)
-        self.function, self.batched, self.parallel = function, batched, parallel
+        self.function = function
+        self.batched = batched
+        self.parallel = parallel
         self.precision = checked_precision(precision)
         self.seconds = 0.0  # of the latest call
         self.single = False  # whether a result has come in single precision
@@ -96,7 +99,8 @@ class _Calls(WholeRuns):
 
     def __init__(self, model: FunctionModel, plan: Plan) -> None:
         super().__init__(model.card, plan, model.precision)
-        self.model, self.threadsafe = model, model.parallel
+        self.model = model
+        self.threadsafe = model.parallel
         used, variable = np.unique(plan.variable, return_inverse=True)
         self.names = np.array(list(self.card.variables), dtype=object)[used]
         # For each set of times, the experiments that have it: their outputs, and those outputs' variables and times.
@@ -115,7 +119,8 @@ class _Calls(WholeRuns):
 
     def run_settings(self, settings: Floats) -> Outputs:
         members = len(settings)
-        values, failures = np.empty((members, len(self.plan.time))), {}
+        values = np.empty((members, len(self.plan.time)))
+        failures = {}
         for times, experiments in self.layout.items():
             rows = np.concatenate([settings[:, experiment[0]] for experiment in experiments])
             distinct, sources = _distinct(rows)
@@ -134,7 +139,8 @@ class _Calls(WholeRuns):
             parts = map_units(partial(self._results, times), units, parallel=self.threadsafe, portable=True)
             failed = {size * unit + row: why for unit, part in enumerate(parts) for row, why in part[1].items()}
             return np.concatenate([part[0] for part in parts]), failed
-        results, reasons = np.full((len(rows), len(self.names), len(times)), np.nan), {}
+        results = np.full((len(rows), len(self.names), len(times)), np.nan)
+        reasons = {}
 
         def fill(span: tuple[int, int]) -> None:
             first, last = span
@@ -167,11 +173,11 @@ class _Calls(WholeRuns):
         # A flat result of a batch could run along either axis, so it is refused.
         shapes = [(members, times), (members, 1), (1, times)] if self.model.batched else [(times,)]
         if values.dtype.kind not in "fiu" or values.shape not in ((), *shapes):
-            wanted = f"an array (members, times), here {shapes[0]}" if self.model.batched else ""
-            raise InputError(
-                f"{self.card.name} must return {name} as {wanted or f'one real number for each of the {times} times'}, "
-                f"not {f'shape {values.shape}' if values.dtype.kind in 'fiu' else repr(returned.get(name))[:60]}"
-            )
+            wanted = f"one real number for each of the {times} times"
+            if self.model.batched:
+                wanted = f"an array (members, times), here {shapes[0]}"
+            given = f"shape {values.shape}" if values.dtype.kind in "fiu" else repr(returned.get(name))[:60]
+            raise InputError(f"{self.card.name} must return {name} as {wanted}, not {given}")
         return values
 
 

@@ -48,10 +48,13 @@ class LinkedModel(Model):
         command = process.checked_command(command)
         observables = opaque.observables(variables)
         self.card = Card(Path(command[0]).name, opaque.declared(parameters), {}, {}, observables, time_unit)
-        self.times, self.precision = opaque.increasing(times), opaque.checked_precision(precision)
-        self.adjoint, self.fresh = adjoint, fresh
+        self.times = opaque.increasing(times)
+        self.precision = opaque.checked_precision(precision)
+        self.adjoint = adjoint
+        self.fresh = fresh
         self.same_run = same_run
-        limit, size = process.checked_limit(time_limit), len(observables) * len(self.times)
+        limit = process.checked_limit(time_limit)
+        size = len(observables) * len(self.times)
         self.program = Program(shlex.join(command), command, process.existing(files), limit, size, len(self.times))
 
     @property
@@ -72,7 +75,8 @@ class LinkedModel(Model):
         other = np.clip(usual + np.where(upper - usual >= usual - lower, step, -step), lower, upper)
         # A whole number without bounds may be a switch, which has to stay valid; so try with and without those.
         for rows in np.array([other, usual, usual]), np.array([np.where(whole, usual, other), usual, usual]):
-            answers, failures = np.empty((3, 1 + self.program.outputs)), opaque.Failures()
+            answers = np.empty((3, 1 + self.program.outputs))
+            failures: opaque.Failures = {}
             Pool(self.program).in_series(rows, answers, False, failures, 0, 3)
             if not failures:
                 alone = Pool(self.program).run(usual[None])[0][0]
@@ -127,9 +131,8 @@ class _Adjoint(_Runs):
         free = np.flatnonzero(self.free)
         if not len(free):
             return
-        weights = np.random.default_rng(0).standard_normal(len(values)) / (
-            np.abs(values) + (np.abs(values).mean() or 1)
-        )
+        sizes = np.abs(values) + (np.abs(values).mean() or 1)
+        weights = np.random.default_rng(0).standard_normal(len(values)) / sizes
         terms = self.slopes(inputs.parameters[0], free) * weights
         if not np.isfinite(terms).all():
             return
@@ -139,7 +142,9 @@ class _Adjoint(_Runs):
         rounding = self.noise ** (2 / 3) * len(values) ** 0.5 / self.sizes(inputs.parameters[0]).min(axis=0)[free]
         allowed = max(1e-3, 100 * self.noise ** (2 / 3)) * np.linalg.norm(terms, axis=1) + 30 * rounding
         names = [list(self.card.parameters)[column] for column in free]
-        for index in np.flatnonzero(~(np.abs(claimed - terms.sum(axis=1)) <= allowed))[:1]:
+        agrees = np.abs(claimed - terms.sum(axis=1)) <= allowed
+        if not agrees.all():
+            index = agrees.argmin()
             raise InputError(
                 f"the adjoint of {self.card.name} is wrong for {names[index]}: it gives {claimed[index]:.6g} where "
                 f"differences give {terms[index].sum():.6g}. Does it set the gradient to zero before it adds to it?"

@@ -19,22 +19,27 @@ from planktune.models.model import default_settings
 
 Failures = dict[int, str]
 TIME_SLACK = 1e-6  # relative; a program's times may be in single precision
-LEAST_NOISE, MOST_NOISE, UNKNOWN_NOISE = 1e-16, 1e-3, 1e-7
+# The relative error of outputs.
+LEAST_NOISE = 1e-16
+MOST_NOISE = 1e-3
+UNKNOWN_NOISE = 1e-7
 QUIET = 1e-14  # below this noise, the usual steps serve, and gradients can be differenced as they are
 BEND = 1 / 6  # the power of the noise that gives the step for the curvature of outputs
 LEAST_SHARE = 0.1  # of its usual size, below which a value no longer sets its own step
 
 
-def declared(parameters: Mapping[str, Parameter | float], found: Mapping[str, float] | None = None) -> dict[str, Any]:
-    """Parameters that each have a start: their own, or else the one in `found`."""
+def declared(parameters: Mapping[str, Parameter | float], starts: Mapping[str, float] | None = None) -> dict[str, Any]:
+    """Parameters that each have a start: their own, or else the one in `starts`."""
     if not isinstance(parameters, Mapping):
         raise InputError(f"give a dict such as {{'mu': pt.Parameter(0.6, (0.1, 3))}}, not {parameters!r:.60}")
     whole = {}
     for name, given in parameters.items():
         parameter = given if isinstance(given, Parameter) else Parameter(finite_number(given, name))
-        whole[name] = replace(parameter, start=(found or {}).get(name)) if parameter.start is None else parameter
-        if whole[name].start is None:
+        if parameter.start is None:
+            parameter = replace(parameter, start=(starts or {}).get(name))
+        if parameter.start is None:
             raise InputError(f"{name} needs a start")
+        whole[name] = parameter
     return whole
 
 
@@ -61,15 +66,17 @@ def increasing(times: Any, what: str = "times") -> Floats:
 class Sampler:
     """Reads outputs off a model's own times, linearly between them. Its values are laid out (variable, time)."""
 
-    def __init__(self, own: Floats, time: Floats, variable: Indices | int = 0) -> None:
-        slack = min(TIME_SLACK * np.abs(own).max(), np.diff(own).min(initial=np.inf) / 10)
-        for outside in time[(time < own[0] - slack) | (time > own[-1] + slack)][:1]:
-            raise InputError(f"the output goes from time {own[0]:g} to {own[-1]:g}, but {outside:g} is wanted")
-        position = np.interp(time, own, np.arange(len(own)))
+    def __init__(self, knots: Floats, time: Floats, variable: Indices | int = 0) -> None:
+        slack = min(TIME_SLACK * np.abs(knots).max(), np.diff(knots).min(initial=np.inf) / 10)
+        outside = time[(time < knots[0] - slack) | (time > knots[-1] + slack)]
+        if len(outside):
+            raise InputError(f"the output goes from time {knots[0]:g} to {knots[-1]:g}, but {outside[0]:g} is wanted")
+        position = np.interp(time, knots, np.arange(len(knots)))
         nearest = np.rint(position).astype(np.intp)
-        position = np.where(np.abs(own[nearest] - time) <= 1e-13 * np.abs(time), nearest, position)
+        position = np.where(np.abs(knots[nearest] - time) <= 1e-13 * np.abs(time), nearest, position)
         self.share = position % 1
-        self.left, self.right = (variable * len(own) + end(position).astype(np.intp) for end in (np.floor, np.ceil))
+        self.left = variable * len(knots) + np.floor(position).astype(np.intp)
+        self.right = variable * len(knots) + np.ceil(position).astype(np.intp)
         self.between = bool(self.share.any())
 
     def __call__(self, values: Floats) -> Floats:
@@ -99,7 +106,9 @@ class WholeRuns(Differenced):
             raise InputError(f"{card.name} is run whole, so it has no {lacking} or parameters that vary in time")
         if plan.place is not None and not depths:
             raise InputError(f"{card.name} has no depths")
-        self.card, self.plan, self.precision = card, plan, precision
+        self.card = card
+        self.plan = plan
+        self.precision = precision
         self.defaults = Each(*default_settings(card, plan), np.empty((1, 0, 2, 0)), np.empty((1, 0, 0)))
         self.outputs_of = split_by(plan.experiment, len(plan.experiments))
         self.usual = _settings(self.defaults)[0]
@@ -118,7 +127,8 @@ class WholeRuns(Differenced):
         """For parameters and initial states (members, experiments, settings)."""
         if len(self.outputs_of) == 1:
             return Outputs(*self.run_experiment(0, settings[:, 0]))
-        values, failures = np.empty((len(settings), len(self.plan.time))), dict[int, str]()
+        values = np.empty((len(settings), len(self.plan.time)))
+        failures: Failures = {}
         for index, (experiment, outputs) in enumerate(zip(self.plan.experiments, self.outputs_of, strict=True)):
             values[:, outputs], failed = self.run_experiment(index, settings[:, index])
             failures = {member: f"in {experiment.name}, {reason}" for member, reason in failed.items()} | failures
@@ -166,10 +176,12 @@ class WholeRuns(Differenced):
         if self.noise < QUIET:
             return super()._offsets(centre, along)
         count = next(len(seed) for seed in along if seed is not None)
-        parts = [np.zeros((count, *a.shape)) if s is None else s for a, s in zip(centre[:2], along[:2], strict=True)]
-        return self._steps(
-            np.concatenate(centre[:2], axis=-1), np.concatenate(parts, axis=-1), relative_step(self.noise)
-        )
+        at = np.concatenate([centre.parameters, centre.initial], axis=-1)
+        seeds = [
+            np.zeros((count, *values.shape)) if seed is None else seed
+            for values, seed in [(centre.parameters, along.parameters), (centre.initial, along.initial)]
+        ]
+        return self._steps(at, np.concatenate(seeds, axis=-1), relative_step(self.noise))
 
     def _steps(self, at: Floats, seeds: Floats, relative: float) -> tuple[Floats, Floats]:
         def reach(room: Floats) -> Floats:
@@ -177,7 +189,8 @@ class WholeRuns(Differenced):
                 return np.where(seeds == 0, np.inf, np.abs(room / seeds)).min(axis=(1, 2))
 
         step = relative * np.nan_to_num(reach(self.sizes(at)), posinf=1.0)
-        behind, ahead = np.where(seeds > 0, self.lower, self.upper), np.where(seeds > 0, self.upper, self.lower)
+        behind = np.where(seeds > 0, self.lower, self.upper)
+        ahead = np.where(seeds > 0, self.upper, self.lower)
         return differences.offsets(step, reach(behind - at), reach(ahead - at))
 
     def slopes(self, at: Floats, columns: Indices) -> Floats:
@@ -203,17 +216,20 @@ class WholeRuns(Differenced):
         """
         if not follow or self.noise < QUIET:
             return super().pullback(inputs, follow)
-        settings, experiment = _settings(inputs), self.plan.experiment
-        at, moves = settings[0], settings - settings[0]
+        settings = _settings(inputs)
+        at = settings[0]
+        moves = settings - at
         columns = np.flatnonzero(self.free | moves.any(axis=(0, 1)))
-        first, slopes = self.run_settings(at[None]), self.slopes(at, columns)
-        values = first.values + np.einsum("mok,ko->mo", moves[:, experiment][..., columns], slopes)
+        first = self.run_settings(at[None])
+        slopes = self.slopes(at, columns)
+        values = first.values + np.einsum("mok,ko->mo", moves[:, self.plan.experiment][..., columns], slopes)
 
         def slopes_at(points: Floats) -> Floats:
             return np.array([self.slopes(point, columns).ravel() for point in points])
 
         def pull(weights: Floats, wanted: Wanted) -> Derivatives:
-            gradients, bends = np.zeros(settings.shape), {}
+            gradients = np.zeros(settings.shape)
+            bends = {}  # how the slopes change along each direction
             for member, move in enumerate(moves):
                 terms = slopes * weights[member]
                 if length := move.flat[np.abs(move).argmax()]:

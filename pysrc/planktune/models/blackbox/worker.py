@@ -52,14 +52,16 @@ class Worker:
     """One process, in a folder of its own. It ends with this object."""
 
     def __init__(self, program: Program) -> None:
-        self.program, self.owner = program, os.getpid()
+        self.program = program
+        self.owner = os.getpid()
         self.socket, theirs = socket.socketpair()
         self.arrivals = select.poll()
         self.arrivals.register(self.socket, select.POLLIN)
         self.log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         # TemporaryFile ignores the mode's "a". Without this, what follows a truncation would come after a gap.
         fcntl.fcntl(self.log, fcntl.F_SETFL, os.O_APPEND)
-        folder, started = Path(tempfile.mkdtemp(prefix="planktune-")), list["subprocess.Popen[bytes]"]()
+        folder = Path(tempfile.mkdtemp(prefix="planktune-"))
+        started: list[subprocess.Popen[bytes]] = []
         # Unlike weakref.finalize, this also acts when a pool's process ends, and never in a forked copy of this one.
         self.close = Finalize(self, _clear_away, (started, self.socket, self.log, folder), exitpriority=0)
         with theirs:
@@ -76,11 +78,14 @@ class Worker:
     def exchange(self, rows: Floats, answers: Floats, adjoint: bool) -> tuple[int, str]:
         """Fill `answers` up to the first run that fails. Gives the number that succeeded, and that one's reason."""
         program = self.program
-        header = HEADER.pack(
-            len(rows), rows.shape[1] - adjoint * program.outputs, program.outputs, program.times, adjoint
-        )
-        unsent, room = memoryview(header + rows.tobytes()), answers.data.cast("B")
-        size, filled, done, since = answers.strides[0], 0, 0, time.monotonic()
+        n_weights = program.outputs if adjoint else 0
+        header = HEADER.pack(len(rows), rows.shape[1] - n_weights, program.outputs, program.times, adjoint)
+        unsent = memoryview(header + rows.tobytes())
+        room = answers.data.cast("B")
+        size = answers.strides[0]  # of one answer, in bytes
+        filled = 0  # bytes
+        done = 0  # runs
+        since = time.monotonic()  # the start of the run that is under way
         while done < len(rows):
             try:
                 while unsent:
@@ -100,7 +105,8 @@ class Worker:
             while done < filled // size:
                 if (status := answers[done, 0]) != DONE:
                     return done, self._failed(status, filled > (done + 1) * size)
-                done, since = done + 1, now
+                done += 1
+                since = now
             check_stop()
             if now - since > program.time_limit:
                 return done, self._lost(0)
@@ -140,8 +146,8 @@ class Worker:
 def _clear_away(started: Any, channel: socket.socket, log: IO[bytes], folder: Path) -> None:
     channel.close()
     log.close()
-    for each in started:
-        process.stop(each)
+    for child in started:
+        process.stop(child)
     rmtree(folder, ignore_errors=True)
 
 
@@ -149,7 +155,8 @@ class Pool:
     """As many workers as there are threads that need one. With `fresh`, each run gets a new one."""
 
     def __init__(self, program: Program, fresh: bool = False) -> None:
-        self.program, self.fresh = program, fresh
+        self.program = program
+        self.fresh = fresh
         self.idle: list[Worker] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -171,8 +178,10 @@ class Pool:
         return answers[:, 1:], failures
 
     def in_series(self, rows: Floats, answers: Floats, adjoint: bool, failures: Failures, first: int, end: int) -> None:
+        """Fill `answers` and `failures` for the rows from `first` to before `end`, with one worker at a time."""
         while first < end:
-            worker, last = self._take(), first + 1 if self.fresh else end
+            worker = self._take()
+            last = first + 1 if self.fresh else end
             try:
                 done, reason = worker.exchange(rows[first:last], answers[first:last], adjoint)
             except BaseException:
@@ -180,7 +189,8 @@ class Pool:
                 raise
             first += done
             if reason:
-                answers[first], failures[first] = np.nan, reason
+                answers[first] = np.nan
+                failures[first] = reason
                 first += 1
             if self.fresh:
                 worker.close()

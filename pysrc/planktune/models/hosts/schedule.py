@@ -62,7 +62,8 @@ def lay_out(card: Card, plan: Plan) -> Schedule:
         line = _Timeline(experiment, tap_times, card.step)
         at = line.locate(tap_times)
         cuts = np.zeros(len(line.times), CUT)
-        cuts["time"], cuts["length"] = line.times, line.ends - line.times
+        cuts["time"] = line.times
+        cuts["length"] = line.ends - line.times
         counts = np.bincount(at, minlength=len(cuts))
         cuts["last_tap"] = n_taps + np.cumsum(counts)
         cuts["first_tap"] = cuts["last_tap"] - counts + 1
@@ -71,7 +72,9 @@ def lay_out(card: Card, plan: Plan) -> Schedule:
         eventful, *effects = _events(card, experiment.events, line)
         cuts["event"][eventful] = n_events + 1 + np.arange(len(eventful))
         pieces.append(([n_cuts + 1], cuts, taps[np.argsort(at, kind="stable")], forcing, *effects))
-        n_cuts, n_taps, n_events = n_cuts + len(cuts), n_taps + len(taps), n_events + len(eventful)
+        n_cuts += len(cuts)
+        n_taps += len(taps)
+        n_events += len(eventful)
         if n_cuts > MOST_CUTS:
             raise InputError(f"the forcing, events and outputs have more than {MOST_CUTS:,} different times in all")
     first_cut, cuts, taps, forcing, keep, feed, increments = map(np.concatenate, zip(*pieces, strict=True))
@@ -89,18 +92,25 @@ def piece_of(whole: Schedule, card: Card, plan: Plan) -> Schedule:
     leeway = SAME_STEP * (card.step or 0.0)
     span = plan.experiments[0].start + leeway, plan.time[0] + leeway
     first, last = whole.times.searchsorted(span, side="right")
-    cuts, forcing = whole.cuts[first - 1 : last].copy(), whole.forcing[first - 1 : last].copy()
-    cuts["first_tap"], cuts["last_tap"] = 1, 0
+    cuts = whole.cuts[first - 1 : last].copy()
+    forcing = whole.forcing[first - 1 : last].copy()
+    # Only the last cut has taps, and no segment follows it.
+    cuts["first_tap"] = 1
+    cuts["last_tap"] = 0
     cuts[-1] = whole.times[last - 1], 0.0, 1, len(plan.time), 0, 0
     forcing[-1, 1] = forcing[-1, 0]
-    taps, ends = _taps(card, plan, np.arange(len(plan.time)))[1], np.array([1, len(cuts) + 1])
+    _, taps = _taps(card, plan, np.arange(len(plan.time)))
+    ends = np.array([1, len(cuts) + 1])
     return replace(whole, first_cut=ends, cuts=cuts, taps=taps, given=plan.given, n_outputs=len(taps), forcing=forcing)
 
 
 def _taps(card: Card, plan: Plan, outputs: Indices) -> tuple[Floats, NDArray[np.void]]:
     """A value has one tap. A mean has two, on the variable's integral at either end."""
-    times, taps = plan.time[outputs], np.zeros(len(outputs), TAP)
-    taps["weight"], taps["variable"], taps["output"] = 1.0, plan.variable[outputs] + 1, outputs + 1
+    times = plan.time[outputs]
+    taps = np.zeros(len(outputs), TAP)
+    taps["weight"] = 1.0
+    taps["variable"] = plan.variable[outputs] + 1
+    taps["output"] = outputs + 1
     if plan.until is None:
         return times, taps
     until = plan.until[outputs]
@@ -154,9 +164,10 @@ class _Timeline:
 def _grid(experiment: Experiment, wanted: Floats, step: float, slack: float) -> Floats:
     """The times of a discrete model's steps, among which all that are wanted must be."""
     counts = np.round((wanted - experiment.start) / step)
-    for time in wanted[np.abs(experiment.start + counts * step - wanted) > slack][:1]:
+    between = wanted[np.abs(experiment.start + counts * step - wanted) > slack]
+    if len(between):
         raise InputError(
-            f"the model takes steps of {step:g} from time {experiment.start:g}, so it has no time {time:g}"
+            f"the model takes steps of {step:g} from time {experiment.start:g}, so it has no time {between[0]:g}"
         )
     if any(begin != finish for begin, finish in map(_span, experiment.events)):
         raise InputError("a model with discrete steps takes its additions at once, without `until`")
@@ -176,7 +187,8 @@ def _events(card: Card, events: list[Event], line: _Timeline) -> tuple[Indices, 
     spans = np.array([_span(event) for event in events]).reshape(-1, 2)
     eventful, slots = np.unique(line.locate(spans.ravel()), return_inverse=True)
     keep = np.ones((len(eventful), len(card.states)))
-    feed, increments = np.zeros_like(keep), np.zeros_like(keep)
+    feed = np.zeros_like(keep)
+    increments = np.zeros_like(keep)
     for event, (begin, finish), (first, last) in zip(events, spans, slots.reshape(-1, 2), strict=True):
         fraction, by_state = effect_of(event)
         numbers = np.array([by_state.get(name, 0.0) for name in card.states])

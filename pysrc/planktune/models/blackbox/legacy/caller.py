@@ -1,6 +1,5 @@
 """The Fortran that stands between f2py and a user's routine. Only names that the compiler has listed go into it."""
 
-import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -22,9 +21,8 @@ def dtype(symbol: Symbol) -> "np.dtype[Any]":
         return np.dtype(NUMBERS[symbol.type, symbol.kind])
     if symbol.type in ("LOGICAL", "CHARACTER") and not symbol.bounds:
         return np.dtype("i1")
-    raise InputError(
-        f"{symbol.name} is {symbol.type}({symbol.kind}){' array' * bool(symbol.bounds)}, and cannot be passed"
-    )
+    array = " array" if symbol.bounds else ""
+    raise InputError(f"{symbol.name} is {symbol.type}({symbol.kind}){array}, and cannot be passed")
 
 
 def unset(symbol: Symbol, routine: Routine) -> float:
@@ -44,22 +42,30 @@ def caller(
     """
     arrays = [f"pt_array{index}" for index in range(len(symbols))]
     dummies = [f"{_travels(symbol)}, intent(inout) :: {name}(*)" for symbol, name in zip(symbols, arrays, strict=True)]
-    declarations, before, after, actuals, sharing = [], [], [], {}, []
+    declarations = []
+    before = []  # the statements ahead of the call
+    after = []
+    actuals = {}  # what is passed for each argument
+    sharing = []
     for index, (symbol, array) in enumerate(zip(symbols, arrays, strict=True)):
         if symbol not in routine.arguments:
             # Each is seen through a routine of its own, since users' routines may divide a block differently.
             sharing += _sharing(symbol, index, lengths.get(index), symbol in cleared)
-            before += [f"call pt_share{index}({array}, .true.)"]
-            after += [f"call pt_share{index}({array}, .false.)"] * (symbol.type in ("REAL", "INTEGER"))
+            before.append(f"call pt_share{index}({array}, .true.)")
+            if symbol.type in ("REAL", "INTEGER"):
+                after.append(f"call pt_share{index}({array}, .false.)")
         elif "VALUE" in symbol.attributes and not routine.module:
             raise InputError(f"{symbol.name} has the VALUE attribute, so {routine.name} has to be in a module")
         elif symbol.type in ("REAL", "INTEGER"):
             actuals[symbol.name] = array if symbol.bounds else f"{array}(1)"
         else:
-            actuals[symbol.name] = own = f"pt_own{index}"
-            declarations.append(_declaration(symbol, own, lengths.get(index)))
-            text = f"transfer({array}(:{lengths.get(index)}), {own})"
-            before.append(f"{own} = {text if symbol.type == 'CHARACTER' else f'{array}(1) /= 0'}")
+            local = f"pt_own{index}"
+            actuals[symbol.name] = local
+            declarations.append(_declaration(symbol, local, lengths.get(index)))
+            if symbol.type == "CHARACTER":
+                before.append(f"{local} = transfer({array}(:{lengths.get(index)}), {local})")
+            else:
+                before.append(f"{local} = {array}(1) /= 0")
     names = ", ".join(arrays)
     reach = f"use {routine.module}, only: {routine.name}" if routine.module else f"external {routine.name}"
     call = f"call {routine.name}({', '.join(actuals[argument.name] for argument in routine.arguments)})"
@@ -76,12 +82,12 @@ def _declaration(symbol: Symbol, name: str, length: int | None = None) -> str:
     if symbol.type not in ("REAL", "INTEGER", "LOGICAL", "COMPLEX", "CHARACTER"):
         raise InputError(f"{symbol.name} has a derived type, so what follows it in its COMMON block cannot be reached")
     kind = f"len={length or symbol.length}" if symbol.type == "CHARACTER" else symbol.kind
-    extent = f"({math.prod(n or 0 for n in symbol.shape({}))})" if symbol.bounds else ""
+    extent = f"({symbol.count})" if symbol.bounds else ""
     return f"{symbol.type.lower()}({kind}) :: {name}{extent}"
 
 
 def _sharing(symbol: Symbol, index: int, length: int | None, cleared: bool) -> list[str]:
-    size = length or math.prod(n or 0 for n in symbol.shape({}))
+    size = length or symbol.count
     if symbol.module:
         lines = [f"use {symbol.module}, only: own => {symbol.name}"]
     else:

@@ -1,7 +1,6 @@
 """A whole model in one Fortran routine, as it was written."""
 
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -20,7 +19,9 @@ from planktune.models.blackbox.process import Where
 from planktune.models.card import Card, Driver
 from planktune.models.interface import Experiment
 
-TIMES, COUNT = "times", "len(times)"
+TIMES = "times"
+COUNT = "len(times)"
+AXIS_OF_VARIABLES = {"(:,time)": 0, "(time,:)": 1}  # by the end of an output's key
 
 
 class LegacyModel(WrappedModel):
@@ -54,7 +55,8 @@ class LegacyModel(WrappedModel):
         precision: float | None = None,
         time_unit: str = "day",
     ) -> None:
-        self.files, self.time_limit = process.existing(files), process.checked_limit(time_limit)
+        self.files = process.existing(files)
+        self.time_limit = process.checked_limit(time_limit)
         self.precision = opaque.checked_precision(precision)
         self.times = None if times is None else opaque.increasing(times)
         self.forcing = {name: opaque.increasing(at, f"the times of {name}") for name, at in (forcing or {}).items()}
@@ -70,19 +72,33 @@ class LegacyModel(WrappedModel):
         if self.times is None and TIMES not in mentioned:
             raise InputError(f"give the `times` of the outputs, or pass them with an input such as {{'T': {TIMES!r}}}")
         code = Sources(process.existing(sources), flags)
-        self.routine = found = code.routine(routine)
-        given = [*inputs.items(), *((name, name) for name in [*parameters, *self.forcing] if name not in mentioned)]
-        self.inputs = {code.variable(found, key): value for key, value in given}
+        self.routine = code.routine(routine)
+        unmentioned = [name for name in [*parameters, *self.forcing] if name not in mentioned]
+        given = [*inputs.items(), *((name, name) for name in unmentioned)]
+        self.inputs = {code.variable(self.routine, key): value for key, value in given}
         if len(self.inputs) < len(given):
             raise InputError(f"a variable is given twice among {', '.join(key for key, _ in given)}")
-        self.outputs, self.across = {}, {}
+        self.outputs = {}
+        self.across = {}  # the axis of each output's variables, where its key states that
         for key, names in columns.items():
-            name, axes = re.fullmatch(r"(?s)(.*?)(\(time,:\)|\(:,time\))?", key.replace(" ", "")).groups()  # type: ignore[union-attr]
-            symbol = code.variable(found, name)
-            self.outputs[symbol], self.across[symbol] = names, None if axes is None else int(axes == "(time,:)")
-        self.status = None if status is None else code.variable(found, status)
+            name, axis = _split_key(key)
+            symbol = code.variable(self.routine, name)
+            self.outputs[symbol] = names
+            self.across[symbol] = axis
+        self.status = None if status is None else code.variable(self.routine, status)
         self.symbols = list(dict.fromkeys([*self.inputs, *self.outputs, *filter(None, [self.status])]))
-        for argument in found.arguments:
+        self._check_symbols(routine)
+
+        text_lengths = {
+            index: len(self._text(symbol))
+            for index, symbol in enumerate(self.symbols)
+            if symbol.type == "CHARACTER" and symbol in self.inputs
+        }
+        calling = caller(self.routine, self.symbols, text_lengths, set(self.outputs) - set(self.inputs))
+        self.library = extension_module(code, calling, ["pt_call"])
+
+    def _check_symbols(self, routine: str) -> None:
+        for argument in self.routine.arguments:
             if argument not in self.symbols:
                 raise InputError(f"the argument {argument.name} of {routine} needs an input; for work space, give 0")
         for symbol in self.outputs:
@@ -90,16 +106,15 @@ class LegacyModel(WrappedModel):
                 raise InputError(f"the output {symbol.name} is {symbol.type}, and has to be real")
         for symbol, value in self.inputs.items():
             self._check(symbol, value)
-        texts = {
-            i: len(self._text(s)) for i, s in enumerate(self.symbols) if s.type == "CHARACTER" and s in self.inputs
-        }
-        calling = caller(found, self.symbols, texts, set(self.outputs) - set(self.inputs))
-        self.library = extension_module(code, calling, ["pt_call"])
 
     def _check(self, symbol: Symbol, value: Any) -> None:
         dtype(symbol)
-        for name in [] if symbol.type == "CHARACTER" else _names(value):
-            known = [*self.card.parameters, *([*self.forcing, TIMES, COUNT] if isinstance(value, str) else [])]
+        if symbol.type == "CHARACTER":
+            return
+        known = list(self.card.parameters)
+        if isinstance(value, str):
+            known += [*self.forcing, TIMES, COUNT]
+        for name in _names(value):
             if name not in known:
                 raise unknown("parameter or forcing", name, known, f"the input {symbol.name}")
             if name != COUNT and name != TIMES and symbol.type != "REAL":
@@ -145,16 +160,27 @@ class LegacyModel(WrappedModel):
         if symbol.type == "CHARACTER":
             return np.frombuffer(self._text(symbol), np.int8)
         if isinstance(value, str) and value in self.forcing:
-            series, at = experiment.drivers[value], self.forcing[value]
+            series = experiment.drivers[value]
+            at = self.forcing[value]
             if isinstance(series, TimeSeries) and series.period is None:
-                for outside in at[(at < series.times[0]) | (at > series.times[-1])][:1]:
-                    raise InputError(f"{self.card.name} wants {value} at time {outside:g}, outside its table")
+                outside = at[(at < series.times[0]) | (at > series.times[-1])]
+                if len(outside):
+                    raise InputError(f"{self.card.name} wants {value} at time {outside[0]:g}, outside its table")
             return forcing_at(series, at)
         if isinstance(value, str):
             return np.array({TIMES: times, COUNT: len(times)}.get(value, 0.0))
         if _names(value):
             value = [0.0 if isinstance(entry, str) else entry for entry in value]
         return finite_array(value, f"the input {symbol.name}")
+
+
+def _split_key(key: str) -> tuple[str, int | None]:
+    """The name in an output's key, and the axis of its variables if the key states that."""
+    key = key.replace(" ", "")
+    for ending, axis in AXIS_OF_VARIABLES.items():
+        if key.endswith(ending):
+            return key.removesuffix(ending), axis
+    return key, None
 
 
 def _names(value: Any) -> list[str]:
@@ -174,13 +200,15 @@ def _across(
         )
     if len(shape) == 1:
         return None
-    allowed, sizes = (0, 1) if stated is None else (stated,), symbol.shape(fixed)
+    allowed = (0, 1) if stated is None else (stated,)
+    sizes = symbol.shape(fixed)
     axes = [axis for axis in allowed if sizes[axis] == len(names)]
     if len(axes) == 2 and len(names) > 1:
         raise InputError(
             f"{symbol.name} is square, so say which way time runs: '{symbol.name}(time, :)' or '{symbol.name}(:, time)'"
         )
-    axes += [1] * (shape[1] is None and 1 in allowed)
+    if shape[1] is None and 1 in allowed:
+        axes.append(1)
     if not axes or shape[0] is None:
         raise InputError(
             f"{symbol.name} has the shape {shape}; name each of its rows or columns, with None to skip one"
