@@ -80,6 +80,10 @@ class Model(ABC):
         """Of a model with fixed steps: the same model, with steps that are at most half as long. Else itself."""
         return self
 
+    def with_fresh_noise(self) -> "Model":
+        """Of a model that draws random numbers: the same model, with other numbers at each point. Else itself."""
+        return self
+
     def card_for(self, times: Floats) -> Card:
         """The card; a model that learns its variables by running gets to do so."""
         return self.card

@@ -116,6 +116,9 @@ class FilterModel(Model):
     def setup(self) -> Setup:
         return set_up(self.problem, self.method, **self.options)
 
+    def with_fresh_noise(self) -> Model:
+        return replace(self, fresh=True)
+
     def seed_at(self, x: Floats) -> np.random.SeedSequence:
         """The same point always has the same random numbers."""
         point = x.view(np.uint32).tolist() if self.fresh else []

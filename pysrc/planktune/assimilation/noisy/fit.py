@@ -1,11 +1,10 @@
 """`pt.fit_noisy`: the minimum of a cost that has Monte Carlo noise, from quadratics fitted to many of its values."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from planktune.assimilation.filters.likelihood import FilterModel
 from planktune.assimilation.noisy.surface import PRECISION, TOO_NOISY, SurfaceSearch
 from planktune.core import text
 from planktune.core.exceptions import InputError, ModelFailure, whole_number
@@ -119,8 +118,9 @@ def fit_noisy(
 
     if not isinstance(problem, Problem) or not 0 < len(problem.names) <= MOST_FREE:
         raise InputError(f"pt.fit_noisy takes a pt.Problem with 1 to {MOST_FREE} free parameters")
-    if isinstance(problem.model, FilterModel):
-        problem = problem.replace(model=replace(problem.model, fresh=True))
+    model = problem.model.with_fresh_noise()
+    if model is not problem.model:
+        problem = problem.replace(model=model)
     search, budget = _begin(problem, start, max_evaluations)
     random = np.random.default_rng(seeds_from(seed))
     failures_before = problem.failures.count
