@@ -20,6 +20,7 @@ LARGEST_PRODUCT = 64  # whole powers up to this are multiplied out
 # tangent or adjoint that comes with an argument.
 INPUTS = ("t", "x", "p", "f", "constants", "modes", "xd", "pd", "fd", "constantsd", "yd")
 COMPARISONS = ("less", "less_equal", "equal")
+SWITCHES = ("less", "less_equal", "floor")  # the operations whose turning a run can step to
 FUNCTIONS = (
     *("exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh", "erf", "erfc"),
     *("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh", "arctan2"),
@@ -79,7 +80,7 @@ class Graph:
             if position >= self._most_nodes:
                 raise InputError(f"the equations may take at most {MOST_NODES:,} operations")
             self.nodes.append(node)
-            if node.operation in ("less", "less_equal", "floor"):
+            if node.operation in SWITCHES:
                 self.places[position] = self.place
         return position
 

@@ -10,11 +10,10 @@ from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
 
-from planktune.models.compiler.graph import Graph, Node, Trigger
+from planktune.models.compiler.graph import SWITCHES, Graph, Node, Trigger
 
 TINY = sys.float_info.min  # taken from a margin, it makes equality a violation
 DEADBAND = 1e-13  # relative; two functions of the states that agree to rounding do not switch back and forth
-SWITCHES = ("less", "less_equal", "floor")
 CIRCULAR = ("sin", "cos", "tan")
 SIGMOIDS = ("tanh", "erf", "erfc", "arctan")
 # Beyond a switch, a held branch may take these functions out of their domain. Each has its least and greatest argument.
